@@ -1,0 +1,1 @@
+//! The connectors, driven through the public traits.

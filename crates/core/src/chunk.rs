@@ -1,0 +1,232 @@
+//! What a source hands over in one read: records of one split, and how far that takes the source.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use bytes::Bytes;
+use serde_json::Value;
+
+use crate::Error;
+
+/// Undecoded records that share one buffer. A frame is one whole record, less its line end or length prefix.
+#[derive(Clone, Debug, Default)]
+pub struct Frames {
+    bytes: Bytes,
+    spans: Vec<Range<u32>>,
+    layout: Bytes,
+}
+
+impl Frames {
+    /// The records at `spans` of `bytes`, in ascending order. `layout` is as [`layout`](Self::layout) returns it.
+    pub fn new(bytes: Bytes, spans: Vec<Range<u32>>, layout: Bytes) -> Self {
+        Self { bytes, spans, layout }
+    }
+
+    /// The number of records.
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// Whether there is no record.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// One record.
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        let span = &self.spans[index];
+        &self.bytes[span.start as usize..span.end as usize]
+    }
+
+    /// Every record, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The shared buffer, for a decoder that scans many records at once. What lies between spans is not data.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// Where each record is in [`bytes`](Self::bytes).
+    pub fn spans(&self) -> &[Range<u32>] {
+        &self.spans
+    }
+
+    /// What the format learned at the head of the stream and needs to decode any part of it, such as a CSV header.
+    /// It is empty for messages. It is stored in state and in dead letters, so its form must stay readable.
+    pub fn layout(&self) -> &Bytes {
+        &self.layout
+    }
+
+    /// Some of the records, without copying them. `indexes` ascend.
+    pub fn select(&self, indexes: impl IntoIterator<Item = usize>) -> Self {
+        let spans = indexes.into_iter().map(|index| self.spans[index].clone()).collect();
+        Self::new(self.bytes.clone(), spans, self.layout.clone())
+    }
+}
+
+impl<T: AsRef<[u8]>> FromIterator<T> for Frames {
+    fn from_iter<I: IntoIterator<Item = T>>(records: I) -> Self {
+        let (mut bytes, mut spans) = (Vec::new(), Vec::new());
+        for record in records {
+            let start = bytes.len() as u32;
+            bytes.extend_from_slice(record.as_ref());
+            spans.push(start..bytes.len() as u32);
+        }
+        Self::new(bytes.into(), spans, Bytes::new())
+    }
+}
+
+/// Where each record stands in its split: a line, an offset or a running count. It follows the `:` in a dead
+/// letter's position.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Places {
+    /// The first record's place; the rest count up from it.
+    From(u64),
+    /// One place for each record, ascending.
+    Listed(Vec<u64>),
+}
+
+impl Places {
+    /// The place of the record at `index`.
+    pub fn get(&self, index: usize) -> u64 {
+        match self {
+            Self::From(first) => first + index as u64,
+            Self::Listed(places) => places[index],
+        }
+    }
+}
+
+/// A record that the source itself found to be bad. It meets the source's `on_error`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rejected {
+    /// Where it stands in its split.
+    pub place: u64,
+    /// The record as it came.
+    pub payload: Bytes,
+    /// Whether `payload` is only its beginning.
+    pub truncated: bool,
+    /// What is wrong with it.
+    pub error: Error,
+}
+
+impl Rejected {
+    /// How much of a record that is past a limit is kept.
+    pub const KEPT_BYTES: usize = 64 * 1024;
+
+    /// A bad record, kept whole.
+    pub fn new(place: u64, payload: impl Into<Bytes>, error: Error) -> Self {
+        Self { place, payload: payload.into(), truncated: false, error }
+    }
+
+    /// A record that is past a limit, of which the beginning is kept.
+    pub fn truncated(place: u64, beginning: &[u8], error: Error) -> Self {
+        let kept = &beginning[..beginning.len().min(Self::KEPT_BYTES)];
+        Self { place, payload: Bytes::copy_from_slice(kept), truncated: true, error }
+    }
+}
+
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub enum Content {
+    Frames(Frames),
+    Rows(RecordBatch),
+}
+
+/// Consecutive records of one split: a file, a partition, a connection.
+///
+/// A chunk belongs to exactly one epoch, and the positions that it carries are committed with that epoch. So the
+/// engine never has to stop a source to ask where it is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Chunk {
+    #[doc(hidden)]
+    pub split: Arc<str>,
+    #[doc(hidden)]
+    pub content: Content,
+    #[doc(hidden)]
+    pub places: Places,
+    #[doc(hidden)]
+    pub rejected: Vec<Rejected>,
+    #[doc(hidden)]
+    pub positions: Vec<(String, Option<Value>)>,
+    #[doc(hidden)]
+    pub metadata: Vec<ArrayRef>,
+    #[doc(hidden)]
+    pub skipped: usize,
+}
+
+impl Chunk {
+    fn new(split: Arc<str>, content: Content, places: Places) -> Self {
+        Self { split, content, places, rejected: Vec::new(), positions: Vec::new(), metadata: Vec::new(), skipped: 0 }
+    }
+
+    /// Records for the workers to decode.
+    pub fn frames(split: impl Into<Arc<str>>, frames: Frames, places: Places) -> Self {
+        Self::new(split.into(), Content::Frames(frames), places)
+    }
+
+    /// Records that are rows already, with every column of the source's schema.
+    pub fn rows(split: impl Into<Arc<str>>, rows: RecordBatch, places: Places) -> Self {
+        Self::new(split.into(), Content::Rows(rows), places)
+    }
+
+    /// No records: a carrier for positions or for rejected records.
+    pub fn empty(split: impl Into<Arc<str>>) -> Self {
+        Self::frames(split, Frames::default(), Places::From(0))
+    }
+
+    /// The number of records, less those rejected or skipped.
+    pub fn len(&self) -> usize {
+        match &self.content {
+            Content::Frames(frames) => frames.len(),
+            Content::Rows(rows) => rows.num_rows(),
+        }
+    }
+
+    /// Whether [`len`](Self::len) is 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where each record stands in the split.
+    pub fn places(&self) -> &Places {
+        &self.places
+    }
+
+    /// Sets what [`Context::positions`](crate::Context::positions) holds under `key` in a run that resumes after
+    /// this chunk.
+    pub fn position(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.positions.push((key.into(), Some(value.into())));
+        self
+    }
+
+    /// Drops the position under `key`.
+    pub fn forget(mut self, key: impl Into<String>) -> Self {
+        self.positions.push((key.into(), None));
+        self
+    }
+
+    /// Gives one array for each of [`Context::metadata`](crate::Context::metadata), with a value for each record.
+    pub fn metadata(mut self, fields: Vec<ArrayRef>) -> Self {
+        self.metadata = fields;
+        self
+    }
+
+    /// Adds a bad record.
+    pub fn reject(mut self, record: Rejected) -> Self {
+        self.rejected.push(record);
+        self
+    }
+
+    /// Counts records that were read and hold nothing to deliver, such as tombstones.
+    pub fn skipped(mut self, count: usize) -> Self {
+        self.skipped += count;
+        self
+    }
+}

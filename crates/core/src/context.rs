@@ -1,0 +1,93 @@
+//! What the engine tells an instance when it opens it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Metrics, Result};
+
+/// How far a source has read, under keys of its own choosing; see [`Chunk::position`](crate::Chunk::position).
+pub type Positions = BTreeMap<String, Value>;
+
+#[doc(hidden)]
+#[async_trait]
+pub trait Attachments: Send + Sync {
+    async fn get(&self, name: &str) -> Result<Bytes>;
+}
+
+/// An instance's view of the run. Clone it to keep it.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Context {
+    /// The pipeline's name.
+    pub pipeline: Arc<str>,
+    /// The operator's name.
+    pub operator: Arc<str>,
+    /// A random id that lasts as long as the pipeline's state. It tells this pipeline's files, transactions and
+    /// sessions from those of another with the same name.
+    pub state_id: Arc<str>,
+    /// Which instance of the operator this is, from 0.
+    pub worker: usize,
+    /// How many instances the operator has in this run.
+    pub workers: usize,
+    /// The user dropped this operator's state for this run, by `--fresh` or `--reset`.
+    pub fresh: bool,
+    /// Cancelled when the run is asked to stop or has failed.
+    pub stop: CancellationToken,
+    /// The operator's numbers.
+    pub metrics: Arc<Metrics>,
+    /// How long the operator may hold a record unanswered.
+    pub message_timeout: Duration,
+    /// For a source, its columns less those from metadata. For a sink, its input's. For a processor, its output's.
+    pub schema: SchemaRef,
+    /// For a source, the metadata fields that the pipeline asks for.
+    pub metadata: Vec<String>,
+    /// For a source, its positions as of the last commit.
+    pub positions: Positions,
+    #[doc(hidden)]
+    pub attachments: Option<Arc<dyn Attachments>>,
+    #[doc(hidden)]
+    pub cut_wanted: Arc<Notify>,
+}
+
+impl Context {
+    /// The context of a lone instance on a new start, for driving an operator by hand.
+    pub fn detached(operator: &str) -> Self {
+        Self {
+            pipeline: "detached".into(),
+            operator: operator.into(),
+            state_id: "0".repeat(12).into(),
+            worker: 0,
+            workers: 1,
+            fresh: false,
+            stop: CancellationToken::new(),
+            metrics: Arc::default(),
+            message_timeout: Duration::from_secs(30),
+            schema: Arc::new(Schema::empty()),
+            metadata: Vec::new(),
+            positions: Positions::new(),
+            attachments: None,
+            cut_wanted: Arc::default(),
+        }
+    }
+
+    /// Reads what the last committed snapshot [attached](crate::Saved::attach) or kept under `name`.
+    pub async fn attachment(&self, name: &str) -> Result<Bytes> {
+        match &self.attachments {
+            Some(attachments) => attachments.get(name).await,
+            None => Err(Error::fatal(format_args!("the state has no attachment `{name}`"))),
+        }
+    }
+
+    /// Asks for the epoch to end now rather than at the checkpoint interval.
+    pub fn request_cut(&self) {
+        self.cut_wanted.notify_one();
+    }
+}

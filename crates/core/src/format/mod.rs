@@ -1,0 +1,77 @@
+//! Formats: bytes to rows and back.
+//!
+//! Most formats have records that stand alone. They give a [`Decoder`] and an [`Encoder`], which run on the workers,
+//! and work with any connector that carries bytes. A format whose rows only exist inside a file, as Parquet's do,
+//! gives a [`FileReading`] and a [`FileWriting`] instead.
+
+mod decoder;
+mod encoder;
+mod file_reading;
+mod file_writing;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::framing::{Scanner, Scanning};
+use crate::{Error, Frames, PlanError, Result};
+pub use decoder::{Decoded, Decoder};
+pub use encoder::{Encoded, Encoder, Encoding, Writer};
+pub use file_reading::*;
+pub use file_writing::*;
+
+/// A format's name, or a map of its `type` and options.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum FormatOption {
+    /// The format with its defaults.
+    Name(String),
+    /// The format's `type` and options.
+    Options(Map<String, Value>),
+}
+
+/// A format with its options settled. Errors from planning have paths within the format's own options.
+pub trait Format: Send + Sync {
+    /// The extension of its files, with no dot.
+    fn extension(&self) -> &str;
+
+    /// The columns that it gives when the source has no `schema`, if they do not depend on the input.
+    fn schema(&self) -> Option<SchemaRef> {
+        None
+    }
+
+    /// Finds columns that hold everything in `samples` without loss.
+    fn infer(&self, _samples: &[Frames]) -> Result<SchemaRef> {
+        Err(Error::fatal("this format cannot tell its columns from the input: add a `schema` to the source"))
+    }
+
+    /// Finds records in a byte stream, if they are not simply its lines.
+    fn scanner(&self, _scanning: &Scanning<'_>) -> Result<Option<Box<dyn Scanner>>> {
+        Ok(None)
+    }
+
+    /// A decoder into `schema`, whose columns may be [pruned](crate::schema::pruned). The planner makes one to check
+    /// the schema, and each worker makes its own.
+    fn decoder(&self, _schema: &SchemaRef) -> Result<Box<dyn Decoder>, PlanError> {
+        Err(PlanError::new("this format cannot be read from this source"))
+    }
+
+    /// An encoder of rows of `schema`. The planner makes one to check the schema, and each worker makes its own.
+    fn encoder(&self, _schema: &SchemaRef) -> Result<Box<dyn Encoder>, PlanError> {
+        Err(PlanError::new("this format cannot be written to this sink"))
+    }
+
+    /// How its files are read, if not as a stream of records.
+    fn file_reading(&self) -> Option<Arc<dyn FileReading>> {
+        None
+    }
+
+    /// How files of `schema` are written, if not as a header and then records.
+    fn file_writing(&self, _schema: &SchemaRef) -> Result<Option<Arc<dyn FileWriting>>, PlanError> {
+        Ok(None)
+    }
+}

@@ -1,0 +1,41 @@
+//! What a tailrace operator is written against.
+//!
+//! An [`Operator`] is a struct of options that turns into a plan without any I/O. The plan makes instances: a
+//! [`Source`], a [`Processor`] or a [`Sink`], which the engine opens with a [`Context`], feeds, and always closes.
+//! An instance is called from one task at a time, so it needs no locks. Items hidden from these docs are for the
+//! planner and the engine.
+
+mod chunk;
+mod context;
+mod error;
+pub mod format;
+pub mod framing;
+mod guarantee;
+mod metrics;
+pub mod options;
+mod plan_error;
+mod planning;
+mod processor;
+mod registry;
+mod saved;
+pub mod schema;
+mod sink;
+mod source;
+
+pub use arrow;
+pub use async_trait::async_trait;
+pub use chunk::{Chunk, Content, Frames, Places, Rejected};
+pub use context::{Attachments, Context, Positions};
+pub use error::{Error, ErrorKind, Result};
+pub use guarantee::{Delivery, Guarantee};
+pub use metrics::{Count, Metrics};
+pub use plan_error::{PlanError, nearest};
+pub use planning::{Input, Planning, Streams};
+pub use processor::{Emitted, Output, Parents, Processor, ProcessorPlan};
+pub use registry::{Entry, Kind, Operator, Registry, Role};
+pub use saved::Saved;
+pub use sink::{Batch, Cut, Rejections, Sink, SinkPlan};
+pub use source::{Commit, Read, Source, SourcePlan};
+
+/// A future that can be sent to another thread and outlive its maker.
+pub type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'static>>;

@@ -1,0 +1,60 @@
+//! The numbers that account for one operator's records.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// A number that any thread may change and read. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Count(Arc<AtomicU64>);
+
+impl Count {
+    /// Adds to it.
+    pub fn add(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Relaxed);
+    }
+
+    /// Replaces it.
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    /// Its value now.
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// One operator's numbers for this run, shared by its instances. The engine keeps the counts of records.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Records that came in, with those that failed to decode.
+    pub records_in: Count,
+    /// Records that went on or were written.
+    pub records_out: Count,
+    /// Records kept as dead letters.
+    pub dead_lettered: Count,
+    /// Records dropped because the pipeline says so.
+    pub skipped: Count,
+    /// Records that came after their window.
+    pub late: Count,
+    /// How much of [`work_total`](Self::work_total) a source has read, for the progress bar.
+    pub work_done: Count,
+    /// How much a source that ends has to read, in a unit of its choosing; 0 when unknown.
+    pub work_total: Count,
+    named: Mutex<BTreeMap<String, Count>>,
+}
+
+impl Metrics {
+    /// A number of the operator's own, made on first use.
+    pub fn named(&self, name: &str) -> Count {
+        self.named.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone()
+    }
+
+    /// The operator's own numbers.
+    pub fn all_named(&self) -> BTreeMap<String, u64> {
+        let named = self.named.lock().unwrap_or_else(PoisonError::into_inner);
+        named.iter().map(|(name, count)| (name.clone(), count.get())).collect()
+    }
+}

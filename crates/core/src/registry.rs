@@ -1,0 +1,129 @@
+//! The operators that a binary knows, by kind and type name.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::format::Format;
+use crate::{PlanError, Planning, ProcessorPlan, SinkPlan, SourcePlan, options};
+
+/// An operator's options, as one struct. Its serde and schemars attributes give the defaults and ranges, and its doc
+/// comments are what `describe` and the reference show.
+pub trait Operator: DeserializeOwned + JsonSchema + 'static {
+    /// What a pipeline file writes after `type:`.
+    const TYPE: &'static str;
+
+    /// [`SourcePlan`], [`ProcessorPlan`], [`SinkPlan`] or `Arc<dyn Format>`.
+    type Plan: Role;
+
+    /// Checks the options against each other and against the input's columns. It opens no socket, starts no child
+    /// and writes no file.
+    fn plan(self, cx: &mut Planning<'_>) -> Result<Self::Plan, PlanError>;
+}
+
+/// The part that an operator plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Kind {
+    /// It gives records.
+    Source,
+    /// It turns rows into rows.
+    Processor,
+    /// It takes rows.
+    Sink,
+    /// It turns bytes into rows and back.
+    Format,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Source => "source",
+            Self::Processor => "processor",
+            Self::Sink => "sink",
+            Self::Format => "format",
+        })
+    }
+}
+
+/// A type that an [`Operator`] can plan into.
+pub trait Role: sealed::Sealed + 'static {
+    /// The part that it plays.
+    const KIND: Kind;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! roles {
+    ($($plan:ty => $kind:ident),*) => {$(
+        impl sealed::Sealed for $plan {}
+        impl Role for $plan {
+            const KIND: Kind = Kind::$kind;
+        }
+    )*};
+}
+
+roles!(SourcePlan => Source, ProcessorPlan => Processor, SinkPlan => Sink, Arc<dyn Format> => Format);
+
+type PlanFn = fn(&Value, &[&str], &mut Planning<'_>) -> Result<Box<dyn Any>, PlanError>;
+
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Entry {
+    pub kind: Kind,
+    pub name: &'static str,
+    /// The JSON Schema of its options.
+    pub schema: fn() -> Value,
+    plan: PlanFn,
+}
+
+/// A set of operators.
+#[derive(Clone, Default)]
+pub struct Registry {
+    entries: Vec<Entry>,
+}
+
+impl Registry {
+    /// Adds an operator, in place of any other of its kind and type.
+    pub fn with<O: Operator>(mut self) -> Self {
+        let kind = O::Plan::KIND;
+        self.entries.retain(|entry| (entry.kind, entry.name) != (kind, O::TYPE));
+        self.entries.push(Entry { kind, name: O::TYPE, schema: options::schema_of::<O>, plan: plan::<O> });
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// Plans the operator of this type. `common` names the options that the caller took out of `options`, so that a
+    /// misspelling of one is recognised. An error's path starts within the operator.
+    #[doc(hidden)]
+    pub fn plan<P: Role>(
+        &self,
+        name: &str,
+        options: &Value,
+        common: &[&str],
+        cx: &mut Planning<'_>,
+    ) -> Result<P, PlanError> {
+        let known = || self.entries.iter().filter(|entry| entry.kind == P::KIND);
+        let Some(entry) = known().find(|entry| entry.name == name) else {
+            let error = PlanError::new(format_args!("there is no {} of type `{name}`", P::KIND));
+            return Err(error.suggest(name, known().map(|entry| entry.name)).at("type"));
+        };
+        let plan = (entry.plan)(options, common, cx)?;
+        Ok(*plan.downcast().expect("each kind has one plan type"))
+    }
+}
+
+fn plan<O: Operator>(options: &Value, common: &[&str], cx: &mut Planning<'_>) -> Result<Box<dyn Any>, PlanError> {
+    let owner = format!("the {} {}", O::TYPE, O::Plan::KIND);
+    Ok(Box::new(options::read::<O>(options, &owner, common)?.plan(cx)?))
+}

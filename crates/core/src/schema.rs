@@ -1,0 +1,149 @@
+//! Columns and their types, as a pipeline file spells them.
+//!
+//! Each SQL type has one Arrow type, and everything between operators uses it: `text` is `Utf8`, `bytes` is `Binary`,
+//! `date` is `Date32`, `timestamp` is [`timestamp`], `decimal` is `Decimal128`, `T[]` is `List` and a nested map is
+//! `Struct`. Under a null struct, the children are null too.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
+use serde_json::Value;
+
+use crate::PlanError;
+
+/// How deep a record or a type may nest.
+pub const MAX_DEPTH: usize = 128;
+
+const TYPE_NAMES: [&str; 10] =
+    ["boolean", "int", "bigint", "float", "double", "decimal", "text", "bytes", "date", "timestamp"];
+
+/// The type of every instant: microseconds, in UTC.
+pub fn timestamp() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+}
+
+/// `name` less what people vary when they type it: case, spaces and `_`.
+pub fn loose_name(name: &str) -> String {
+    name.chars().filter(|c| !c.is_whitespace() && *c != '_').flat_map(char::to_lowercase).collect()
+}
+
+/// `schema` with the type `Null` for each column that is not `wanted`. Such a column costs nothing to decode, filter
+/// or keep, and the others stay at their indexes.
+pub fn pruned(schema: &Schema, wanted: &[usize]) -> SchemaRef {
+    let fields = schema.fields().iter().enumerate().map(|(index, field)| match wanted.contains(&index) {
+        true => field.clone(),
+        false => Arc::new(Field::new(field.name(), DataType::Null, true)),
+    });
+    Arc::new(Schema::new_with_metadata(fields.collect::<Fields>(), schema.metadata().clone()))
+}
+
+/// Reads a `schema` option: a map from names to types. A list of one type, `[T]`, is an array of it.
+pub fn parse(columns: &Value) -> Result<SchemaRef, PlanError> {
+    Ok(Arc::new(Schema::new(parse_fields(columns)?)))
+}
+
+fn parse_fields(columns: &Value) -> Result<Fields, PlanError> {
+    match columns {
+        Value::Object(columns) if !columns.is_empty() => {
+            columns.iter().map(|(name, kind)| parse_field(name, kind).map_err(|error| error.at(name))).collect()
+        }
+        _ => Err(PlanError::new("expected a map from names to types").hint("such as `{id: bigint, name: text}`")),
+    }
+}
+
+fn parse_field(name: &str, kind: &Value) -> Result<Field, PlanError> {
+    match kind {
+        Value::String(text) => {
+            let words = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+            let required = words.strip_suffix(" not null");
+            Ok(Field::new(name, parse_type(required.unwrap_or(&words))?, required.is_none()))
+        }
+        Value::Array(item) if item.len() == 1 => {
+            let item = parse_field("item", &item[0]).map_err(|error| error.at(0))?;
+            Ok(Field::new(name, DataType::List(item.into()), true))
+        }
+        Value::Object(_) => Ok(Field::new(name, DataType::Struct(parse_fields(kind)?), true)),
+        _ => Err(PlanError::new(format_args!("the column `{name}` needs a type")).suggest("", TYPE_NAMES)),
+    }
+}
+
+fn parse_type(text: &str) -> Result<DataType, PlanError> {
+    if text.matches("[]").count() > MAX_DEPTH {
+        return Err(PlanError::new(format_args!("a type may nest {MAX_DEPTH} deep at most")));
+    }
+    if let Some(item) = text.strip_suffix("[]") {
+        return Ok(DataType::new_list(parse_type(item.trim_end())?, true));
+    }
+    Ok(match text {
+        "boolean" | "bool" => DataType::Boolean,
+        "int" | "integer" => DataType::Int32,
+        "bigint" => DataType::Int64,
+        "float" | "real" => DataType::Float32,
+        "double" | "double precision" => DataType::Float64,
+        "text" | "string" | "varchar" => DataType::Utf8,
+        "bytes" => DataType::Binary,
+        "date" => DataType::Date32,
+        "timestamp" => timestamp(),
+        _ => match text.strip_prefix("decimal").or_else(|| text.strip_prefix("numeric")) {
+            Some(digits) => parse_decimal(digits).ok_or_else(|| {
+                PlanError::new(format_args!("`{text}` is not a decimal type")).hint(format_args!(
+                    "write `decimal(p,s)` with 1 to {DECIMAL128_MAX_PRECISION} digits, `s` of them after the point; \
+                     between braces, put it in quotes"
+                ))
+            })?,
+            None => return Err(PlanError::new(format_args!("there is no type `{text}`")).suggest(text, TYPE_NAMES)),
+        },
+    })
+}
+
+fn parse_decimal(digits: &str) -> Option<DataType> {
+    let digits = digits.trim().strip_prefix('(')?.strip_suffix(')')?;
+    let (precision, scale) = digits.split_once(',').unwrap_or((digits, "0"));
+    let (precision, scale): (u8, u8) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+    ((1..=DECIMAL128_MAX_PRECISION).contains(&precision) && scale <= precision)
+        .then_some(DataType::Decimal128(precision, scale as i8))
+}
+
+/// A type as users know it.
+pub fn type_name(kind: &DataType) -> String {
+    match kind {
+        DataType::Boolean => "boolean".into(),
+        DataType::Int32 => "int".into(),
+        DataType::Int64 => "bigint".into(),
+        DataType::Float32 => "float".into(),
+        DataType::Float64 => "double".into(),
+        DataType::Decimal128(precision, scale) => format!("decimal({precision},{scale})"),
+        DataType::Utf8 => "text".into(),
+        DataType::Binary => "bytes".into(),
+        DataType::Date32 => "date".into(),
+        DataType::Time32(_) | DataType::Time64(_) => "time".into(),
+        DataType::Timestamp(..) => "timestamp".into(),
+        DataType::Interval(_) | DataType::Duration(_) => "interval".into(),
+        DataType::List(item) => format!("{}[]", type_name(item.data_type())),
+        DataType::Struct(fields) => format!("{{{}}}", describe(fields)),
+        DataType::Map(entries, _) => match entries.data_type() {
+            DataType::Struct(pair) if pair.len() == 2 => {
+                format!("map({}, {})", type_name(pair[0].data_type()), type_name(pair[1].data_type()))
+            }
+            _ => "map".into(),
+        },
+        other => other.to_string().to_lowercase(),
+    }
+}
+
+/// Columns as users know them: `id: bigint, name: text`.
+pub fn describe(fields: &Fields) -> String {
+    let columns = fields.iter().map(|field| format!("{}: {}", field.name(), type_name(field.data_type())));
+    columns.collect::<Vec<_>>().join(", ")
+}
+
+/// The index of the column that an option names: the exact name, or else the only one that is
+/// [loosely](loose_name) the same.
+pub fn column(schema: &Schema, name: &str) -> Result<usize, PlanError> {
+    let names = || schema.fields().iter().map(|field| field.name());
+    let mut alike = names().enumerate().filter(|(_, other)| loose_name(other) == loose_name(name));
+    match (names().position(|other| other == name), alike.next(), alike.next()) {
+        (Some(index), ..) | (None, Some((index, _)), None) => Ok(index),
+        _ => Err(PlanError::new(format_args!("the input has no column `{name}`")).suggest(name, names())),
+    }
+}

@@ -1,0 +1,169 @@
+//! Where rows end up.
+//!
+//! A sink's life is `open`, on the first instance `recover`, then for each epoch any number of `write`, `flush`,
+//! `prepare` and `commit`, and at last `close`. A run's first epoch is empty, so what `prepare` saves is durable
+//! before the first row comes. A run that ends well closes with an empty epoch too.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::format::{Encoded, Writer};
+use crate::{Context, Delivery, Error, Guarantee, Result, Saved};
+
+#[doc(hidden)]
+pub trait Rejections: Send + Sync {
+    fn reject(&self, row: usize, error: Error);
+}
+
+/// Rows for a sink, never none. Clones are cheap and share everything.
+#[derive(Clone)]
+pub struct Batch {
+    rows: RecordBatch,
+    encoded: Encoded,
+    rejections: Arc<dyn Rejections>,
+}
+
+impl Batch {
+    #[doc(hidden)]
+    pub fn new(rows: RecordBatch, encoded: Encoded, rejections: Arc<dyn Rejections>) -> Self {
+        Self { rows, encoded, rejections }
+    }
+
+    /// The rows.
+    pub fn rows(&self) -> &RecordBatch {
+        &self.rows
+    }
+
+    /// The same rows as bytes, one record each, if the plan [asks for that](SinkPlan::encoded); otherwise empty.
+    pub fn encoded(&self) -> &Encoded {
+        &self.encoded
+    }
+
+    /// Fails one row, which then meets the sink's `on_error`. A sink that learns of failures later keeps a clone of
+    /// the batch, and may call this from any task until its next `flush` returns.
+    pub fn reject(&self, row: usize, error: Error) {
+        self.rejections.reject(row, error);
+    }
+}
+
+/// The end of an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cut {
+    /// The epoch's number. Numbers rise, with gaps; one that was never committed may come again after a crash.
+    pub epoch: u64,
+    /// No row follows in this run, so whatever is open should be finished.
+    pub last: bool,
+}
+
+impl Cut {
+    #[doc(hidden)]
+    pub fn new(epoch: u64, last: bool) -> Self {
+        Self { epoch, last }
+    }
+}
+
+/// An instance of a sink. Each worker has one, on its own thread, unless the plan says [`single`](SinkPlan::single).
+///
+/// A call that fails as [unavailable](Error::unavailable) is repeated as it was.
+#[async_trait]
+pub trait Sink: Send {
+    /// Connects. Further instances are opened only when the first has recovered.
+    async fn open(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Finishes the last committed epoch and discards whatever came after it. It is called on the first instance
+    /// only, with what every instance saved for that epoch: there may have been more or fewer of them, and on a new
+    /// start there is nothing. A crash may repeat it.
+    async fn recover(&mut self, _epoch: u64, _saved: &[Value]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes rows. An `Err` that is about a record fails all of them; [`Batch::reject`] fails one.
+    async fn write(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Waits until every row written so far is accepted or rejected. Rows that are tried again may follow.
+    async fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes the epoch durable but not yet visible, and saves what `recover` would need to finish it.
+    async fn prepare(&mut self, _cut: Cut) -> Result<Saved> {
+        Ok(Saved::default())
+    }
+
+    /// Makes the prepared epoch visible. It is repeated if it outlasts `commit_timeout`.
+    async fn commit(&mut self, _epoch: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Lets go of everything. It is always called, also after a failed `open`. It must not undo a prepared epoch,
+    /// which may have been decided.
+    async fn close(&mut self) {}
+}
+
+/// A planned sink: what it takes, what it promises, and how to make an instance.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct SinkPlan {
+    #[doc(hidden)]
+    pub make: Arc<dyn Fn() -> Box<dyn Sink> + Send + Sync>,
+    #[doc(hidden)]
+    pub writer: Option<Writer>,
+    #[doc(hidden)]
+    pub guarantee: Guarantee,
+    #[doc(hidden)]
+    pub single: bool,
+    #[doc(hidden)]
+    pub overlaps: bool,
+    #[doc(hidden)]
+    pub ephemeral: bool,
+}
+
+impl SinkPlan {
+    /// A sink with an instance on each worker that gives at least once, until the methods below say otherwise.
+    pub fn new<S: Sink + 'static>(make: impl Fn() -> S + Send + Sync + 'static) -> Self {
+        Self {
+            make: Arc::new(move || Box::new(make())),
+            writer: None,
+            guarantee: Guarantee::new(Delivery::AtLeastOnce, "it writes rows before their epoch is committed"),
+            single: false,
+            overlaps: false,
+            ephemeral: false,
+        }
+    }
+
+    /// Has the workers encode each batch for it; see [`Batch::encoded`].
+    pub fn encoded(mut self, writer: Writer) -> Self {
+        self.writer = Some(writer);
+        self
+    }
+
+    /// What it promises.
+    pub fn guarantee(mut self, delivery: Delivery, cause: impl Into<String>) -> Self {
+        self.guarantee = Guarantee::new(delivery, cause);
+        self
+    }
+
+    /// One instance takes all rows, in the order in which the sources gave them.
+    pub fn single(mut self) -> Self {
+        self.single = true;
+        self
+    }
+
+    /// It can take the next epoch's rows between `prepare` and `commit`, so it need not wait for the snapshot.
+    pub fn overlaps(mut self) -> Self {
+        self.overlaps = true;
+        self
+    }
+
+    /// Nothing that it writes outlasts the run. A pipeline with only such sinks keeps no state unless it names one.
+    pub fn ephemeral(mut self) -> Self {
+        self.ephemeral = true;
+        self
+    }
+}

@@ -1,0 +1,138 @@
+//! Where records come from.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use async_trait::async_trait;
+
+use crate::framing::Reader;
+use crate::{BoxFuture, Chunk, Context, Delivery, Guarantee, Positions, Result};
+
+/// What one [`Source::read`] gave.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Read {
+    /// Records, or only news of a position.
+    Chunk(Chunk),
+    /// The input has ended, and `read` is not called again.
+    End,
+}
+
+/// An epoch is durable in every sink, so the source may let go of what it gave in it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The epoch's number.
+    pub epoch: u64,
+    /// The source's positions as of that epoch.
+    pub positions: Positions,
+}
+
+/// A source's one instance. It only finds records; all workers share the decoding.
+#[async_trait]
+pub trait Source: Send {
+    /// Connects, and finds its place from [`Context::positions`].
+    async fn open(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits until there are records, and gives those at hand: at most `limit`, and about a megabyte.
+    ///
+    /// The future is dropped when the run stops. For a source that asks to [hear of commits](SourcePlan::commits) it
+    /// is also dropped at each commit, so there it must lose nothing when dropped, as in `tokio::select!`.
+    async fn read(&mut self, limit: usize) -> Result<Read>;
+
+    /// Hears of a commit, if the plan [asks for that](SourcePlan::commits). It may come after [`Read::End`].
+    async fn commit(&mut self, _commit: &Commit) -> Result<()> {
+        Ok(())
+    }
+
+    /// Lets go of everything. It is always called, also after a failed `open`.
+    async fn close(&mut self) {}
+}
+
+#[doc(hidden)]
+pub type Discover = Arc<dyn Fn() -> BoxFuture<Result<SchemaRef>> + Send + Sync>;
+
+/// A planned source: what it gives, what it promises, and how to make it.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct SourcePlan {
+    #[doc(hidden)]
+    pub make: Arc<dyn Fn() -> Box<dyn Source> + Send + Sync>,
+    #[doc(hidden)]
+    pub reader: Option<Reader>,
+    #[doc(hidden)]
+    pub schema: Option<SchemaRef>,
+    #[doc(hidden)]
+    pub discover: Option<Discover>,
+    #[doc(hidden)]
+    pub metadata: Vec<Field>,
+    #[doc(hidden)]
+    pub guarantee: Guarantee,
+    #[doc(hidden)]
+    pub ends: bool,
+    #[doc(hidden)]
+    pub commits: bool,
+}
+
+impl SourcePlan {
+    /// A live source that cannot be read again, until the methods below say otherwise.
+    pub fn new<S: Source + 'static>(make: impl Fn() -> S + Send + Sync + 'static) -> Self {
+        Self {
+            make: Arc::new(move || Box::new(make())),
+            reader: None,
+            schema: None,
+            discover: None,
+            metadata: Vec::new(),
+            guarantee: Guarantee::new(Delivery::AtMostOnce, "it cannot be read again"),
+            ends: false,
+            commits: false,
+        }
+    }
+
+    /// It gives [frames](Chunk::frames), which `reader`'s format decodes.
+    pub fn frames(mut self, reader: Reader) -> Self {
+        self.reader = Some(reader);
+        self
+    }
+
+    /// It gives [rows](Chunk::rows) of these columns, and takes no `schema` option.
+    pub fn rows(mut self, schema: SchemaRef) -> Self {
+        self.schema = Some(schema);
+        self
+    }
+
+    /// Finds the columns by looking at the input, when neither the pipeline nor its state has them.
+    pub fn discover<F>(mut self, discover: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<SchemaRef>> + Send + 'static,
+    {
+        self.discover = Some(Arc::new(move || Box::pin(discover())));
+        self
+    }
+
+    /// Offers a field that the `metadata` option can turn into a column.
+    pub fn metadata(mut self, name: &str, kind: DataType) -> Self {
+        self.metadata.push(Field::new(name, kind, true));
+        self
+    }
+
+    /// What it promises.
+    pub fn guarantee(mut self, delivery: Delivery, cause: impl Into<String>) -> Self {
+        self.guarantee = Guarantee::new(delivery, cause);
+        self
+    }
+
+    /// Whether its input ends by itself.
+    pub fn ends(mut self, ends: bool) -> Self {
+        self.ends = ends;
+        self
+    }
+
+    /// Asks for [`Source::commit`] to be called.
+    pub fn commits(mut self) -> Self {
+        self.commits = true;
+        self
+    }
+}

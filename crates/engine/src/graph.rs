@@ -1,0 +1,134 @@
+//! A planned pipeline: the operators, in an order in which each comes after its inputs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::{Field, SchemaRef};
+use tailrace_core::format::Format;
+use tailrace_core::{Metrics, ProcessorPlan, SinkPlan, SourcePlan};
+
+/// A planned pipeline, ready to run.
+#[derive(Clone)]
+pub struct Graph {
+    /// The pipeline's name.
+    pub name: String,
+    /// Each node comes after those that it reads.
+    pub nodes: Vec<Node>,
+    /// The sink that gets a copy of each dead letter, planned for [`DeadLetter::schema`](crate::DeadLetter::schema).
+    /// It has no inputs.
+    pub dead_letters: Option<Node>,
+    /// The format in which a failed row becomes a dead letter's payload.
+    pub json: Arc<dyn Format>,
+    /// The time between cuts.
+    pub checkpoint_interval: Duration,
+    /// How long an operator may hold a record unanswered.
+    pub message_timeout: Duration,
+}
+
+/// One operator.
+#[derive(Clone)]
+pub struct Node {
+    /// Its name, unique in the pipeline, of letters, digits, `_` and `-`.
+    pub name: String,
+    /// Its `type`. Stored state fits only an operator of the type that wrote it.
+    pub kind: String,
+    /// What it reads.
+    pub inputs: Vec<Edge>,
+    /// What happens to a record that fails in it.
+    pub on_error: OnError,
+    /// Its numbers for the run.
+    pub metrics: Arc<Metrics>,
+    /// What it is.
+    pub role: NodeRole,
+}
+
+/// A stream that a node reads. Several edges may lead to one port, and then have equal names and types of columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The index of the node that it comes from.
+    pub node: usize,
+    /// Which of that node's streams: 0 is the main one.
+    pub stream: usize,
+    /// The reader's port; 0 for a sink.
+    pub port: usize,
+}
+
+/// The part that a node plays.
+#[derive(Clone)]
+pub enum NodeRole {
+    /// It gives records.
+    Source(SourceNode),
+    /// It turns rows into rows.
+    Processor(ProcessorPlan),
+    /// It takes rows.
+    Sink(SinkNode),
+}
+
+/// A source with the options that all sources share.
+#[derive(Clone)]
+pub struct SourceNode {
+    /// The connector's plan.
+    pub plan: SourcePlan,
+    /// Its columns, less those from metadata.
+    pub schema: SchemaRef,
+    /// Whether `schema` was found from the input, and so is to be kept in state.
+    pub inferred: bool,
+    /// The columns that follow `schema`'s, each with the name of the connector's field that fills it.
+    pub metadata: Vec<(Field, String)>,
+    /// The most records a second.
+    pub max_rate: Option<f64>,
+}
+
+/// A sink with the options that all sinks share.
+#[derive(Clone)]
+pub struct SinkNode {
+    /// The connector's plan.
+    pub plan: SinkPlan,
+    /// Its input's columns.
+    pub schema: SchemaRef,
+    /// How long one try at a commit may take.
+    pub commit_timeout: Duration,
+}
+
+/// What happens to a record that fails.
+#[derive(Clone, Debug)]
+pub struct OnError {
+    /// Tries after the first, for a failure that might not repeat.
+    pub retries: u32,
+    /// The wait before the first retry; it doubles with each.
+    pub backoff: Duration,
+    /// What happens when no try is left.
+    pub then: Then,
+    /// Whether the user wrote it, and so expects records to fail here.
+    pub written: bool,
+}
+
+impl Default for OnError {
+    fn default() -> Self {
+        Self { retries: 3, backoff: Duration::from_millis(100), then: Then::DeadLetter, written: false }
+    }
+}
+
+/// The end of a record that has no try left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    /// It is kept, with its reason.
+    DeadLetter,
+    /// It is counted and dropped.
+    Skip,
+    /// The run fails, and the record stays unread.
+    Stop,
+}
+
+impl SourceNode {
+    /// The columns that its readers see.
+    pub fn output(&self) -> SchemaRef {
+        self.with_metadata(&self.schema)
+    }
+
+    pub(crate) fn with_metadata(&self, decoded: &SchemaRef) -> SchemaRef {
+        let metadata = self.metadata.iter().map(|(field, _)| Arc::new(field.clone()));
+        let fields: Vec<_> = decoded.fields().iter().cloned().chain(metadata).collect();
+        Arc::new(arrow::datatypes::Schema::new_with_metadata(fields, decoded.metadata().clone()))
+    }
+}

@@ -1,0 +1,1 @@
+//! Workers, epochs, snapshots and recovery.

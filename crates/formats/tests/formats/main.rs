@@ -1,0 +1,1 @@
+//! The formats, driven through the public traits.

@@ -1,0 +1,1 @@
+//! A stream processor that accounts for every record.
