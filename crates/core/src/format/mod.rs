@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::framing::{Scanner, Scanning};
+use crate::framing::{Charset, Scanner, Scanning};
 use crate::{Error, Frames, PlanError, Result};
 pub use decoder::{Decoded, Decoder};
 pub use encoder::{Encoded, Encoder, Encoding, Writer};
@@ -47,6 +47,16 @@ pub trait Format: Send + Sync {
     /// Finds columns that hold everything in `samples` without loss.
     fn infer(&self, _samples: &[Frames]) -> Result<SchemaRef> {
         Err(Error::fatal("this format cannot tell its columns from the input: add a `schema` to the source"))
+    }
+
+    /// How the bytes of its streams stand for characters.
+    fn charset(&self) -> Charset<'_> {
+        Charset::Unicode
+    }
+
+    /// Whether an empty line is a record.
+    fn keeps_blank_lines(&self) -> bool {
+        false
     }
 
     /// Finds records in a byte stream, if they are not simply its lines.

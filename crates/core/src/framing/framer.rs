@@ -1,39 +1,77 @@
 //! One stream's buffer, and how far its whole records reach.
 
+use std::sync::Arc;
+
 use arrow::datatypes::SchemaRef;
-use bytes::BytesMut;
-use serde::{Deserialize, Serialize};
+use bytes::{Buf, BytesMut};
+use encoding_rs::{Encoding, UTF_8};
 
-use super::Reader;
-use crate::{Chunk, Result};
+use super::length_prefixed::LengthPrefixed;
+use super::mark::VERSION;
+use super::scan::Progress;
+use super::transcoder::Transcoder;
+use super::{Charset, Framing, Lines, Mark, Reader, Scan, Scanner, Scanning};
+use crate::{Chunk, Error, Frames, Result};
 
-/// The end of a whole record, with all that a [`Framer`] needs to go on from there in another run.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
-    offset: u64,
+const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"];
+
+/// What stands between the buffer and the scanner.
+enum Input {
+    /// Text in this encoding, unless its first bytes name another.
+    Undecided(&'static Encoding),
+    Direct,
+    Transcoded(Box<Transcoder>),
 }
 
-impl Mark {
-    /// The byte of the stream that a framer made from this mark must be given first.
-    pub fn offset(&self) -> u64 {
-        self.offset
-    }
-}
-
-/// Cuts one byte stream into chunks of whole records, whose places are line numbers.
+/// Cuts one byte stream into chunks of whole records, whose places are line numbers, or record numbers where records
+/// have length prefixes.
 pub struct Framer {
+    split: Arc<str>,
     buffer: BytesMut,
+    ended: bool,
+    input: Input,
+    /// How much transcoded text an earlier run gave, and this one has yet to pass over.
+    repeated_bytes: u64,
+    scanner: Box<dyn Scanner>,
+    progress: Progress,
 }
 
 impl Framer {
-    pub(super) fn new(
-        reader: &Reader,
-        _split: &str,
-        _schema: Option<&SchemaRef>,
-        _from: Option<&Mark>,
-    ) -> Result<Self> {
-        let _ = (reader.framing, reader.max_record_bytes);
-        Ok(Self { buffer: BytesMut::new() })
+    pub(super) fn new(reader: &Reader, split: &str, schema: Option<&SchemaRef>, from: Option<&Mark>) -> Result<Self> {
+        let from = from.cloned().unwrap_or_default();
+        if from.version != VERSION {
+            let message = "its position was saved by a newer tailrace: use that one, or start again with `--fresh`";
+            return Err(Error::fatal(message).context(split));
+        }
+        let format = &reader.format;
+        let (scanner, charset): (Box<dyn Scanner>, _) = match reader.framing {
+            Framing::LengthPrefixed => (Box::<LengthPrefixed>::default(), Charset::Binary),
+            Framing::Lines => {
+                let own = format.scanner(&Scanning { schema, split, layout: &from.layout, state: &from.state });
+                let lines = || Box::new(Lines::resume(format.keeps_blank_lines(), &from.state)) as _;
+                (own.map_err(|error| error.context(split))?.unwrap_or_else(lines), format.charset())
+            }
+        };
+        let input = match charset {
+            Charset::Binary => Input::Direct,
+            _ if from.offset() > 0 => Input::Direct,
+            Charset::Unicode => Input::Undecided(UTF_8),
+            Charset::Labelled(label) => Input::Undecided(
+                Encoding::for_label_no_replacement(label.as_bytes())
+                    .ok_or_else(|| Error::fatal(format_args!("there is no encoding `{label}`")))?,
+            ),
+        };
+        let Mark { offset, place, .. } = from;
+        let max_record_bytes = reader.max_record_bytes;
+        Ok(Self {
+            split: split.into(),
+            buffer: BytesMut::new(),
+            ended: false,
+            input,
+            repeated_bytes: offset - from.offset(),
+            scanner,
+            progress: Progress { place, offset, spill: None, max_record_bytes, malformed: None },
+        })
     }
 
     /// Where the source appends what it reads. Chunks are split off it without copying.
@@ -42,16 +80,69 @@ impl Framer {
     }
 
     /// Says that the stream has ended, so that a last record needs no line end.
-    pub fn end(&mut self) {}
-
-    /// Up to `limit` whole records. `None` asks for more bytes or, after [`end`](Self::end), says that all are out.
-    /// A record past a limit is among the chunk's rejected ones. `Err` means that the stream as a whole is unreadable.
-    pub fn next(&mut self, _limit: usize) -> Result<Option<Chunk>> {
-        unimplemented!()
+    pub fn end(&mut self) {
+        self.ended = true;
     }
 
-    /// The end of what [`next`](Self::next) has given.
+    /// Up to `limit` whole records. `None` asks for more bytes or, after [`end`](Self::end), says that all are out.
+    /// A record past a limit is among the chunk's rejected ones. `Err` means that the stream as a whole is unreadable,
+    /// and begins with its name.
+    pub fn next_chunk(&mut self, limit: usize) -> Result<Option<Chunk>> {
+        self.settle_encoding()?;
+        let pending = match &mut self.input {
+            Input::Undecided(_) => return Ok(None),
+            Input::Direct => &mut self.buffer,
+            Input::Transcoded(transcoder) => {
+                transcoder.drain(&mut self.buffer, self.ended);
+                let repeated = self.repeated_bytes.min(transcoder.text.len() as u64);
+                transcoder.text.advance(repeated as usize);
+                self.repeated_bytes -= repeated;
+                self.progress.malformed = transcoder.malformed;
+                &mut transcoder.text
+            }
+        };
+        loop {
+            let mut scan = Scan::new(pending, self.ended, limit.max(1), &mut self.progress);
+            self.scanner.scan(&mut scan).map_err(|error| error.context(&self.split))?;
+            let found = scan.finish();
+            if !found.spans.is_empty() || !found.rejected.is_empty() {
+                let bytes = pending.split_to(found.taken_bytes).freeze();
+                let frames = Frames::new(bytes, found.spans, self.scanner.layout());
+                let chunk = Chunk::frames(self.split.clone(), frames, found.places);
+                return Ok(Some(found.rejected.into_iter().fold(chunk, Chunk::reject)));
+            }
+            if found.taken_bytes == 0 {
+                return Ok(None);
+            }
+            pending.advance(found.taken_bytes);
+        }
+    }
+
+    /// The end of what [`next_chunk`](Self::next_chunk) has given or passed over.
     pub fn mark(&self) -> Mark {
-        unimplemented!()
+        let Progress { offset, place, spill, .. } = &self.progress;
+        let (offset, place) = spill.as_ref().map_or((*offset, *place), |spill| (spill.offset, spill.place));
+        let transcoded = self.repeated_bytes > 0 || matches!(self.input, Input::Transcoded(_));
+        Mark { version: VERSION, offset, place, transcoded, layout: self.scanner.layout(), state: self.scanner.state() }
+    }
+
+    fn settle_encoding(&mut self) -> Result<()> {
+        let Input::Undecided(declared) = self.input else { return Ok(()) };
+        let may_become_a_mark = |mark: &&[u8]| mark.len() > self.buffer.len() && mark.starts_with(&self.buffer);
+        if self.buffer.is_empty() || (!self.ended && BYTE_ORDER_MARKS.iter().any(may_become_a_mark)) {
+            return Ok(());
+        }
+        let (encoding, mark_bytes) = Encoding::for_bom(&self.buffer).unwrap_or((declared, 0));
+        if encoding != UTF_8 {
+            self.input = Input::Transcoded(Box::new(Transcoder::new(encoding)));
+        } else if self.repeated_bytes > 0 {
+            let message = "an earlier run read it in another `encoding`: set that again, or start anew with `--fresh`";
+            return Err(Error::fatal(message).context(&self.split));
+        } else {
+            self.buffer.advance(mark_bytes);
+            self.progress.offset += mark_bytes as u64;
+            self.input = Input::Direct;
+        }
+        Ok(())
     }
 }

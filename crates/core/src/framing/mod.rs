@@ -4,9 +4,17 @@
 //! business: a line end, a length prefix, or the format's own rule.
 
 mod framer;
+mod length_prefixed;
+mod lines;
+mod mark;
 mod reader;
+mod scan;
 mod scanner;
+mod transcoder;
 
-pub use framer::{Framer, Mark};
+pub use framer::Framer;
+pub use lines::Lines;
+pub use mark::Mark;
 pub use reader::{Framing, ReadOptions, Reader};
-pub use scanner::{Scanner, Scanning};
+pub use scan::Scan;
+pub use scanner::{Charset, Scanner, Scanning};
