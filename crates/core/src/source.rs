@@ -67,6 +67,8 @@ pub struct SourcePlan {
     #[doc(hidden)]
     pub discover: Option<Discover>,
     #[doc(hidden)]
+    pub discovery_reads_files: bool,
+    #[doc(hidden)]
     pub metadata: Vec<Field>,
     #[doc(hidden)]
     pub guarantee: Guarantee,
@@ -84,6 +86,7 @@ impl SourcePlan {
             reader: None,
             schema: None,
             discover: None,
+            discovery_reads_files: false,
             metadata: Vec::new(),
             guarantee: Guarantee::new(Delivery::AtMostOnce, "it cannot be read again"),
             ends: false,
@@ -109,6 +112,12 @@ impl SourcePlan {
         F: Future<Output = Result<SchemaRef>> + Send + 'static,
     {
         self.discover = Some(Arc::new(move || Box::pin(discover())));
+        self
+    }
+
+    /// Promises that [`discover`](Self::discover) only reads local files and uses nothing up, so `check` may run it.
+    pub fn discovery_reads_files(mut self) -> Self {
+        self.discovery_reads_files = true;
         self
     }
 
