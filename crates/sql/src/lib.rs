@@ -1,8 +1,22 @@
 //! SQL compiled to steps over batches.
+//!
+//! DataFusion is the compiler and the kernels, not the runtime. A query is parsed (`text`), given its names and types
+//! (`plan`), made exact (`rewrite`) and lowered (`lower`) to a tree of steps (`step`). DataFusion's optimizer is not
+//! run: it may move an expression out from under its guard, and here that decides which rows fail.
 
+mod canonical;
+mod lower;
+mod message;
+mod plan;
+mod processor;
+mod rewrite;
+mod step;
+mod text;
+
+pub use processor::Sql;
 use tailrace_core::Registry;
 
 /// Adds the `sql` processor.
 pub fn register(registry: Registry) -> Registry {
-    registry
+    registry.with::<Sql>()
 }

@@ -1,0 +1,194 @@
+//! Settles the columns and struct fields in an expression, and checks its types.
+
+use std::ops::ControlFlow;
+
+use arrow::datatypes::DataType;
+use datafusion_common::DFSchema;
+use datafusion_common::tree_node::TreeNode;
+use datafusion_expr::ExprSchemable;
+use datafusion_expr::sqlparser::ast::{
+    AccessExpr, Expr, Ident, Spanned, Subscript, Value, ValueWithSpan, VisitMut, VisitorMut, visit_expressions_mut,
+};
+use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use datafusion_sql::planner::PlannerContext;
+use tailrace_core::PlanError;
+
+use super::catalog::Catalog;
+use super::names::{find, matches, quoted};
+use super::refusals;
+use crate::message::mistake;
+use crate::rewrite::check_cast;
+use crate::text::{Text, too_big};
+
+const MAX_DEPTH: usize = 256;
+
+/// The columns that one `select` can see.
+pub(super) struct Columns<'a> {
+    pub(super) text: &'a Text<'a>,
+    pub(super) schema: &'a DFSchema,
+    /// How many were met, parts included.
+    pub(super) expressions: usize,
+    depth: usize,
+}
+
+impl<'a> Columns<'a> {
+    pub(super) fn new(text: &'a Text<'a>, schema: &'a DFSchema) -> Self {
+        Self { text, schema, expressions: 0, depth: 0 }
+    }
+
+    /// Respells every name in `expr` as its owner does.
+    pub(super) fn resolve(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
+        if let ControlFlow::Break(error) = VisitMut::visit(expr, self) {
+            return Err(error);
+        }
+        let Err(whole) = self.type_of(expr) else { return Ok(()) };
+        // Parts are visited before the whole, so this finds the smallest one at fault.
+        let part = visit_expressions_mut(expr, |part| {
+            self.type_of(part).err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        });
+        Err(part.break_value().unwrap_or(whole))
+    }
+
+    pub(super) fn type_of(&self, expr: &Expr) -> Result<DataType, PlanError> {
+        let typed = || {
+            let planned = Catalog::planner().sql_to_expr(expr.clone(), self.schema, &mut PlannerContext::new())?;
+            planned.apply(|part| check_cast(part, self.schema))?;
+            if planned.exists(|part| Ok(matches!(part, datafusion_expr::Expr::Unnest(_))))? {
+                // Its type is settled only once it has become a step.
+                return Ok(DataType::Null);
+            }
+            planned.rewrite(&mut TypeCoercionRewriter::new(self.schema))?.data.get_type(self.schema)
+        };
+        typed().map_err(|error| self.text.locate(mistake(error), expr.span()))
+    }
+
+    /// Respells a word that must be a column.
+    pub(super) fn column(&self, word: &mut Ident) -> Result<(), PlanError> {
+        let names: Vec<&String> = self.schema.fields().iter().map(|field| field.name()).collect();
+        let Some(index) = find(self.text, word, &names)? else {
+            let error = self.text.error(word.span, format_args!("there is no column `{}`", word.value));
+            let loosely = |name: &str| tailrace_core::schema::loose_name(name);
+            return Err(match names.iter().find(|name| loosely(name) == loosely(&word.value) && name.contains(' ')) {
+                Some(name) => error.hint(format_args!("did you mean `\"{name}\"`?")),
+                None if word.quote_style == Some('"')
+                    && tailrace_core::nearest(&word.value, names.iter().map(|name| name.as_str())).is_none() =>
+                {
+                    error.hint(format_args!("double quotes name a column; for text, write '{}'", word.value))
+                }
+                None => error.suggest(&word.value, names),
+            });
+        };
+        *word = Ident { span: word.span, ..quoted(names[index]) };
+        Ok(())
+    }
+
+    /// Whether `word` names the stream that is read.
+    pub(super) fn is_qualifier(&self, word: &Ident) -> bool {
+        self.schema.iter().any(|(qualifier, _)| qualifier.is_some_and(|name| matches(word, name.table())))
+    }
+
+    fn is_column(&self, word: &Ident) -> bool {
+        self.schema.fields().iter().any(|field| matches(word, field.name()))
+    }
+
+    /// Brings `t.a.b`, `a.b` and `a[1].b` to one form: a column, then subscripts.
+    fn flatten(&self, expr: &mut Expr) {
+        let (mut root, mut chain) = match expr {
+            Expr::CompoundIdentifier(words) if !words.is_empty() => {
+                let dots = words[1..].iter().map(|word| AccessExpr::Dot(Expr::Identifier(word.clone())));
+                (Expr::Identifier(words[0].clone()), dots.collect())
+            }
+            Expr::CompoundFieldAccess { root, access_chain } => (root.as_ref().clone(), std::mem::take(access_chain)),
+            _ => return,
+        };
+        // The stream may be named in two words, as `NAME.STREAM`.
+        let dotted = chain.iter().map_while(|access| match access {
+            AccessExpr::Dot(Expr::Identifier(word)) => Some(word),
+            _ => None,
+        });
+        if let Expr::Identifier(first) = &root {
+            let words: Vec<&Ident> = [first].into_iter().chain(dotted).take(3).collect();
+            let column = match words[..] {
+                [stream, column, ..]
+                    if self.is_qualifier(stream) && (self.is_column(column) || !self.is_column(stream)) =>
+                {
+                    1
+                }
+                [owner, stream, _] if self.is_qualifier(stream) && !self.is_column(owner) => 2,
+                _ => 0,
+            };
+            root = Expr::Identifier(words[column].clone());
+            chain.drain(..column);
+        }
+        for access in &mut chain {
+            if let AccessExpr::Dot(Expr::Identifier(word)) = access {
+                *access = subscript(word);
+            }
+        }
+        *expr =
+            if chain.is_empty() { root } else { Expr::CompoundFieldAccess { root: root.into(), access_chain: chain } };
+    }
+
+    fn fields(&self, root: &Expr, chain: &mut [AccessExpr]) -> Result<(), PlanError> {
+        for link in 0..chain.len() {
+            let AccessExpr::Subscript(Subscript::Index { index: Expr::Value(key) }) = &chain[link] else { continue };
+            let Value::SingleQuotedString(name) = &key.value else { continue };
+            let word = Ident::with_span(key.span, name);
+            let owner = match link {
+                0 => root.clone(),
+                _ => Expr::CompoundFieldAccess { root: root.clone().into(), access_chain: chain[..link].to_vec() },
+            };
+            if let DataType::Struct(fields) = self.type_of(&owner)? {
+                let names: Vec<&String> = fields.iter().map(|field| field.name()).collect();
+                let Some(index) = find(self.text, &word, &names)? else {
+                    return Err(self
+                        .text
+                        .error(word.span, format_args!("there is no field `{word}`"))
+                        .suggest(&word.value, names));
+                };
+                chain[link] = subscript(&Ident::with_span(word.span, names[index]));
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
+        self.expressions += 1;
+        self.depth += 1;
+        self.flatten(expr);
+        let links = if let Expr::CompoundFieldAccess { access_chain, .. } = expr { access_chain.len() } else { 0 };
+        if self.depth + links > MAX_DEPTH {
+            return Err(too_big(format_args!("an expression is more than {MAX_DEPTH} operators deep")));
+        }
+        match expr {
+            Expr::Identifier(word) => self.column(word),
+            other => refusals::expression(self.text, other),
+        }
+    }
+}
+
+/// `['field']`.
+pub(super) fn subscript(field: &Ident) -> AccessExpr {
+    let key = ValueWithSpan { value: Value::SingleQuotedString(field.value.clone()), span: field.span };
+    AccessExpr::Subscript(Subscript::Index { index: Expr::Value(key) })
+}
+
+fn flow(result: Result<(), PlanError>) -> ControlFlow<PlanError> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+impl VisitorMut for Columns<'_> {
+    type Break = PlanError;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<PlanError> {
+        flow(self.enter(expr))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<PlanError> {
+        self.depth -= 1;
+        match expr {
+            Expr::CompoundFieldAccess { root, access_chain } => flow(self.fields(root, access_chain)),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}

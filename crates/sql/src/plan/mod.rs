@@ -1,0 +1,220 @@
+//! From a syntax tree to a typed plan.
+//!
+//! The shape of the query (`with`, `from`, `union all`) is walked here, and DataFusion is handed one `select` at a
+//! time with its names already settled. So names match in any case, and each mistake is found with its place.
+
+mod catalog;
+mod columns;
+mod names;
+mod refusals;
+mod select_list;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion_common::TableReference;
+use datafusion_expr::sqlparser::ast::{
+    Cte, Ident, ObjectName, Query, Select, SetExpr, SetOperator, SetQuantifier, Spanned, Statement, TableAlias,
+    TableFactor,
+};
+use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion_optimizer::analyzer::AnalyzerRule;
+use datafusion_optimizer::analyzer::type_coercion::{TypeCoercion, TypeCoercionRewriter};
+use datafusion_sql::planner::PlannerContext;
+use tailrace_core::{PlanError, Planning};
+
+pub(crate) use self::catalog::Stream;
+use self::catalog::{CATALOG, Catalog};
+use self::columns::Columns;
+use self::names::{find, quoted};
+use crate::message::mistake;
+use crate::text::{Text, too_big};
+
+/// The most that a query may hold, with each use of a CTE written out. An expression counts 1.
+const MAX_SIZE: usize = 100_000;
+const SELECT_SIZE: usize = 400;
+
+pub(crate) fn plan(text: &Text<'_>, query: Query, cx: &mut Planning<'_>) -> Result<LogicalPlan, PlanError> {
+    let mut planner = Planner { text, cx, ctes: Vec::new(), planned: HashMap::new(), size: 0 };
+    let plan = planner.query(query, &[])?;
+    TypeCoercion::new().analyze(plan, &CATALOG.config).map_err(mistake)
+}
+
+struct Planner<'a, 'b> {
+    text: &'a Text<'a>,
+    cx: &'a mut Planning<'b>,
+    /// Every CTE met, with the CTEs that it can see. Each is planned when first read, so an unused one connects nothing.
+    ctes: Vec<(Cte, Vec<usize>)>,
+    /// The plans of those that were read, with their sizes.
+    planned: HashMap<usize, (LogicalPlan, usize)>,
+    size: usize,
+}
+
+impl Planner<'_, '_> {
+    fn grow(&mut self, size: usize) -> Result<(), PlanError> {
+        self.size += size;
+        match self.size > MAX_SIZE {
+            true => Err(too_big("the query is too large, counting each use of a CTE")),
+            false => Ok(()),
+        }
+    }
+
+    fn query(&mut self, query: Query, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
+        refusals::query(self.text, &query)?;
+        let (outer, mut visible) = (visible.len(), visible.to_vec());
+        for cte in query.with.into_iter().flat_map(|with| with.cte_tables) {
+            let name = &cte.alias.name;
+            if visible[outer..].iter().any(|&other| self.ctes[other].0.alias.name.value == name.value) {
+                return Err(self.text.error(name.span, format_args!("`with` defines `{}` twice", name.value)));
+            }
+            self.grow(SELECT_SIZE / 4)?;
+            self.ctes.push((cte, visible.clone()));
+            visible.push(self.ctes.len() - 1);
+        }
+        self.body(*query.body, &visible)
+    }
+
+    fn body(&mut self, body: SetExpr, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
+        self.grow(SELECT_SIZE / 2)?;
+        match body {
+            SetExpr::Select(select) => self.select(*select, visible),
+            SetExpr::Query(query) => self.query(*query, visible),
+            SetExpr::SetOperation { left, op, set_quantifier, right } => {
+                let word = op.to_string().to_lowercase();
+                let span = self.text.keyword(&word, right.span());
+                if op != SetOperator::Union || !matches!(set_quantifier, SetQuantifier::All | SetQuantifier::AllByName)
+                {
+                    return Err(self.text.locate(refusals::set_operation(&word), span));
+                }
+                let (left, right) = (LogicalPlanBuilder::from(self.body(*left, visible)?), self.body(*right, visible)?);
+                let union =
+                    if set_quantifier == SetQuantifier::All { left.union(right) } else { left.union_by_name(right) };
+                let coerced = union.and_then(LogicalPlanBuilder::build).and_then(|plan| match plan {
+                    LogicalPlan::Union(union) => TypeCoercionRewriter::coerce_union(union),
+                    other => Ok(other),
+                });
+                coerced.map_err(|error| self.text.locate(mistake(error), span))
+            }
+            other => Err(self.text.error(other.span(), "only `select … from` a stream can be used here")),
+        }
+    }
+
+    fn select(&mut self, mut select: Select, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
+        const INPUT: &str = "input";
+        refusals::select(self.text, &select)?;
+        let span = select.select_token.0.span;
+        let Some(from) = select.from.first_mut() else {
+            return Err(self.text.error(span, "a `select` needs a stream to read").hint("add `from` and its name"));
+        };
+        let input = self.relation(std::mem::replace(&mut from.relation, table(INPUT)), visible)?;
+
+        let mut columns = Columns::new(self.text, input.schema());
+        select.projection = select_list::resolve(&mut columns, std::mem::take(&mut select.projection))?;
+        select.selection.iter_mut().try_for_each(|condition| columns.resolve(condition))?;
+        refusals::grouping(self.text, &select)?;
+        self.grow(SELECT_SIZE / 2 + columns.expressions)?;
+
+        let mut context = PlannerContext::new();
+        context.insert_cte(INPUT, input);
+        let plan = Catalog::planner().sql_statement_to_plan_with_context(statement(select), &mut context);
+        plan.map_err(|error| self.text.locate(mistake(error), span))
+    }
+
+    fn relation(&mut self, relation: TableFactor, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
+        let (plan, alias) = match relation {
+            TableFactor::Table { name, alias, args: None, sample: None, version: None, .. } => {
+                (self.named(&name, visible)?, alias)
+            }
+            TableFactor::Derived { subquery, alias, sample: None, .. } => (self.query(*subquery, visible)?, alias),
+            other => return Err(refusals::relation(self.text, &other)),
+        };
+        match alias {
+            Some(alias) => self.aliased(plan, &alias),
+            None => Ok(plan),
+        }
+    }
+
+    fn named(&mut self, name: &ObjectName, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
+        let parts: Vec<&Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+        let word = Ident {
+            value: parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join("."),
+            quote_style: parts.iter().find_map(|part| part.quote_style),
+            span: name.span(),
+        };
+        let mut known: Vec<String> = visible.iter().map(|&cte| self.ctes[cte].0.alias.name.value.clone()).collect();
+        if let Some(innermost) = known.iter().rposition(|cte| names::matches(&word, cte)) {
+            return self.cte(visible[innermost]);
+        }
+        let streams = self.cx.stream_names();
+        let Some(index) = find(self.text, &word, &streams)? else {
+            known.extend(streams);
+            let error = self.text.error(word.span, format_args!("nothing is named `{}`", word.value));
+            return Err(error.suggest(&word.value, known));
+        };
+        let input = self.cx.stream(&streams[index]).map_err(|error| match error.path.is_empty() {
+            true => self.text.locate(error, word.span),
+            false => error,
+        })?;
+        let qualifier = TableReference::bare(parts.last().map_or("", |part| &part.value));
+        LogicalPlanBuilder::scan(qualifier, Arc::new(Stream(input)), None)
+            .and_then(|scan| scan.build())
+            .map_err(mistake)
+    }
+
+    fn cte(&mut self, index: usize) -> Result<LogicalPlan, PlanError> {
+        if let Some((plan, size)) = self.planned.get(&index).cloned() {
+            return self.grow(size).map(|()| plan);
+        }
+        let ((cte, visible), before) = (self.ctes[index].clone(), self.size);
+        let plan = self.query(*cte.query, &visible)?;
+        let plan = self.aliased(plan, &cte.alias)?;
+        self.planned.insert(index, (plan.clone(), self.size - before));
+        Ok(plan)
+    }
+
+    fn aliased(&self, plan: LogicalPlan, alias: &TableAlias) -> Result<LogicalPlan, PlanError> {
+        let (columns, name) = (plan.schema().columns(), &alias.name);
+        let mut plan = Ok(LogicalPlanBuilder::from(plan));
+        if !alias.columns.is_empty() {
+            if alias.columns.len() != columns.len() {
+                let (has, named) = (columns.len(), alias.columns.len());
+                return Err(self.text.error(name.span, format_args!("`{name}` has {has} columns, but names {named}")));
+            }
+            let renamed =
+                columns.into_iter().zip(&alias.columns).map(|(old, new)| Expr::Column(old).alias(&new.name.value));
+            plan = plan.and_then(|plan| plan.project(renamed));
+        }
+        plan.and_then(|plan| plan.alias(TableReference::bare(name.value.as_str()))?.build())
+            .map_err(|error| self.text.locate(mistake(error), name.span))
+    }
+}
+
+fn table(name: &str) -> TableFactor {
+    TableFactor::Table {
+        name: ObjectName::from(vec![quoted(name)]),
+        alias: None,
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    }
+}
+
+fn statement(select: Select) -> Statement {
+    Statement::Query(Box::new(Query {
+        with: None,
+        body: Box::new(SetExpr::Select(Box::new(select))),
+        order_by: None,
+        limit_clause: None,
+        fetch: None,
+        locks: Vec::new(),
+        for_clause: None,
+        settings: None,
+        format_clause: None,
+        pipe_operators: Vec::new(),
+    }))
+}

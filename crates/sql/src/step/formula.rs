@@ -1,0 +1,90 @@
+//! An expression that fails row by row.
+//!
+//! A kernel fails a whole batch for one bad value. The batch is then cut, at the rows that the kernel suspects or
+//! else into equal parts, until each piece passes or is one row. Only the expression that failed is run again.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::compute::{cast, concat};
+use arrow::datatypes::DataType;
+use datafusion_common::{DataFusionError, exec_err};
+use datafusion_physical_expr::PhysicalExpr;
+use tailrace_core::{Error, Result};
+
+use super::{Failures, Rows};
+use crate::message::cause;
+use crate::rewrite::Suspects;
+
+/// Four parts take as few tries as two do to reach a row, in half as many passes over the values.
+const PARTS: usize = 4;
+const STACK_BYTES_PER_LEVEL: usize = 32 << 10;
+
+pub(crate) struct Formula {
+    expr: Arc<dyn PhysicalExpr>,
+    kind: DataType,
+    /// What an error calls it.
+    place: String,
+    stack_bytes: usize,
+}
+
+impl Formula {
+    pub(crate) fn new(expr: Arc<dyn PhysicalExpr>, kind: DataType, place: String) -> Self {
+        Self { stack_bytes: (depth(&expr) + 8) * STACK_BYTES_PER_LEVEL, expr, kind, place }
+    }
+
+    /// A value for each row: null for those that failed.
+    pub(super) fn evaluate(&self, rows: &Rows, failures: &mut Failures) -> Result<ArrayRef> {
+        stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || match self.attempt(&rows.batch) {
+            Ok(values) => Ok(values),
+            Err(error) => self.isolate(rows, error, failures),
+        })
+    }
+
+    fn attempt(&self, batch: &RecordBatch) -> Result<ArrayRef, DataFusionError> {
+        // Some of DataFusion's functions panic on extreme values. They keep no state, so that too fails only the row.
+        let Ok(value) = catch_unwind(AssertUnwindSafe(|| self.expr.evaluate(batch))) else {
+            return exec_err!("a function cannot handle this value");
+        };
+        let values = value?.into_array_of_size(batch.num_rows())?;
+        Ok(if *values.data_type() == self.kind { values } else { cast(&values, &self.kind)? })
+    }
+
+    fn isolate(&self, rows: &Rows, error: DataFusionError, failures: &mut Failures) -> Result<ArrayRef> {
+        let null = new_null_array(&self.kind, 1);
+        let mut pieces = Vec::new();
+        let (mut next, mut waiting) = (Some((0..rows.batch.num_rows(), Err(error))), Vec::new());
+        while let Some((range, outcome)) = next {
+            match outcome {
+                Ok(values) => pieces.push(values),
+                Err(error) if range.len() == 1 => {
+                    let why = || Error::invalid(cause(&error)).context(&self.place);
+                    failures.entry(rows.parent(range.start)).or_insert_with(why);
+                    pieces.push(null.clone());
+                }
+                Err(error) => waiting.extend(cut(range, &error).into_iter().rev()),
+            }
+            next =
+                waiting.pop().map(|range| (range.clone(), self.attempt(&rows.batch.slice(range.start, range.len()))));
+        }
+        Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+}
+
+/// Two or more ranges that make up `range`. Each is tried, so a wrong suspicion costs only time.
+fn cut(range: Range<usize>, error: &DataFusionError) -> Vec<Range<usize>> {
+    let mut edges = vec![range.start];
+    match Suspects::of(error).filter(|suspects| suspects.among == range.len() && !suspects.rows.is_empty()) {
+        Some(suspects) => edges.extend(suspects.rows.iter().flat_map(|row| [range.start + row, range.start + row + 1])),
+        None => edges.extend((1..PARTS).map(|part| range.start + range.len() * part / PARTS)),
+    }
+    edges.push(range.end);
+    edges.dedup();
+    edges.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
+fn depth(expr: &Arc<dyn PhysicalExpr>) -> usize {
+    1 + expr.children().into_iter().map(depth).max().unwrap_or(0)
+}

@@ -1,0 +1,112 @@
+//! The text of a query: parsing it, and finding the bytes that an error points at.
+
+use std::ops::Range;
+
+use datafusion_expr::sqlparser::ast::{Query, Statement};
+use datafusion_expr::sqlparser::dialect::GenericDialect;
+use datafusion_expr::sqlparser::parser::{Parser, ParserError};
+use datafusion_expr::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use tailrace_core::{PlanError, nearest};
+
+const MAX_QUERY_BYTES: usize = 256 << 10;
+const MAX_NESTING: usize = 64;
+const KEYWORDS: [&str; 10] = ["select", "from", "where", "with", "union", "case", "when", "then", "else", "between"];
+
+pub(crate) struct Text<'a> {
+    sql: &'a str,
+    /// Without white space and comments.
+    tokens: Vec<TokenWithSpan>,
+}
+
+impl<'a> Text<'a> {
+    pub(crate) fn parse(sql: &'a str) -> Result<(Self, Query), PlanError> {
+        if sql.len() > MAX_QUERY_BYTES {
+            return Err(too_big(format_args!("the query is longer than {} KiB", MAX_QUERY_BYTES >> 10)));
+        }
+        let mut text = Self { sql, tokens: Vec::new() };
+        let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| {
+            text.error(Span::new(error.location, error.location), format_args!("bad SQL: {}", error.message))
+        })?;
+        text.tokens = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).cloned().collect();
+        text.check_nesting()?;
+        let parser = Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_NESTING);
+        let statements = parser.with_tokens_with_locations(tokens).parse_statements();
+        match <[Statement; 1]>::try_from(statements.map_err(|error| text.syntax_error(error))?) {
+            Ok([Statement::Query(query)]) => Ok((text, *query)),
+            _ => Err(PlanError::new("a query must be one `select`").hint("such as `select * from orders`")),
+        }
+    }
+
+    /// The parser backtracks, so it is spared deep brackets rather than left to find its own limit.
+    fn check_nesting(&self) -> Result<(), PlanError> {
+        let mut depth = 0_usize;
+        for token in &self.tokens {
+            match token.token {
+                Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+                Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth > MAX_NESTING {
+                let error = too_big(format_args!("brackets are nested more than {MAX_NESTING} deep"));
+                return Err(self.locate(error, token.span));
+            }
+        }
+        Ok(())
+    }
+
+    fn syntax_error(&self, error: ParserError) -> PlanError {
+        let message = match error {
+            ParserError::RecursionLimitExceeded => return too_big("the query is nested too deep"),
+            ParserError::TokenizerError(message) | ParserError::ParserError(message) => message,
+        };
+        // The parser tells the place only in its message.
+        let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+        let place = place.split_once(", Column: ");
+        let place = place.and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
+        let message = message.replace("Expected:", "expected").replace("found: EOF", "found the end");
+        let error = PlanError::new(format_args!("bad SQL: {}", message.replace("found:", "found")));
+        let found = self.tokens.iter().position(|token| Some(token.span.start) == place);
+        let Some(index) = found.or(self.tokens.len().checked_sub(1)) else { return error };
+        // A misspelt keyword passes for an alias, so the parser stops one word after it.
+        for token in self.tokens[..=index].iter().rev().take(2) {
+            let word = token.token.to_string().to_lowercase();
+            if let Some(keyword) = nearest(&word, KEYWORDS).filter(|keyword| *keyword != word && word.len() > 3) {
+                return self.locate(error, token.span).hint(format_args!("did you mean `{keyword}`?"));
+            }
+        }
+        self.locate(error, self.tokens[index].span)
+    }
+
+    pub(crate) fn error(&self, span: Span, message: impl std::fmt::Display) -> PlanError {
+        self.locate(PlanError::new(message), span)
+    }
+
+    pub(crate) fn locate(&self, error: PlanError, span: Span) -> PlanError {
+        match self.bytes(span) {
+            Some(bytes) => error.within(bytes),
+            None => error,
+        }
+    }
+
+    /// Where `keyword` last stands before `clause`. The syntax tree keeps no place for most keywords.
+    pub(crate) fn keyword(&self, keyword: &str, clause: Span) -> Span {
+        let is_it = |token: &&TokenWithSpan| token.token.to_string().eq_ignore_ascii_case(keyword);
+        let before = self.tokens.iter().filter(is_it).rfind(|token| token.span.start <= clause.start);
+        before.or_else(|| self.tokens.iter().find(is_it)).map_or(clause, |token| token.span)
+    }
+
+    fn bytes(&self, span: Span) -> Option<Range<usize>> {
+        Some(self.offset(span.start)?..self.offset(span.end)?)
+    }
+
+    fn offset(&self, at: Location) -> Option<usize> {
+        let (line, column) = (at.line.checked_sub(1)? as usize, at.column.checked_sub(1)? as usize);
+        let start: usize = self.sql.split_inclusive('\n').take(line).map(str::len).sum();
+        Some(start + self.sql[start..].chars().take(column).map(char::len_utf8).sum::<usize>())
+    }
+}
+
+/// A query past one of the limits.
+pub(crate) fn too_big(message: impl std::fmt::Display) -> PlanError {
+    PlanError::new(message).hint("simplify it, or split it over several processors")
+}

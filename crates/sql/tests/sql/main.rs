@@ -1,0 +1,5 @@
+//! The `sql` processor, from a query's text to its rows.
+
+mod cases;
+mod harness;
+mod promises;
