@@ -1,8 +1,27 @@
 //! The built-in formats: bytes to batches and back.
 
+mod bytes;
+mod charset;
+mod conform;
+mod csv;
+mod flat_rows;
+mod json;
+mod regex;
+mod text;
+mod values;
+mod whole_record;
+
+pub mod parquet;
+
 use tailrace_core::Registry;
 
 /// Adds the built-in formats.
 pub fn register(registry: Registry) -> Registry {
     registry
+        .with::<bytes::Bytes>()
+        .with::<csv::Csv>()
+        .with::<json::Json>()
+        .with::<parquet::Parquet>()
+        .with::<regex::Regex>()
+        .with::<text::Text>()
 }

@@ -1,1 +1,6 @@
 //! The formats, driven through the public traits.
+mod csv;
+mod framing;
+mod lines;
+mod parquet_writing;
+mod stream;

@@ -1,0 +1,129 @@
+//! Where a row ends, when quoted cells may hold line ends.
+//!
+//! A quote that is never closed must not swallow the rows after it. It shows itself when the next quote is followed
+//! by more text, when the input ends, or when no quote comes for too long; the row then ends with the line on which
+//! that quote opened, and the decoder fails it.
+
+use super::cells::is_padding;
+use super::finder::Finder;
+
+/// How far past the size limit a closing quote is looked for. A record that is merely too long must end where it
+/// really does, or the lines within it would pass for rows.
+const PATIENCE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Outside,
+    Quoted,
+    /// Just after a quote within a quoted cell, which either closes it or is the first of two.
+    AfterQuote,
+    /// In the padding after a closing quote.
+    Closed,
+    /// The row is bad, and ends with this line.
+    Broken,
+}
+
+/// A row's extent.
+#[derive(Clone, Copy)]
+pub struct End {
+    /// Its length, less the line end.
+    pub length: usize,
+    /// The line ends within it.
+    pub inner_lines: u64,
+}
+
+/// The search for one row's end, which goes on as more bytes arrive.
+#[derive(Default)]
+pub struct RowEnd {
+    state: State,
+    searched_bytes: usize,
+    inner_lines: u64,
+    /// The first line end within the cell whose quote is open.
+    fallback: Option<End>,
+    /// Whether the bytes let go of ended in the midst of a cell.
+    mid_cell: bool,
+    /// Whether they ended with a CR.
+    after_cr: bool,
+}
+
+impl RowEnd {
+    /// Whether nothing of the row has been seen.
+    pub fn is_fresh(&self) -> bool {
+        self.searched_bytes == 0 && self.state == State::Outside && !self.mid_cell && self.inner_lines == 0
+    }
+
+    /// The end of the row that `bytes` begin with. Once it is found, the search starts afresh.
+    pub fn find(&mut self, bytes: &[u8], delimiter: u8, ended: bool, max_record_bytes: usize) -> Option<End> {
+        let end = self.search(bytes, delimiter, max_record_bytes + PATIENCE_BYTES).or_else(|| {
+            let unclosed = self.fallback.filter(|_| self.state == State::Quoted);
+            ended.then(|| unclosed.unwrap_or(self.end_at(bytes.len())))
+        });
+        match end {
+            Some(_) => *self = Self::default(),
+            None => self.searched_bytes = bytes.len(),
+        }
+        end
+    }
+
+    /// How many of the searched bytes belong to the row whatever follows.
+    pub fn certain_bytes(&self) -> usize {
+        self.fallback.map_or(self.searched_bytes, |end| end.length)
+    }
+
+    /// Lets go of the [certain](Self::certain_bytes) bytes: the next search is given what follows them.
+    pub fn let_go(&mut self, bytes: &[u8], delimiter: u8) {
+        let certain = &bytes[..self.certain_bytes()];
+        self.mid_cell = !self.begins_cell(certain, delimiter);
+        self.after_cr = certain.last().map_or(self.after_cr, |&last| last == b'\r');
+        self.searched_bytes -= certain.len();
+        if let Some(end) = &mut self.fallback {
+            end.length = 0;
+        }
+    }
+
+    fn search(&mut self, bytes: &[u8], delimiter: u8, patience_bytes: usize) -> Option<End> {
+        let mut at = self.searched_bytes;
+        let mut finder = Finder::new(bytes, at, *b"\"\n\r");
+        loop {
+            if matches!(self.state, State::AfterQuote | State::Closed) {
+                match *bytes.get(at)? {
+                    b'"' if self.state == State::AfterQuote => self.state = State::Quoted,
+                    b'\n' | b'\r' => return Some(self.end_at(at)),
+                    byte if byte == delimiter => (self.state, self.fallback) = (State::Outside, None),
+                    byte if is_padding(byte, delimiter) => self.state = State::Closed,
+                    _ if self.fallback.is_some() => return self.fallback,
+                    _ => self.state = State::Broken,
+                }
+                at += 1;
+                finder.skip_to(at);
+                continue;
+            }
+            let found = finder.next();
+            if self.fallback.is_some_and(|end| found.unwrap_or(bytes.len()) - end.length > patience_bytes) {
+                return self.fallback;
+            }
+            let found = found?;
+            match (self.state, bytes[found]) {
+                (State::Quoted, b'"') => self.state = State::AfterQuote,
+                (State::Quoted, byte) => {
+                    self.fallback = self.fallback.or(Some(self.end_at(found)));
+                    let after_cr = found.checked_sub(1).map_or(self.after_cr, |before| bytes[before] == b'\r');
+                    self.inner_lines += u64::from(byte == b'\r' || !after_cr);
+                }
+                (State::Outside, b'"') if self.begins_cell(&bytes[..found], delimiter) => self.state = State::Quoted,
+                (_, b'"') => {}
+                _ => return Some(self.end_at(found)),
+            }
+            at = found + 1;
+        }
+    }
+
+    fn end_at(&self, length: usize) -> End {
+        End { length, inner_lines: self.inner_lines }
+    }
+
+    fn begins_cell(&self, before: &[u8], delimiter: u8) -> bool {
+        before.iter().rfind(|&&byte| !is_padding(byte, delimiter)).map_or(!self.mid_cell, |&byte| byte == delimiter)
+    }
+}

@@ -1,0 +1,165 @@
+//! Lines taken apart by a regular expression, whose named groups are the columns.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use regex::CaptureLocations;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tailrace_core::format::{Decoded, Decoder, Format};
+use tailrace_core::framing::Charset;
+use tailrace_core::{Error, Frames, Operator, PlanError, Planning, Result, async_trait, schema};
+
+use crate::charset::{EncodingOption, TextEncoding};
+use crate::flat_rows::{FlatRows, Wanted};
+use crate::values::{Spelling, TimeOptions};
+
+/// A server writes `-` for what it does not know, so that is matched outside each group. A client may send anything
+/// as its request, and the line still counts.
+const COMBINED: &str = r#"(?x)^
+    (?<client>[^\x20]+) \x20 (?:-|(?<identity>[^\x20]+)) \x20 (?:-|(?<user>[^\[]+)) \x20
+    \[ (?<time>[^\]]+) \] \x20
+    "(?:-|(?<request>
+        (?<method>[A-Z-]+) \x20 (?<path>(?:[^"\\]|\\.)+?) (?:\x20 (?<protocol>HTTP/[0-9.]+))? | (?:[^"\\]|\\.)*
+    ))" \x20
+    (?:-|(?<status>[0-9]{3})) \x20 (?:-|(?<bytes>[0-9]+))
+    (?: \x20 "(?:-|(?<referrer>(?:[^"\\]|\\.)*))" \x20 "(?:-|(?<user_agent>(?:[^"\\]|\\.)*))" (?:\x20[^\r]*)? )?
+    \x20*$"#;
+const COMBINED_TIME: &str = "%d/%b/%Y:%H:%M:%S %z";
+
+/// Lines that a regular expression takes apart. It cannot be written.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Regex {
+    /// A regular expression whose named groups, such as `(?<level>\w+)`, are the columns.
+    pattern: Option<String>,
+    /// A built-in pattern, in place of `pattern`.
+    preset: Option<Preset>,
+    #[serde(flatten)]
+    encoding: EncodingOption,
+    #[serde(flatten)]
+    times: TimeOptions,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Preset {
+    /// The access log of Apache and nginx, in the combined or the common format.
+    Combined,
+}
+
+impl Operator for Regex {
+    const TYPE: &'static str = "regex";
+    type Plan = Arc<dyn Format>;
+
+    fn plan(mut self, _: &mut Planning<'_>) -> Result<Self::Plan, PlanError> {
+        let (pattern, mismatch) = match (&self.pattern, self.preset) {
+            (Some(pattern), None) => (pattern.as_str(), "the line does not match `pattern`"),
+            (None, Some(Preset::Combined)) => {
+                self.times.timestamp_format.get_or_insert_with(|| COMBINED_TIME.to_owned());
+                (COMBINED, "the line does not match the `combined` preset")
+            }
+            (Some(_), Some(_)) => {
+                return Err(PlanError::new("`pattern` and `preset` are both set").hint("keep one").at_key("preset"));
+            }
+            (None, None) => return Err(PlanError::new("the regex format needs a `pattern` or `preset: combined`")),
+        };
+        let regex = compile(pattern).map_err(|error| error.at("pattern"))?;
+        let kind = |name| match (self.preset, name) {
+            (Some(Preset::Combined), "time") => schema::timestamp(),
+            (Some(Preset::Combined), "status") => DataType::Int32,
+            (Some(Preset::Combined), "bytes") => DataType::Int64,
+            _ => DataType::Utf8,
+        };
+        let fields: Vec<_> = regex.capture_names().flatten().map(|name| Field::new(name, kind(name), true)).collect();
+        let (groups, encoding, spelling) = (Arc::new(Schema::new(fields)), self.encoding.plan()?, self.times.plan()?);
+        Ok(Arc::new(RegexFormat { regex, mismatch, groups, encoding, spelling }))
+    }
+}
+
+fn compile(pattern: &str) -> Result<regex::Regex, PlanError> {
+    let regex = regex::RegexBuilder::new(pattern).crlf(true).build().map_err(|error| {
+        // The library draws the pattern above its reason, and our own report shows the pattern already.
+        let report = error.to_string();
+        let reason = report.rsplit_once("error: ").map_or(&*report, |(_, reason)| reason);
+        PlanError::new(format_args!("the pattern is not a regular expression: {reason}"))
+    })?;
+    if regex.capture_names().flatten().next().is_none() {
+        return Err(PlanError::new("the pattern has no named group").hint("write one for each column: `(?<id>\\d+)`"));
+    }
+    Ok(regex)
+}
+
+struct RegexFormat {
+    regex: regex::Regex,
+    mismatch: &'static str,
+    /// A column for each named group.
+    groups: SchemaRef,
+    encoding: TextEncoding,
+    spelling: Spelling,
+}
+
+impl Format for RegexFormat {
+    fn extension(&self) -> &str {
+        "log"
+    }
+
+    fn schema(&self) -> Option<SchemaRef> {
+        Some(self.groups.clone())
+    }
+
+    fn charset(&self) -> Charset<'_> {
+        self.encoding.charset()
+    }
+
+    fn decoder(&self, schema: &SchemaRef) -> Result<Box<dyn Decoder>, PlanError> {
+        let named: Vec<_> = self.regex.capture_names().enumerate().filter_map(|(at, name)| Some((at, name?))).collect();
+        let group = |name: &str| {
+            schema::column(&self.groups, name).map(|index| named[index].0).map_err(|_| {
+                PlanError::new(format_args!("the pattern has no group for the column `{name}`"))
+                    .suggest(name, named.iter().map(|(_, name)| name))
+            })
+        };
+        Ok(Box::new(RegexDecoder {
+            groups: schema.fields().iter().map(|field| group(field.name())).collect::<Result<_, _>>()?,
+            rows: FlatRows::new(schema, &self.spelling)?,
+            // A clone has its own scratch space, so workers do not contend for it.
+            regex: self.regex.clone(),
+            found: self.regex.capture_locations(),
+            mismatch: self.mismatch,
+        }))
+    }
+}
+
+struct RegexDecoder {
+    regex: regex::Regex,
+    found: CaptureLocations,
+    mismatch: &'static str,
+    /// For each column, its group.
+    groups: Vec<usize>,
+    rows: FlatRows,
+}
+
+#[async_trait]
+impl Decoder for RegexDecoder {
+    async fn decode(&mut self, frames: &Frames) -> Result<Decoded> {
+        self.rows.decode(frames, |_, line, columns| {
+            if line.trim_ascii().is_empty() {
+                return Ok(false);
+            }
+            let matched = self.regex.captures_read(&mut self.found, line);
+            // Where lines end in a lone CR, they all come as one, and a match of the first would hide the others.
+            let unmatched = matched.map_or(line, |matched| line[matched.end()..].trim_ascii_end());
+            if unmatched.contains('\r') && !line.contains('\n') {
+                return Err(Error::invalid("the line has a lone CR in it: lines must end with LF or CRLF"));
+            }
+            matched.ok_or_else(|| Error::invalid(self.mismatch))?;
+            for Wanted { index, column, holds_empty } in columns {
+                match self.found.get(self.groups[*index]).filter(|(start, end)| start < end || *holds_empty) {
+                    Some((start, end)) => column.push_str(&line[start..end])?,
+                    None => column.push_null()?,
+                }
+            }
+            Ok(true)
+        })
+    }
+}
