@@ -188,7 +188,9 @@ impl Column {
                 value if value.unsigned_abs() < *limit => values.push(value),
                 _ => return Err(Flaw::OutOfRange),
             },
-            Values::Text(strings) if text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok() => strings.push(text)?,
+            Values::Text(strings) if text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok() => {
+                strings.push(text)?
+            }
             Values::Text(_) => return Err(Flaw::Malformed),
             Values::Bytes(strings) => {
                 strings.push(&BASE64_STANDARD.decode(text.trim_ascii()).map_err(|_| Flaw::Malformed)?)?;
@@ -240,7 +242,11 @@ fn explain_time(flaw: Flaw, text: &[u8], kind: &str, format: &TimeFormat, exampl
     }
 }
 
-fn primitive<T: ArrowPrimitiveType>(values: &mut Vec<T::Native>, nulls: Option<NullBuffer>, kind: &DataType) -> ArrayRef {
+fn primitive<T: ArrowPrimitiveType>(
+    values: &mut Vec<T::Native>,
+    nulls: Option<NullBuffer>,
+    kind: &DataType,
+) -> ArrayRef {
     let values = std::mem::replace(values, Vec::with_capacity(with_slack(values.len())));
     Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(kind.clone()))
 }

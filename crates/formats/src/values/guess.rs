@@ -99,6 +99,7 @@ fn as_time(text: &[u8], spelling: &Spelling) -> u8 {
         _ => matches!(text.get(4), Some(b'-' | b'/')) || (text.len() >= 10 && text[4] == b'.' && text[7] == b'.'),
     };
     let is_date = plausible(&spelling.date) && !text.contains(&b':') && time::date(text, &spelling.date).is_ok();
-    let is_instant = plausible(&spelling.timestamp) && matches!(time::any_instant(text, &spelling.timestamp), Ok((_, true)));
+    let is_instant =
+        plausible(&spelling.timestamp) && matches!(time::any_instant(text, &spelling.timestamp), Ok((_, true)));
     (if is_date { DATE } else { 0 }) | (if is_instant { TIMESTAMP } else { 0 })
 }

@@ -50,7 +50,9 @@ pub(super) enum TimeFormat {
     #[default]
     YearFirst,
     Pattern(Arc<Pattern>),
-    Epoch { unit_ns: i64 },
+    Epoch {
+        unit_ns: i64,
+    },
 }
 
 #[derive(Debug)]

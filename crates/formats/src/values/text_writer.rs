@@ -80,7 +80,9 @@ fn cells<'a>(array: &'a dyn Array, spelling: &'a Spelling) -> Result<(Shape, Cel
     }
     let (dates, instants) = (&spelling.date, &spelling.timestamp);
     let (shape, cell) = match array.data_type() {
-        DataType::Boolean => each!(Bare, array.as_boolean(), |value, out| push(out, if value { "true" } else { "false" })),
+        DataType::Boolean => {
+            each!(Bare, array.as_boolean(), |value, out| push(out, if value { "true" } else { "false" }))
+        }
         DataType::Int32 => integers!(Int32Type),
         DataType::Int64 => integers!(Int64Type),
         DataType::UInt64 => integers!(UInt64Type),

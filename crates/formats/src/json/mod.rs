@@ -1,0 +1,74 @@
+//! JSON: one object a record.
+
+mod cursor;
+mod decoder;
+mod encoder;
+mod extent;
+mod infer;
+mod keys;
+mod node;
+mod object;
+mod scanner;
+mod string;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tailrace_core::format::{Decoder, Encoder, Format};
+use tailrace_core::framing::{Scanner, Scanning};
+use tailrace_core::{Frames, Operator, PlanError, Planning, Result};
+
+use crate::values::{Spelling, TimeOptions};
+use decoder::JsonDecoder;
+use encoder::JsonEncoder;
+use keys::Warnings;
+use scanner::JsonScanner;
+
+/// The key in a schema's metadata that says that nobody declared it.
+const INFERRED: &str = "tailrace.inferred";
+
+/// One JSON object a record. A file may hold one a line, one array of them, or indented objects.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Json {
+    #[serde(flatten)]
+    times: TimeOptions,
+}
+
+impl Operator for Json {
+    const TYPE: &'static str = "json";
+    type Plan = Arc<dyn Format>;
+
+    fn plan(self, _cx: &mut Planning<'_>) -> Result<Self::Plan, PlanError> {
+        Ok(Arc::new(JsonFormat { spelling: self.times.plan()?, warnings: Warnings::default() }))
+    }
+}
+
+struct JsonFormat {
+    spelling: Spelling,
+    warnings: Warnings,
+}
+
+impl Format for JsonFormat {
+    fn extension(&self) -> &str {
+        "jsonl"
+    }
+
+    fn infer(&self, samples: &[Frames]) -> Result<SchemaRef> {
+        infer::schema(samples, &self.spelling)
+    }
+
+    fn scanner(&self, scanning: &Scanning<'_>) -> Result<Option<Box<dyn Scanner>>> {
+        Ok(Some(Box::new(JsonScanner::resume(scanning.state)?)))
+    }
+
+    fn decoder(&self, schema: &SchemaRef) -> Result<Box<dyn Decoder>, PlanError> {
+        Ok(Box::new(JsonDecoder::new(schema, &self.spelling, &self.warnings)?))
+    }
+
+    fn encoder(&self, _schema: &SchemaRef) -> Result<Box<dyn Encoder>, PlanError> {
+        Ok(Box::new(JsonEncoder { spelling: self.spelling.clone() }))
+    }
+}

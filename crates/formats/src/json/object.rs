@@ -1,0 +1,96 @@
+//! The members of JSON objects, each into its field's column.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, NullArray};
+use arrow::datatypes::Fields;
+use tailrace_core::{Error, PlanError, Result};
+
+use super::cursor::{Cursor, Parsed};
+use super::keys::Keys;
+use super::node::{Node, Settings};
+
+/// The columns of a record or of a struct.
+pub(super) struct Object {
+    keys: Keys,
+    /// `None` for a pruned field.
+    members: Vec<Option<Member>>,
+    wanted: usize,
+    /// Counts the objects begun, so that nothing has to be cleared between two.
+    visit: u64,
+    rows: usize,
+}
+
+struct Member {
+    node: Node,
+    /// The last object that had it.
+    visit: u64,
+}
+
+impl Object {
+    /// `prefix` stands before its fields' names in messages.
+    pub fn new(fields: &Fields, prefix: String, settings: &Settings<'_>) -> Result<Self, PlanError> {
+        let mut members = Vec::new();
+        for field in fields {
+            let node = || Node::new(field, format!("{prefix}{}", field.name()), settings);
+            members.push(if field.data_type().is_null() { None } else { Some(Member { node: node()?, visit: 0 }) });
+        }
+        let keys = Keys::new(fields, prefix, settings.inferred, settings.warnings.clone());
+        Ok(Self { keys, wanted: members.iter().flatten().count(), members, visit: 0, rows: 0 })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows
+    }
+
+    /// Adds the object whose `{` the cursor is at. After an error the columns must be [cut back](Self::truncate).
+    pub fn read(&mut self, cursor: &mut Cursor<'_>, scratch: &mut String) -> Parsed {
+        cursor.open()?;
+        self.visit += 1;
+        let (mut previous, mut filled) = (self.keys.start(), 0);
+        while let Some(key) = self.keys.next(previous, cursor, scratch)? {
+            previous = key;
+            match self.members.get_mut(key) {
+                Some(Some(member)) if member.visit == self.visit => return Err(repeated(member.node.name())),
+                Some(Some(member)) => {
+                    member.visit = self.visit;
+                    member.node.read(cursor, scratch)?;
+                    filled += 1;
+                }
+                _ => cursor.skip()?,
+            }
+        }
+        if filled < self.wanted {
+            for member in self.members.iter_mut().flatten().filter(|member| member.visit != self.visit) {
+                member.node.push_null()?;
+            }
+        }
+        self.rows += 1;
+        Ok(())
+    }
+
+    /// Adds a row under a null parent.
+    pub fn push_masked(&mut self) {
+        self.members.iter_mut().flatten().for_each(|member| member.node.push_masked());
+        self.rows += 1;
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.members.iter_mut().flatten().for_each(|member| member.node.truncate(rows));
+        self.rows = self.rows.min(rows);
+    }
+
+    pub fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        let rows = std::mem::take(&mut self.rows);
+        let finish = |member: &mut Option<Member>| match member {
+            Some(member) => member.node.finish(),
+            None => Ok(Arc::new(NullArray::new(rows)) as ArrayRef),
+        };
+        self.members.iter_mut().map(finish).collect()
+    }
+}
+
+#[cold]
+pub(super) fn repeated(name: &str) -> Box<Error> {
+    Error::invalid(format_args!("the key `{name}` appears twice in one object")).into()
+}
