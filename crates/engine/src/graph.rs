@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arrow::datatypes::{Field, SchemaRef};
 use tailrace_core::format::Format;
-use tailrace_core::{Metrics, ProcessorPlan, SinkPlan, SourcePlan};
+use tailrace_core::{Error, ErrorKind, Kind, Metrics, ProcessorPlan, SinkPlan, SourcePlan};
 
 /// A planned pipeline, ready to run.
 #[derive(Clone)]
@@ -130,5 +130,78 @@ impl SourceNode {
         let metadata = self.metadata.iter().map(|(field, _)| Arc::new(field.clone()));
         let fields: Vec<_> = decoded.fields().iter().cloned().chain(metadata).collect();
         Arc::new(arrow::datatypes::Schema::new_with_metadata(fields, decoded.metadata().clone()))
+    }
+}
+
+impl Graph {
+    /// Every node, and the sink of dead letters.
+    pub fn operators(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().chain(&self.dead_letters)
+    }
+
+    /// Each source with its index.
+    pub fn sources(&self) -> impl Iterator<Item = (usize, &Node, &SourceNode)> {
+        self.nodes.iter().enumerate().filter_map(|(index, node)| match &node.role {
+            NodeRole::Source(source) => Some((index, node, source)),
+            _ => None,
+        })
+    }
+
+    /// What a pipeline file calls the stream on an edge.
+    pub fn stream_name(&self, edge: &Edge) -> String {
+        let from = &self.nodes[edge.node];
+        match (&from.role, edge.stream.checked_sub(1)) {
+            (NodeRole::Processor(plan), Some(further)) => format!("{}.{}", from.name, plan.streams[further].0),
+            _ => from.name.clone(),
+        }
+    }
+
+    /// The columns of a source that its readers look at, unless one may look at all.
+    pub fn columns_read(&self, source: usize) -> Option<Vec<usize>> {
+        let mut columns = Vec::new();
+        for node in &self.nodes {
+            for edge in node.inputs.iter().filter(|edge| edge.node == source) {
+                let NodeRole::Processor(plan) = &node.role else { return None };
+                columns.extend(plan.reads.get(&edge.port)?);
+            }
+        }
+        Some(columns)
+    }
+}
+
+impl Node {
+    /// Its type and role, such as `file sink`.
+    pub fn described(&self) -> String {
+        let role = match self.role {
+            NodeRole::Source(_) => Kind::Source,
+            NodeRole::Processor(_) => Kind::Processor,
+            NodeRole::Sink(_) => Kind::Sink,
+        };
+        format!("{} {role}", self.kind)
+    }
+
+    /// The sink that it is, if it is one.
+    pub fn sink(&self) -> Option<&SinkNode> {
+        match &self.role {
+            NodeRole::Sink(sink) => Some(sink),
+            _ => None,
+        }
+    }
+}
+
+impl OnError {
+    const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+    /// Whether a row that failed on this try, counted from 1, gets another.
+    pub(crate) fn tries_again(&self, error: &Error, attempt: u32) -> bool {
+        match error.kind() {
+            ErrorKind::Record => attempt <= self.retries,
+            kind => kind == ErrorKind::Unavailable,
+        }
+    }
+
+    /// The wait after this try. It doubles up to a minute, unless it starts longer.
+    pub(crate) fn wait(&self, attempt: u32) -> Duration {
+        self.backoff.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(Self::LONGEST_WAIT.max(self.backoff))
     }
 }

@@ -1,1 +1,27 @@
-//! Workers, epochs, snapshots and recovery.
+//! Runs a planned pipeline: workers, epochs, snapshots and recovery.
+//!
+//! Sources put chunks through the `intake` to the `worker`s, which feed the `sink`s. The `coordinator` cuts that flow
+//! into epochs and has each decided in the `state`.
+
+mod coordinator;
+mod dead_letter;
+mod failures;
+mod graph;
+mod intake;
+mod lineage;
+mod pace;
+mod patience;
+mod probation;
+mod run;
+mod sink;
+mod source;
+mod state;
+mod store;
+mod supervisor;
+mod worker;
+
+pub use dead_letter::{DeadLetter, Payload};
+pub use graph::{Edge, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
+pub use run::{Ending, RunError, RunOptions, run};
+pub use state::{inferred_schemas, read_dead_letters};
+pub use store::{LocalStore, Store};

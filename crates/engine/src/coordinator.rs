@@ -1,0 +1,168 @@
+//! Epochs: cut, prepare, snapshot, decide, commit.
+//!
+//! Only the cut holds the sources up. The other steps run while the workers are on the next epoch, and one epoch is
+//! committed before the next is cut.
+
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use tailrace_core::{Commit, Cut, Places, Result, Saved};
+use tokio::sync::{Notify, oneshot};
+
+use crate::failures::Failures;
+use crate::intake::{Entered, Intake};
+use crate::lineage::{Origin, Traced};
+use crate::sink::{Packer, Parcel, SinkHandle};
+use crate::source::SourceHandle;
+use crate::state::{Manifest, Snapshot, State};
+use crate::supervisor::answer;
+use crate::{DeadLetter, Ending, Graph, NodeRole};
+
+/// Why an epoch ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    /// Before the first row, so that what the sinks start from is durable.
+    Opening,
+    Checkpoint,
+    /// After the last row.
+    Last(Ending),
+    /// After the last commit, so that the state says that nothing is left to finish.
+    Closing,
+}
+
+pub struct Coordinator {
+    pub graph: Arc<Graph>,
+    pub state: State,
+    pub intake: Arc<Intake>,
+    pub failures: Arc<Failures>,
+    pub cut_wanted: Arc<Notify>,
+    /// Each instance with its operator's name.
+    pub sinks: Vec<(String, SinkHandle)>,
+    /// The sink that gets a copy of each dead letter.
+    pub copies: Option<(String, SinkHandle)>,
+    pub sources: Vec<SourceHandle>,
+}
+
+impl Coordinator {
+    pub async fn open(&mut self) -> Result<()> {
+        self.end_epoch(Occasion::Opening).await
+    }
+
+    /// Commits epochs until every source has given its last chunk, and then closes the state.
+    pub async fn run(mut self, endings: Vec<oneshot::Receiver<Ending>>) -> Result<Ending> {
+        let mut endings = std::pin::pin!(join_all(endings.into_iter().map(answer)));
+        let endings = loop {
+            tokio::select! {
+                biased;
+                endings = &mut endings => break endings,
+                () = self.cut_wanted.notified() => {}
+                () = tokio::time::sleep(self.graph.checkpoint_interval) => {}
+            }
+            self.end_epoch(Occasion::Checkpoint).await?;
+        };
+        let ending = if endings.contains(&Ending::Stopped) { Ending::Stopped } else { Ending::InputEnded };
+        self.end_epoch(Occasion::Last(ending)).await?;
+        join_all(self.sources.drain(..).map(SourceHandle::finish)).await;
+        self.end_epoch(Occasion::Closing).await?;
+        Ok(ending)
+    }
+
+    async fn end_epoch(&mut self, occasion: Occasion) -> Result<()> {
+        let drained = self.intake.drain().await?;
+        if occasion == Occasion::Checkpoint && self.failures.probation.lock().is_in_doubt() {
+            return Ok(());
+        }
+        let entered = self.intake.cut(&drained);
+        let cut = Cut::new(entered.epoch, matches!(occasion, Occasion::Last(_) | Occasion::Closing));
+        let preparing: Vec<_> = self.sinks.iter().map(|(_, sink)| sink.prepare(cut)).collect();
+        drop(drained);
+
+        let mut saved = join_all(preparing).await;
+        let proven =
+            self.failures.probation.lock().judge(entered.end, occasion == Occasion::Last(Ending::InputEnded))?;
+        // Dead letters go last, since the other sinks can reject rows until they are prepared.
+        let letters = self.failures.take(cut.epoch);
+        if let Some((_, copies)) = &self.copies {
+            self.copy(&letters, copies, cut.epoch).await?;
+            saved.push(copies.prepare(cut).await);
+        }
+
+        let manifest = self.manifest(entered, proven, occasion)?;
+        let snapshot = self.snapshot(manifest, saved, letters).await?;
+        self.state.decide(snapshot).await?;
+
+        join_all(self.instances().map(|(_, sink)| sink.commit(cut.epoch))).await;
+        self.acknowledge();
+        self.state.collect_garbage().await
+    }
+
+    fn instances(&self) -> impl Iterator<Item = &(String, SinkHandle)> {
+        self.sinks.iter().chain(&self.copies)
+    }
+
+    async fn copy(&self, letters: &[DeadLetter], to: &SinkHandle, epoch: u64) -> Result<()> {
+        let Some(node) = self.graph.dead_letters.as_ref().filter(|_| !letters.is_empty()) else { return Ok(()) };
+        let NodeRole::Sink(planned) = &node.role else { return Ok(()) };
+        node.metrics.records_in.add(letters.len());
+        let origin = Origin { source: 0, split: "dead letters".into(), places: Places::From(1), turn: u64::MAX, epoch };
+        let rows = Traced::new(DeadLetter::batch(letters)?, Arc::new(origin), None);
+        let packed = Packer::new(node, planned, &self.failures)?.pack(node.name.as_str().into(), rows, 1).await?;
+        to.inlet.send(Parcel { turn: 0, packed: packed.into_iter().collect(), _ticket: None });
+        Ok(())
+    }
+
+    /// The last manifest, brought up to the end of an epoch but for what the sinks saved.
+    fn manifest(&self, entered: Entered, proven: bool, occasion: Occasion) -> Result<Manifest> {
+        let closed = occasion == Occasion::Closing;
+        let mut manifest = Manifest { epoch: entered.epoch, closed, proven, ..self.state.decided().clone() };
+        for (source, key, value) in entered.positions {
+            let positions = &mut manifest.operator(&self.graph.nodes[source].name).positions;
+            match value {
+                Some(value) => positions.insert(key, value),
+                None => positions.remove(&key),
+            };
+        }
+        for (_, node, source) in self.graph.sources() {
+            // Columns that no record has fitted yet are inferred anew, perhaps with better options.
+            if source.inferred && node.metrics.records_out.get() > 0 && proven {
+                manifest.operator(&node.name).keep_inferred(&source.schema)?;
+            }
+        }
+        manifest.operators.values_mut().for_each(|state| state.fresh = false);
+        Ok(manifest)
+    }
+
+    /// Adds what each instance saved, and waits until all of that is durable.
+    async fn snapshot(&self, mut manifest: Manifest, saved: Vec<Saved>, letters: Vec<DeadLetter>) -> Result<Snapshot> {
+        for (name, _) in self.instances() {
+            let state = manifest.operator(name);
+            (state.saved, state.attachments) = Default::default();
+        }
+        let (mut attached, mut pending) = (Vec::new(), Vec::new());
+        for ((name, _), saved) in self.instances().zip(saved) {
+            let state = manifest.operator(name);
+            state.saved.push(saved.value);
+            state.attachments.extend(saved.kept);
+            state.attachments.extend(saved.attached.iter().map(|(attachment, _)| attachment.clone()));
+            attached.extend(saved.attached.into_iter().map(|(attachment, bytes)| (name.clone(), attachment, bytes)));
+            for work in saved.pending {
+                pending.push(async move { work.await.map_err(|error| error.context(name)) });
+            }
+        }
+        try_join_all(pending).await?;
+        Ok(Snapshot { manifest, attached, letters })
+    }
+
+    fn acknowledge(&self) {
+        let decided = self.state.decided();
+        for source in &self.sources {
+            if let (Some(commits), Some(state)) =
+                (&source.commits, decided.operators.get(&self.graph.nodes[source.node].name))
+            {
+                let mut commit = Commit::default();
+                (commit.epoch, commit.positions) = (decided.epoch, state.positions.clone());
+                let _ = commits.send(commit);
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The end of a record that has no try left: each operator's `on_error`, and the dead letters that await their epoch.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use chrono::{SubsecRound, Utc};
+use parking_lot::Mutex;
+use tailrace_core::format::Encoding;
+use tailrace_core::{Error, Result};
+use tokio::sync::Notify;
+
+use crate::dead_letter::{Payload, Replay};
+use crate::lineage::{Origin, Traced};
+use crate::probation::Probation;
+use crate::{DeadLetter, Graph, Node, Then};
+
+/// So many dead letters end the epoch early, which bounds their memory.
+const WAITING_BYTES: usize = 8 << 20;
+/// About what a dead letter takes besides its payload.
+const LETTER_BYTES: usize = 512;
+
+/// A row that has no try left.
+pub struct FailedRow {
+    pub row: usize,
+    pub error: Error,
+    pub attempts: u32,
+}
+
+/// A record, or a row made from it, that has no try left.
+pub struct Failure {
+    /// The record's index in its chunk.
+    pub record: usize,
+    pub place: u64,
+    pub error: Error,
+    pub attempts: u32,
+    pub payload: Payload,
+    pub truncated: bool,
+    pub replay: Replay,
+}
+
+#[derive(Default)]
+struct Waiting {
+    /// Each with its epoch, turn and place.
+    letters: Vec<((u64, u64, u64), DeadLetter)>,
+    size_bytes: usize,
+    made: u64,
+}
+
+pub struct Failures {
+    graph: Arc<Graph>,
+    state_id: Arc<str>,
+    /// There is no state, so dead letters go to standard error.
+    prints: bool,
+    cut_wanted: Arc<Notify>,
+    waiting: Mutex<Waiting>,
+    pub probation: Mutex<Probation>,
+}
+
+impl Failures {
+    pub fn new(graph: Arc<Graph>, state_id: Arc<str>, prints: bool, cut_wanted: Arc<Notify>, proven: bool) -> Self {
+        let probation = Probation::new(proven, graph.sources().all(|(_, _, source)| source.plan.ends));
+        Self { graph, state_id, prints, cut_wanted, waiting: Mutex::default(), probation: Mutex::new(probation) }
+    }
+
+    /// Applies `node`'s `on_error`. `Err` ends the run.
+    pub fn settle(&self, node: &Node, origin: &Origin, mut failures: Vec<Failure>) -> Result<()> {
+        failures.sort_by_key(|failure| failure.place);
+        for failure in failures {
+            let position = format!("{}:{}", origin.split, failure.place);
+            let why = || format!("{position} in `{}`: {}", node.name, failure.error);
+            if !node.on_error.written {
+                self.probation.lock().failed(origin.turn, failure.record, failure.place, why)?;
+            }
+            match node.on_error.then {
+                Then::Skip => node.metrics.skipped.add(1),
+                Then::Stop => {
+                    return Err(Error::fatal(format_args!(
+                        "{}\nIts `on_error` says `stop`, and the next run reads the record again",
+                        why()
+                    )));
+                }
+                Then::DeadLetter => self.keep(node, origin, position, failure),
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`settle`](Self::settle), for rows that `node` read from the stream `input` with all their columns.
+    pub async fn settle_rows(&self, node: &Node, input: &str, rows: &Traced, failed: Vec<FailedRow>) -> Result<()> {
+        if failed.is_empty() {
+            return Ok(());
+        }
+        let payloads = self.as_json(&rows.select(failed.iter().map(|failed| failed.row))?.rows).await?;
+        let failures = failed.into_iter().zip(payloads).map(|(failed, payload)| failed.with(rows, input, payload));
+        self.settle(node, &rows.origin, failures.collect())
+    }
+
+    /// Each row as a JSON object.
+    pub async fn as_json(&self, rows: &RecordBatch) -> Result<Vec<Payload>> {
+        let mut out = Encoding::new(None, 0);
+        self.graph.json.encoder(&rows.schema()).map_err(Error::fatal)?.encode(rows, &mut out).await?;
+        let (encoded, failed) = out.finish();
+        let (mut records, mut failed) = (encoded.iter(), failed.iter().peekable());
+        let payloads = (0..rows.num_rows()).map(|row| match failed.next_if(|(failed, _)| *failed == row) {
+            Some(_) => Payload::Text(displayed(rows, row)),
+            None => Payload::new(records.next().unwrap_or_default()),
+        });
+        Ok(payloads.collect())
+    }
+
+    fn keep(&self, node: &Node, origin: &Origin, position: String, failure: Failure) {
+        node.metrics.dead_lettered.add(1);
+        let mut waiting = self.waiting.lock();
+        waiting.made += 1;
+        let letter = DeadLetter {
+            id: format!("{}-{}-{}", self.state_id, origin.epoch, waiting.made),
+            time: Utc::now().trunc_subsecs(6),
+            pipeline: self.graph.name.clone(),
+            operator: node.name.clone(),
+            source: self.graph.nodes[origin.source].name.clone(),
+            position,
+            error: failure.error.to_string(),
+            attempts: failure.attempts,
+            payload: failure.payload,
+            truncated: failure.truncated,
+            replay: failure.replay,
+        };
+        if self.prints {
+            // With standard error closed, there is nobody left to tell.
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{}\n", letter.to_json()).as_bytes());
+        }
+        waiting.size_bytes += letter.payload.size_bytes() + LETTER_BYTES;
+        waiting.letters.push(((origin.epoch, origin.turn, failure.place), letter));
+        if waiting.size_bytes > WAITING_BYTES {
+            waiting.size_bytes = 0;
+            self.cut_wanted.notify_one();
+        }
+    }
+
+    /// The dead letters of an epoch in which nothing more can fail, in the order of their records.
+    pub fn take(&self, epoch: u64) -> Vec<DeadLetter> {
+        let mut waiting = self.waiting.lock();
+        let mut letters: Vec<_> = waiting.letters.extract_if(.., |((own, ..), _)| *own <= epoch).collect();
+        waiting.size_bytes = 0;
+        drop(waiting);
+        letters.sort_by_key(|(order, _)| *order);
+        letters.into_iter().map(|(_, letter)| letter).collect()
+    }
+}
+
+impl FailedRow {
+    /// The failure of this one of `rows`, which came by the stream `input`.
+    pub fn with(self, rows: &Traced, input: &str, payload: Payload) -> Failure {
+        let record = rows.record(self.row);
+        Failure {
+            record,
+            place: rows.origin.places.get(record),
+            error: self.error,
+            attempts: self.attempts,
+            payload,
+            truncated: false,
+            replay: Replay { input: Some(input.to_owned()), ..Replay::default() },
+        }
+    }
+}
+
+/// A row that the JSON format refuses, with each value as text.
+fn displayed(rows: &RecordBatch, row: usize) -> String {
+    let cells = rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, column)| {
+        let text = arrow::util::display::array_value_to_string(column, row).unwrap_or_else(|error| error.to_string());
+        (field.name().clone(), column.is_valid(row).then_some(text))
+    });
+    cells.collect::<serde_json::Value>().to_string()
+}

@@ -1,0 +1,59 @@
+//! Which record each row was made from. It travels beside the rows, and is looked at only when one fails.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::take_arrays;
+use tailrace_core::{Parents, Places, Result};
+
+/// A chunk, once its records are gone.
+pub struct Origin {
+    /// The source's node.
+    pub source: usize,
+    pub split: Arc<str>,
+    pub places: Places,
+    /// Its turn among the chunks of all sources.
+    pub turn: u64,
+    pub epoch: u64,
+}
+
+/// Rows that were made from one chunk.
+#[derive(Clone)]
+pub struct Traced {
+    pub rows: RecordBatch,
+    pub origin: Arc<Origin>,
+    /// For each row, the index of its record in the chunk. `None` where those are the same.
+    records: Option<Arc<[u32]>>,
+}
+
+impl Traced {
+    pub fn new(rows: RecordBatch, origin: Arc<Origin>, records: Option<Arc<[u32]>>) -> Self {
+        Self { rows, origin, records }
+    }
+
+    pub fn record(&self, row: usize) -> usize {
+        self.records.as_ref().map_or(row, |records| records[row] as usize)
+    }
+
+    /// Rows that were made from these.
+    pub fn children(&self, rows: RecordBatch, parents: &Parents) -> Self {
+        let records = match parents {
+            Parents::Rows(parents) => Some(parents.iter().map(|row| self.record(*row as usize) as u32).collect()),
+            _ => self.records.clone(),
+        };
+        Self::new(rows, self.origin.clone(), records)
+    }
+
+    /// Some of the rows.
+    pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
+        let rows: Vec<u32> = rows.into_iter().map(|row| row as u32).collect();
+        Ok(self.children(take(&self.rows, &rows)?, &Parents::Rows(rows)))
+    }
+}
+
+/// The rows at `indexes`, also of a batch with no columns.
+pub fn take(rows: &RecordBatch, indexes: &[u32]) -> Result<RecordBatch> {
+    let columns = take_arrays(rows.columns(), &UInt32Array::from(indexes.to_vec()), None)?;
+    let options = RecordBatchOptions::new().with_row_count(Some(indexes.len()));
+    Ok(RecordBatch::try_new_with_options(rows.schema(), columns, &options)?)
+}

@@ -1,0 +1,237 @@
+//! One run of a pipeline: what it is given, how its parts are started, and how it ends.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::SchemaRef;
+use tailrace_core::{Context, Error, Result};
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::coordinator::Coordinator;
+use crate::failures::Failures;
+use crate::intake::Intake;
+use crate::sink::{SinkHandle, SinkTask};
+use crate::source::SourceHandle;
+use crate::state::State;
+use crate::supervisor::{Supervisor, Thread, answer};
+use crate::worker::Worker;
+use crate::{Graph, Node, NodeRole, OnError, SinkNode, Store, Then};
+
+/// How long a stopping run has to empty its queues, on top of the longest `commit_timeout`.
+const DRAINING: Duration = Duration::from_secs(10);
+
+/// What a run is given besides its pipeline.
+#[derive(Clone)]
+pub struct RunOptions {
+    /// How many copies of the pipeline share the work.
+    pub workers: usize,
+    /// Where state is kept. With none, dead letters go to standard error.
+    pub store: Option<Arc<dyn Store>>,
+    /// Drops all state but the dead letters.
+    pub fresh: bool,
+    /// Drops the state of these operators.
+    pub reset: Vec<String>,
+    /// Cancel it to have the run commit what it has read, and end.
+    pub stop: CancellationToken,
+    /// Whether each worker has a thread. If not, everything runs on the caller's runtime, whose clock may be virtual.
+    pub threads: bool,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().map_or(1, usize::from),
+            store: None,
+            fresh: false,
+            reset: Vec::new(),
+            stop: CancellationToken::new(),
+            threads: true,
+        }
+    }
+}
+
+/// Why a run that went well is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Every source ended.
+    InputEnded,
+    /// It was asked to stop.
+    Stopped,
+}
+
+/// Why a run did not go well.
+#[derive(Clone, Debug)]
+pub enum RunError {
+    /// The state does not fit the pipeline or the options. Nothing was read or written.
+    Unfit(String),
+    /// It failed while running. The next run resumes from the last commit.
+    Failed(Error),
+}
+
+impl From<Error> for RunError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unfit(message) => f.write_str(message),
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for RunError {}
+
+/// Runs a pipeline from its state until its input ends or it is asked to stop.
+pub async fn run(mut graph: Graph, options: RunOptions) -> Result<Ending, RunError> {
+    if let Some(copies) = &mut graph.dead_letters {
+        // A copy that is rejected cannot be a dead letter itself, and the original is safe.
+        copies.on_error = OnError { then: Then::Skip, written: true, ..copies.on_error.clone() };
+    }
+    let Some(state) = options.stop.run_until_cancelled(State::recover(&graph, &options)).await.transpose()? else {
+        return Ok(Ending::Stopped);
+    };
+    let start = |worker| if options.threads { Thread::start(worker) } else { Ok(Thread::current()) };
+    let threads = (0..options.workers.max(1)).map(start).collect::<Result<Vec<_>>>()?;
+    let supervisor = Supervisor::new(&options.stop);
+    let launch = Launch::new(Arc::new(graph), &state, &threads, &supervisor, options.store.is_none());
+    let ending = supervisor.guard(launch.run(state)).await;
+    supervisor.finish().await?;
+    Ok(ending.unwrap_or(Ending::Stopped))
+}
+
+/// What the parts of a run share.
+struct Launch<'a> {
+    graph: Arc<Graph>,
+    threads: &'a [Thread],
+    supervisor: &'a Supervisor,
+    failures: Arc<Failures>,
+    cut_wanted: Arc<Notify>,
+}
+
+impl<'a> Launch<'a> {
+    fn new(graph: Arc<Graph>, state: &State, threads: &'a [Thread], supervisor: &'a Supervisor, prints: bool) -> Self {
+        let (decided, cut_wanted) = (state.decided(), Arc::<Notify>::default());
+        let state_id = decided.state_id.as_str().into();
+        let failures = Arc::new(Failures::new(graph.clone(), state_id, prints, cut_wanted.clone(), decided.proven));
+        Self { graph, threads, supervisor, failures, cut_wanted }
+    }
+
+    async fn run(&self, state: State) -> Result<Ending> {
+        let stop = &self.supervisor.stop;
+        let Some(mut coordinator) = stop.run_until_cancelled(self.open(state)).await.transpose()? else {
+            return Ok(Ending::Stopped);
+        };
+        let mut endings = Vec::new();
+        for (index, node, source) in self.graph.sources() {
+            let mut cx = self.context(node, &source.schema, &coordinator.state, 0, 1);
+            cx.metadata = source.metadata.iter().map(|(_, field)| field.clone()).collect();
+            let (handle, ending) = SourceHandle::start(index, source, cx, coordinator.intake.clone(), self.supervisor);
+            coordinator.sources.push(handle);
+            endings.push(ending);
+        }
+        let commit_timeout = self.graph.operators().filter_map(Node::sink).map(|sink| sink.commit_timeout).max();
+        let grace = DRAINING.saturating_add(commit_timeout.unwrap_or_default());
+        let overdue = async {
+            stop.cancelled().await;
+            tokio::time::sleep(grace).await;
+        };
+        tokio::select! {
+            biased;
+            ending = coordinator.run(endings) => ending,
+            () = overdue => Err(Error::fatal(format_args!(
+                "could not commit within {grace:?} of being asked to stop; the next run resumes from the last commit"
+            ))),
+        }
+    }
+
+    /// Starts everything but the sources, and commits the opening epoch.
+    async fn open(&self, state: State) -> Result<Coordinator> {
+        let (mut sinks, mut inlets) = (Vec::new(), vec![BTreeMap::new(); self.threads.len()]);
+        for (index, node) in self.graph.nodes.iter().enumerate() {
+            let Some(planned) = node.sink() else { continue };
+            let instances = if planned.plan.single { 1 } else { self.threads.len() };
+            let mut handles = Vec::new();
+            for worker in 0..instances {
+                handles.push(self.start_sink(node, planned, &state, worker, instances).await);
+            }
+            for (inlets, handle) in inlets.iter_mut().zip(handles.iter().cycle()) {
+                inlets.insert(index, handle.inlet.clone());
+            }
+            sinks.extend(handles.into_iter().map(|handle| (node.name.clone(), handle)));
+        }
+        let mut copies = None;
+        if let Some((node, planned)) = self.graph.dead_letters.as_ref().and_then(|node| Some((node, node.sink()?))) {
+            copies = Some((node.name.clone(), self.start_sink(node, planned, &state, 0, 1).await));
+        }
+
+        let (mut lanes, mut opening) = (Vec::new(), Vec::new());
+        for (worker, (thread, sinks)) in self.threads.iter().zip(inlets).enumerate() {
+            let mut processors = BTreeMap::new();
+            for (index, node) in self.graph.nodes.iter().enumerate() {
+                if let NodeRole::Processor(plan) = &node.role {
+                    let cx = self.context(node, &plan.schema, &state, worker, self.threads.len());
+                    processors.insert(index, ((plan.make)(), cx));
+                }
+            }
+            let worker = Worker { graph: self.graph.clone(), failures: self.failures.clone(), processors, sinks };
+            let (lane, opened) = worker.start(&thread.handle, self.supervisor);
+            lanes.push(lane);
+            opening.push(answer(opened));
+        }
+        futures::future::join_all(opening).await;
+
+        let mut coordinator = Coordinator {
+            graph: self.graph.clone(),
+            intake: Arc::new(Intake::new(lanes, self.failures.clone(), state.decided().epoch + 1)),
+            state,
+            failures: self.failures.clone(),
+            cut_wanted: self.cut_wanted.clone(),
+            sinks,
+            copies,
+            sources: Vec::new(),
+        };
+        coordinator.open().await?;
+        Ok(coordinator)
+    }
+
+    async fn start_sink(&self, node: &Node, planned: &SinkNode, state: &State, worker: usize, of: usize) -> SinkHandle {
+        let decided = state.decided();
+        let saved = || decided.operators.get(&node.name).map(|state| state.saved.clone()).unwrap_or_default();
+        let is_fed_by_workers = !node.inputs.is_empty();
+        let task = SinkTask {
+            node: node.clone(),
+            planned: planned.clone(),
+            cx: self.context(node, &planned.schema, state, worker, of),
+            failures: self.failures.clone(),
+            recovery: (worker == 0).then(|| (decided.epoch, saved())),
+            ordered: planned.plan.single && is_fed_by_workers,
+        };
+        let on = if planned.plan.single { &Handle::current() } else { &self.threads[worker].handle };
+        task.start(on, self.supervisor).await
+    }
+
+    fn context(&self, node: &Node, schema: &SchemaRef, state: &State, worker: usize, workers: usize) -> Context {
+        let mut cx = Context::detached(&node.name);
+        cx.pipeline = self.graph.name.as_str().into();
+        cx.state_id = state.decided().state_id.as_str().into();
+        (cx.worker, cx.workers) = (worker, workers);
+        cx.stop = self.supervisor.stop.child_token();
+        cx.metrics = node.metrics.clone();
+        cx.message_timeout = self.graph.message_timeout;
+        cx.schema = schema.clone();
+        cx.attachments = state.attachments(&node.name);
+        cx.cut_wanted = self.cut_wanted.clone();
+        if let Some(stored) = state.decided().operators.get(&node.name) {
+            (cx.fresh, cx.positions) = (stored.fresh, stored.positions.clone());
+        }
+        cx
+    }
+}

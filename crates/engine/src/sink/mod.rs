@@ -1,0 +1,165 @@
+//! The task that drives one instance of a sink through its life.
+
+mod packer;
+mod writing;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tailrace_core::{Context, Cut, Error, Result, Saved, Sink};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::failures::Failures;
+use crate::intake::Ticket;
+use crate::patience::patiently;
+use crate::supervisor::{Supervisor, answer};
+use crate::{Node, SinkNode};
+pub use packer::{Packed, Packer};
+use writing::Writing;
+
+/// All that one chunk gave for one sink.
+pub struct Parcel {
+    pub turn: u64,
+    pub packed: Vec<Packed>,
+    pub _ticket: Option<Arc<Ticket>>,
+}
+
+enum Order {
+    Write(Parcel),
+    Prepare(Cut, oneshot::Sender<Saved>),
+}
+
+/// A worker's end of an instance.
+#[derive(Clone)]
+pub struct Inlet {
+    orders: mpsc::UnboundedSender<Order>,
+    /// The instance takes every turn in order, and so needs a parcel for each.
+    ordered: bool,
+}
+
+/// The coordinator's end of an instance.
+pub struct SinkHandle {
+    pub inlet: Inlet,
+    /// Apart from the orders, so that a commit overtakes the next epoch's rows.
+    commits: mpsc::UnboundedSender<(u64, oneshot::Sender<()>)>,
+}
+
+/// All that an instance is given.
+pub struct SinkTask {
+    pub node: Node,
+    pub planned: SinkNode,
+    pub cx: Context,
+    pub failures: Arc<Failures>,
+    /// For the first instance, the last decided epoch and what was saved for it.
+    pub recovery: Option<(u64, Vec<Value>)>,
+    /// Whether it takes parcels by their turns, rather than as they come.
+    pub ordered: bool,
+}
+
+impl Inlet {
+    pub fn send(&self, parcel: Parcel) {
+        if self.ordered || !parcel.packed.is_empty() {
+            // An instance is gone only when the run has failed.
+            let _ = self.orders.send(Order::Write(parcel));
+        }
+    }
+}
+
+impl SinkHandle {
+    /// Queues the order at once, behind the epoch's rows.
+    pub fn prepare(&self, cut: Cut) -> impl Future<Output = Saved> + use<> {
+        let (reply, saved) = oneshot::channel();
+        let _ = self.inlet.orders.send(Order::Prepare(cut, reply));
+        answer(saved)
+    }
+
+    pub async fn commit(&self, epoch: u64) {
+        let (reply, committed) = oneshot::channel();
+        let _ = self.commits.send((epoch, reply));
+        answer(committed).await;
+    }
+}
+
+impl SinkTask {
+    /// Starts the instance, and waits until it is open and has recovered.
+    pub async fn start(self, on: &Handle, supervisor: &Supervisor) -> SinkHandle {
+        let ((orders, order_queue), (commits, commit_queue)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let handle = SinkHandle { inlet: Inlet { orders, ordered: self.ordered }, commits };
+        let ((opened, ready), guard) = (oneshot::channel(), supervisor.clone());
+        let mut sink = (self.planned.plan.make)();
+        supervisor.spawn(on, async move {
+            let life = async {
+                self.open(&mut *sink).await.map_err(|error| error.context(&self.node.name))?;
+                let _ = opened.send(());
+                self.serve(&mut *sink, order_queue, commit_queue).await
+            };
+            guard.guard(life).await;
+            sink.close().await;
+        });
+        answer(ready).await;
+        handle
+    }
+
+    async fn open(&self, sink: &mut dyn Sink) -> Result<()> {
+        patiently!(&self.node.name, sink.open(&self.cx).await)?;
+        match &self.recovery {
+            Some((epoch, saved)) => patiently!(&self.node.name, sink.recover(*epoch, saved).await),
+            None => Ok(()),
+        }
+    }
+
+    async fn serve(
+        &self,
+        sink: &mut dyn Sink,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+        mut commits: mpsc::UnboundedReceiver<(u64, oneshot::Sender<()>)>,
+    ) -> Result<()> {
+        let name = &self.node.name;
+        let mut writing = Writing::new(&self.node, &self.planned, sink, &self.failures)?;
+        let (mut early, mut next_turn) = (BTreeMap::new(), 0);
+        let mut is_prepared = false;
+        loop {
+            let order = tokio::select! {
+                biased;
+                Some((epoch, reply)) = commits.recv() => {
+                    self.commit(writing.sink, epoch).await.map_err(|error| error.context(name))?;
+                    is_prepared = false;
+                    let _ = reply.send(());
+                    continue;
+                }
+                Some(order) = orders.recv(), if !is_prepared || self.planned.plan.overlaps => order,
+                else => return Ok(()),
+            };
+            match order {
+                Order::Write(parcel) => {
+                    early.insert(if self.ordered { parcel.turn } else { next_turn }, parcel);
+                    while let Some(mut parcel) = early.remove(&next_turn) {
+                        next_turn += 1;
+                        for packed in parcel.packed.drain(..) {
+                            writing.write(packed).await?;
+                        }
+                    }
+                }
+                Order::Prepare(cut, reply) => {
+                    writing.flush().await?;
+                    if cut.last {
+                        writing.correct_count();
+                    }
+                    let saved = patiently!(name, writing.sink.prepare(cut).await);
+                    is_prepared = true;
+                    let _ = reply.send(saved.map_err(|error| error.context(name))?);
+                }
+            }
+        }
+    }
+
+    /// A commit that takes too long has an unknown outcome, which repeating it settles.
+    async fn commit(&self, sink: &mut dyn Sink, epoch: u64) -> Result<()> {
+        let limit = self.planned.commit_timeout;
+        let late =
+            |_| Err(Error::unavailable(format_args!("the commit took longer than `commit_timeout` ({limit:?})")));
+        patiently!(&self.node.name, tokio::time::timeout(limit, sink.commit(epoch)).await.unwrap_or_else(late))
+    }
+}

@@ -1,0 +1,127 @@
+//! Rows going into one instance of a sink, and those that it rejects going in again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tailrace_core::{Batch, Error, ErrorKind, Rejections, Result, Sink};
+
+use super::{Packed, Packer};
+use crate::failures::{FailedRow, Failures};
+use crate::patience::patiently;
+use crate::{Node, SinkNode};
+
+/// Rejected rows, by the number of their write and then by row.
+type Rejected = Mutex<BTreeMap<u64, (Arc<Packed>, BTreeMap<usize, Error>)>>;
+
+/// Where the rejections of one write go.
+struct OfWrite {
+    number: u64,
+    packed: Arc<Packed>,
+    rejected: Arc<Rejected>,
+}
+
+impl Rejections for OfWrite {
+    fn reject(&self, row: usize, error: Error) {
+        let mut rejected = self.rejected.lock();
+        rejected.entry(self.number).or_insert_with(|| (self.packed.clone(), BTreeMap::new())).1.insert(row, error);
+    }
+}
+
+pub struct Writing<'a> {
+    node: &'a Node,
+    pub sink: &'a mut dyn Sink,
+    failures: &'a Failures,
+    packer: Packer<'a>,
+    writes: u64,
+    rejected: Arc<Rejected>,
+    /// Rows written, less those rejected, less those counted as out. A late rejection can make it negative.
+    uncounted: isize,
+}
+
+impl<'a> Writing<'a> {
+    pub fn new(node: &'a Node, planned: &'a SinkNode, sink: &'a mut dyn Sink, failures: &'a Failures) -> Result<Self> {
+        let packer = Packer::new(node, planned, failures)?;
+        Ok(Self { node, sink, failures, packer, writes: 0, rejected: Arc::default(), uncounted: 0 })
+    }
+
+    pub async fn write(&mut self, packed: Packed) -> Result<()> {
+        self.offer(packed).await?;
+        while self.settle().await? {}
+        self.count();
+        Ok(())
+    }
+
+    /// Waits until every row is accepted or has no try left.
+    pub async fn flush(&mut self) -> Result<()> {
+        loop {
+            patiently!(&self.node.name, self.sink.flush().await).map_err(|error| error.context(&self.node.name))?;
+            if !self.settle().await? {
+                self.count();
+                return Ok(());
+            }
+        }
+    }
+
+    /// Counts only rise during a run, so rows that were rejected after being counted are taken off at its end.
+    pub fn correct_count(&mut self) {
+        self.node.metrics.records_out.add(std::mem::take(&mut self.uncounted).cast_unsigned());
+    }
+
+    fn count(&mut self) {
+        if self.uncounted > 0 {
+            self.correct_count();
+        }
+    }
+
+    async fn offer(&mut self, packed: Packed) -> Result<()> {
+        self.writes += 1;
+        let (rows, encoded) = (packed.rows.rows.clone(), packed.encoded.clone());
+        let rejections = OfWrite { number: self.writes, packed: Arc::new(packed), rejected: self.rejected.clone() };
+        let batch = Batch::new(rows, encoded, Arc::new(rejections));
+        let result = patiently!(&self.node.name, {
+            // A write that is repeated starts with a clean sheet.
+            self.rejected.lock().remove(&self.writes);
+            self.sink.write(&batch).await
+        });
+        match result {
+            Ok(()) => {}
+            Err(error) if error.is_about_a_record() => {
+                (0..batch.rows().num_rows()).for_each(|row| batch.reject(row, error.clone()));
+            }
+            Err(error) => return Err(error.context(&self.node.name)),
+        }
+        self.uncounted += batch.rows().num_rows().cast_signed();
+        Ok(())
+    }
+
+    /// Gives each rejected row another try or its end. Says whether any was written again.
+    async fn settle(&mut self) -> Result<bool> {
+        let rejected = std::mem::take(&mut *self.rejected.lock());
+        let (on_error, mut again) = (&self.node.on_error, Vec::new());
+        for (packed, rows) in rejected.into_values() {
+            if let Some(fatal) = rows.values().find(|error| error.kind() == ErrorKind::Fatal) {
+                return Err(fatal.clone().context(&self.node.name));
+            }
+            self.uncounted -= rows.len().cast_signed();
+            let (retried, spent): (Vec<_>, Vec<_>) =
+                rows.into_iter().partition(|(_, error)| on_error.tries_again(error, packed.attempt));
+            let spent = spent.into_iter().map(|(row, error)| FailedRow { row, error, attempts: packed.attempt });
+            self.failures.settle_rows(self.node, &packed.input, &packed.rows, spent.collect()).await?;
+            if !retried.is_empty() {
+                // A service that is away costs no try.
+                let is_charged = retried.iter().any(|(_, error)| error.is_about_a_record());
+                let rows = packed.rows.select(retried.into_iter().map(|(row, _)| row))?;
+                again.push((packed.input.clone(), rows, packed.attempt, is_charged));
+            }
+        }
+        let Some(attempt) = again.iter().map(|(_, _, attempt, _)| *attempt).max() else { return Ok(false) };
+        tokio::time::sleep(on_error.wait(attempt)).await;
+        for (input, rows, attempt, is_charged) in again {
+            if let Some(packed) = self.packer.pack(input, rows, attempt + u32::from(is_charged)).await? {
+                self.offer(packed).await?;
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,46 @@
+//! Whether stored state fits a pipeline that may have been edited since.
+
+use super::manifest::{Manifest, OperatorState};
+use crate::{Graph, NodeRole, RunOptions};
+
+/// The state that this run starts from, or why there is none.
+pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Result<Manifest, String> {
+    for name in &options.reset {
+        if !manifest.operators.contains_key(name) && graph.operators().all(|node| node.name != *name) {
+            let names = graph.operators().map(|node| node.name.as_str());
+            let hint = tailrace_core::nearest(name, names).map(|near| format!(": did you mean `{near}`?"));
+            return Err(format!("`--reset {name}` names no operator{}", hint.unwrap_or_default()));
+        }
+    }
+    let is_dropped = |name: &String| options.fresh || options.reset.contains(name);
+    manifest.operators.retain(|name, _| !is_dropped(name));
+    manifest.proven &= !options.fresh;
+
+    for (name, stored) in &manifest.operators {
+        let node = graph.operators().find(|node| node.name == *name);
+        let change = match node.map(|node| node.described()) {
+            Some(kind) if kind == stored.kind => continue,
+            Some(kind) => format!("is now a {kind}"),
+            None => "is no longer in the pipeline".to_owned(),
+        };
+        let remedy = if stored.has_saved() && !manifest.closed {
+            "has output to finish: run the pipeline as it was and stop it cleanly"
+        } else if !stored.positions.is_empty() && node.is_some_and(|node| matches!(node.role, NodeRole::Source(_))) {
+            "its position means nothing to that: change it back"
+        } else {
+            continue;
+        };
+        return Err(format!(
+            "the {} `{name}` {change}, but {remedy}, or drop its state with `--reset {name}`, or all with `--fresh`",
+            stored.kind
+        ));
+    }
+
+    for node in graph.operators() {
+        let new = OperatorState { kind: node.described(), fresh: is_dropped(&node.name), ..OperatorState::default() };
+        if manifest.operators.get(&node.name).is_none_or(|stored| stored.kind != new.kind) {
+            manifest.operators.insert(node.name.clone(), new);
+        }
+    }
+    Ok(manifest)
+}

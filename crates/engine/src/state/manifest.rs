@@ -1,0 +1,94 @@
+//! The snapshot of one epoch. Creating it is what decides the epoch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tailrace_core::{Error, Positions, Result};
+
+use super::{numbered, seal};
+use crate::Store;
+
+pub const FOLDER: &str = "manifests";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Manifest {
+    pub state_id: String,
+    pub epoch: u64,
+    /// Its run ended well, so no sink has anything left to finish.
+    pub closed: bool,
+    /// Some record has passed, so the pipeline is no longer new.
+    pub proven: bool,
+    /// Also those that the pipeline no longer has, which may come back.
+    pub operators: BTreeMap<String, OperatorState>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OperatorState {
+    /// Its role and type, such as `file sink`.
+    pub kind: String,
+    /// The user dropped its state, and it has not yet been opened since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fresh: bool,
+    #[serde(skip_serializing_if = "Positions::is_empty")]
+    pub positions: Positions,
+    /// A source's inferred columns, as an empty Arrow IPC stream in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inferred: Option<String>,
+    /// One value for each instance.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub saved: Vec<Value>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub attachments: BTreeSet<String>,
+}
+
+impl Manifest {
+    pub fn operator(&mut self, name: &str) -> &mut OperatorState {
+        self.operators.entry(name.to_owned()).or_default()
+    }
+}
+
+impl OperatorState {
+    pub fn has_saved(&self) -> bool {
+        self.saved.iter().any(|value| !value.is_null())
+    }
+
+    pub fn keep_inferred(&mut self, schema: &Schema) -> Result<()> {
+        self.inferred = Some(BASE64_STANDARD.encode(StreamWriter::try_new(Vec::new(), schema)?.into_inner()?));
+        Ok(())
+    }
+
+    pub fn inferred_schema(&self) -> Result<Option<SchemaRef>> {
+        let Some(text) = &self.inferred else { return Ok(None) };
+        let stream = BASE64_STANDARD.decode(text).map_err(Error::fatal)?;
+        Ok(Some(StreamReader::try_new(stream.as_slice(), None)?.schema()))
+    }
+}
+
+pub fn name(generation: u64) -> String {
+    format!("{FOLDER}/{generation:020}")
+}
+
+/// The newest manifest and its generation. An older one is never a fallback: sinks may have gone past it.
+pub async fn latest(store: &dyn Store) -> Result<Option<(u64, Manifest)>> {
+    let mut vanished = None;
+    loop {
+        let Some((generation, name)) = numbered(store, FOLDER).await?.pop() else { return Ok(None) };
+        match seal::read(store, &name).await? {
+            Some(content) => {
+                let manifest = serde_json::from_slice(&content)
+                    .map_err(|error| seal::damaged(store, &name, format_args!("is no manifest ({error})")))?;
+                return Ok(Some((generation, manifest)));
+            }
+            None if vanished == Some(generation) => return Err(seal::damaged(store, &name, "cannot be read")),
+            // A running pipeline has replaced it since the listing.
+            None => vanished = Some(generation),
+        }
+    }
+}

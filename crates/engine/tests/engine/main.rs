@@ -1,0 +1,6 @@
+//! The engine's promises, checked with operators that live in memory.
+
+mod behaviour;
+mod operators;
+mod simulator;
+mod stored_state;

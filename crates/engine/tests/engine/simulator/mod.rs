@@ -1,0 +1,150 @@
+//! The crash simulator: the real engine on one thread and a virtual clock, with every delay and fault drawn from a
+//! seed. A run is ended by a crash, an I/O error or a signal at any step, recovery included, and the next has another
+//! number of workers. `TAILRACE_SEEDS` says how many seeds to try.
+
+mod models;
+mod world;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tailrace_core::{Error, SinkPlan, SourcePlan};
+use tailrace_engine::{Ending, Graph, RunError, RunOptions};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::operators::{Lines, dead_letters, flat_map, graph, line, sink, source};
+use models::{Folder, Log, Queue};
+pub use world::World;
+use world::{Fault, Sabotage};
+
+/// Each source's name and numbers.
+const SOURCES: [(&str, std::ops::Range<i64>); 2] = [("a", 1..150), ("b", 1000..1060)];
+
+fn is_malformed(n: i64) -> bool {
+    n % 23 == 0
+}
+
+/// What the processor makes of a row in the end.
+fn step(n: i64) -> Option<Vec<i64>> {
+    (n % 29 != 3).then(|| (0..n % 3).map(|child| n * 10 + child).collect())
+}
+
+fn pipeline(world: &World) -> Graph {
+    let sources = SOURCES.map(|(name, numbers)| {
+        let lines = Lines::new(numbers.map(|n| if is_malformed(n) { format!("bad {n}") } else { line(n) }));
+        let queue = Queue { world: world.clone(), name, lines };
+        source(name, SourcePlan::new(move || queue.clone()).ends(true).commits())
+    });
+    let mut tried = BTreeSet::new();
+    let flaky = move |n| match n % 17 == 1 && tried.insert(n) {
+        true => Err(Error::record("not now")),
+        false => step(n).ok_or_else(|| Error::record("never")),
+    };
+    let log = |name| {
+        let log = Log { world: world.clone(), name };
+        SinkPlan::new(move || log.clone()).single()
+    };
+    let folder = Folder::new(world.clone());
+    let folder = SinkPlan::new(move || folder.clone());
+    let folder = if world.below(2) == 0 { folder.overlaps() } else { folder };
+
+    let mut nodes = sources.to_vec();
+    nodes.extend([flat_map("step", &[0, 1], flaky), sink("folder", &[2], folder), sink("log", &[2], log("log"))]);
+    Graph { dead_letters: Some(sink("copies", &[], log("copies"))), ..graph(nodes) }
+}
+
+fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+}
+
+/// Runs the pipeline through faults until its input has ended, and gives their number, or what went wrong.
+fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<usize, String> {
+    let world = World::new(seed, sabotage);
+    for faults in 0.. {
+        let fault = [Fault::Crash, Fault::Crash, Fault::IoError, Fault::Signal][world.below(4)];
+        let (crashed, stop) = world.begin(Some((fault, world.below(120 + 10 * faults))));
+        let (workers, store) = (1 + world.below(4), Arc::new(world.clone()));
+        let options = RunOptions { workers, store: Some(store), stop, threads: false, ..RunOptions::default() };
+        let before = world.durable().visible.clone();
+        // Dropping the runtime drops every task where it stands.
+        let outcome = runtime().block_on(crashed.run_until_cancelled(tailrace_engine::run(pipeline(&world), options)));
+        if before.iter().any(|(name, rows)| world.durable().visible.get(name) != Some(rows)) {
+            return Err("a visible file changed".into());
+        }
+        match outcome {
+            Some(Ok(Ending::InputEnded)) => return verify(&world).map(|()| faults),
+            Some(Err(RunError::Failed(error))) if fault == Fault::IoError && error.to_string().contains("injected") => {
+            }
+            Some(Err(error)) => return Err(error.to_string()),
+            Some(Ok(Ending::Stopped)) | None => {}
+        }
+    }
+    unreachable!()
+}
+
+fn verify(world: &World) -> Result<(), String> {
+    fn same<T: Ord + std::fmt::Debug>(what: &str, found: Vec<T>, expected: Vec<T>) -> Result<(), String> {
+        if found == expected { Ok(()) } else { Err(format!("{what}: found {found:?}, expected {expected:?}")) }
+    }
+    fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let mut items: Vec<_> = items.into_iter().collect();
+        items.sort();
+        items
+    }
+    world.begin(None);
+    let letters = runtime().block_on(dead_letters(world));
+    let durable = world.durable();
+    let (mut rows, mut failures) = (Vec::new(), Vec::new());
+    for (name, numbers) in SOURCES {
+        let mut own = Vec::new();
+        for (place, n) in (1..).zip(numbers.clone()) {
+            let mut fail = |operator: &str| failures.push(format!("{name} in:{place} {operator}"));
+            match step(n) {
+                _ if is_malformed(n) => fail(name),
+                None => fail("step"),
+                Some(made) => {
+                    made.iter().filter(|n| Folder::rejects(**n)).for_each(|_| fail("folder"));
+                    own.extend(made);
+                }
+            }
+        }
+        let logged = durable.logs["log"].iter().map(|n| n.parse().unwrap());
+        same("the log, in order", logged.filter(|n| numbers.contains(&(n / 10))).collect(), own.clone())?;
+        same("acknowledged", vec![durable.acknowledged[name]], vec![numbers.count()])?;
+        rows.extend(own.into_iter().filter(|n| !Folder::rejects(*n)));
+    }
+    same("the folder", sorted(durable.visible.values().flatten().copied()), rows)?;
+    let found = letters.iter().map(|letter| format!("{} {} {}", letter.source, letter.position, letter.operator));
+    same("dead letters", sorted(found), sorted(failures))?;
+    let ids: BTreeSet<_> = letters.into_iter().map(|letter| letter.id).collect();
+    same("copies of dead letters", sorted(durable.logs["copies"].clone()), ids.into_iter().collect())?;
+    same("staged files", durable.staged.keys().collect(), Vec::new())?;
+    let kept = durable.objects.keys().filter(|name| !name.starts_with("dead-letters"));
+    same("state", kept.map(|name| name.starts_with("manifests")).collect(), vec![true])
+}
+
+#[test]
+fn every_record_is_accounted_for_once_through_any_faults() {
+    let seeds = std::env::var("TAILRACE_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
+    let faults: usize =
+        (0..seeds).map(|seed| simulate(seed, None).unwrap_or_else(|why| panic!("seed {seed}: {why}"))).sum();
+    println!("{seeds} seeds, {faults} faults");
+    assert!(faults as u64 > 3 * seeds);
+}
+
+#[test]
+fn a_seed_always_gives_the_same_run() {
+    assert_eq!(
+        (0..5).map(|seed| simulate(seed, None)).collect::<Vec<_>>(),
+        (0..5).map(|seed| simulate(seed, None)).collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn steps_in_the_wrong_order_are_caught() {
+    for sabotage in [Sabotage::CommitBeforeDecide, Sabotage::DecideBeforeDeadLetters] {
+        let caught = (0..100).find_map(|seed| Some((seed, simulate(seed, Some(sabotage)).err()?)));
+        let (seed, why) = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+        println!("{sabotage:?}: seed {seed}: {why:.40}");
+    }
+}
