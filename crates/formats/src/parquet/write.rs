@@ -1,0 +1,166 @@
+//! Writing Parquet a row group at a time, with no writer kept in between.
+//!
+//! Each group is encoded as a small file of its own. Its pages go into the real file, and its footer becomes the
+//! group's note. The real footer is those footers joined, with every offset moved to where the pages went.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression as Codec;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter, RowGroupMetaData};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use tailrace_core::format::{FileGroup, FileSoFar, FileWriting};
+use tailrace_core::{Error, PlanError, Result};
+
+use super::{Compression, Parquet};
+
+/// The length of `PAR1`, which opens a file.
+const MAGIC_BYTES: usize = 4;
+/// The footer's length and `PAR1` again, which close a file.
+const TAIL_BYTES: usize = 8;
+/// A note is this byte, how far the group's offsets move (8 bytes, little-endian), and the group's own footer.
+const NOTE_VERSION: u8 = 1;
+/// A column with more distinct values than fit here gains little from a dictionary, and is faster without.
+const DICTIONARY_BYTES: usize = 128 * 1024;
+
+pub(super) struct ParquetWriting {
+    /// The columns as they are stored.
+    schema: SchemaRef,
+    properties: WriterProperties,
+    group_rows: usize,
+}
+
+impl ParquetWriting {
+    pub(super) fn new(options: &Parquet, schema: &SchemaRef) -> Result<Self, PlanError> {
+        let properties = WriterProperties::builder()
+            .set_compression(match options.compression {
+                Compression::None => Codec::UNCOMPRESSED,
+                Compression::Snappy => Codec::SNAPPY,
+                Compression::Gzip => Codec::GZIP(Default::default()),
+                Compression::Lz4 => Codec::LZ4_RAW,
+                Compression::Zstd => Codec::ZSTD(Default::default()),
+                Compression::Brotli => Codec::BROTLI(Default::default()),
+            })
+            .set_dictionary_enabled(options.dictionary)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_max_row_group_row_count(None)
+            .set_coerce_types(true)
+            // Page indexes lie outside the footer, so they would not survive the joining.
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
+            .build();
+        let fields: Vec<FieldRef> = schema.fields().iter().map(stored).collect();
+        for field in &fields {
+            check(field, &properties).map_err(|error| {
+                PlanError::new(format_args!("Parquet cannot hold the column `{}`: {error}", field.name()))
+                    .hint("cast it to another type in a query")
+            })?;
+        }
+        Ok(Self { schema: Arc::new(Schema::new(fields)), properties, group_rows: options.row_group_rows })
+    }
+}
+
+impl FileWriting for ParquetWriting {
+    fn group_rows(&self) -> usize {
+        self.group_rows
+    }
+
+    fn group(&self, file: FileSoFar<'_>, rows: &[RecordBatch]) -> Result<FileGroup> {
+        let whole = encode(&self.schema, &self.properties, rows).map_err(Error::fatal)?;
+        let tail = whole.len() - TAIL_BYTES;
+        let footer = tail - u32::from_le_bytes(std::array::from_fn(|at| whole[tail + at])) as usize;
+        let start = if file.size_bytes == 0 { 0 } else { MAGIC_BYTES };
+        let shift = file.size_bytes - start as u64;
+        let note = [&[NOTE_VERSION][..], &shift.to_le_bytes(), &whole[footer..tail]].concat();
+        Ok(FileGroup::new(whole.slice(start..footer), note))
+    }
+
+    fn ending(&self, file: FileSoFar<'_>) -> Result<Bytes> {
+        join(file.notes).map_err(|error| Error::fatal(format_args!("cannot write the Parquet footer: {error}")))
+    }
+}
+
+/// Parquet has no unit of seconds: left alone, such a column would be stored as bare integers.
+fn stored(field: &FieldRef) -> FieldRef {
+    let kind = match field.data_type() {
+        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::List(item) => DataType::List(stored(item)),
+        DataType::LargeList(item) => DataType::LargeList(stored(item)),
+        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(stored(item), *length),
+        DataType::Map(entries, sorted) => DataType::Map(stored(entries), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(stored).collect()),
+        _ => return field.clone(),
+    };
+    Arc::new(Field::clone(field).with_data_type(kind))
+}
+
+/// The library finds some types wanting only when it meets a value, so it is given one.
+fn check(field: &Field, properties: &WriterProperties) -> Result<(), ParquetError> {
+    if matches!(field.data_type(), DataType::Duration(_) | DataType::Union(..)) {
+        return Err(ParquetError::General(format!("it has no type for {}", field.data_type())));
+    }
+    let schema = Arc::new(Schema::new(vec![field.clone().with_nullable(true)]));
+    let row = RecordBatch::try_new(schema.clone(), vec![new_null_array(field.data_type(), 1)])?;
+    encode(&schema, properties, &[row]).map(drop)
+}
+
+/// A whole file of one row group.
+fn encode(schema: &SchemaRef, properties: &WriterProperties, rows: &[RecordBatch]) -> Result<Bytes, ParquetError> {
+    // Without Arrow's own schema in it, a file reads the same in every tool, however its rows lay in memory here.
+    let options = ArrowWriterOptions::new().with_properties(properties.clone()).with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?;
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    for batch in rows {
+        let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
+            if column.data_type() == field.data_type() {
+                Ok(column.clone())
+            } else {
+                cast_with_options(column, field.data_type(), &strict)
+            }
+        });
+        writer.write(&RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)?;
+    }
+    Ok(writer.into_inner()?.into())
+}
+
+fn join(notes: &[Bytes]) -> Result<Bytes, ParquetError> {
+    let mut file = None;
+    let mut groups = Vec::with_capacity(notes.len());
+    for note in notes {
+        let Some(([NOTE_VERSION, shift @ ..], footer)) = note.split_first_chunk::<9>() else {
+            return Err(ParquetError::General("the file was begun by a later release of tailrace".into()));
+        };
+        let footer = ParquetMetaDataReader::decode_metadata(footer)?;
+        for group in footer.row_groups() {
+            groups.push(moved(group, i64::from_le_bytes(*shift), groups.len())?);
+        }
+        file.get_or_insert_with(|| footer.file_metadata().clone());
+    }
+    let file = file.ok_or_else(|| ParquetError::General("the file has no row group".into()))?;
+    let mut ending = Vec::new();
+    ParquetMetaDataWriter::new(&mut ending, &ParquetMetaData::new(file, groups)).finish()?;
+    Ok(ending.into())
+}
+
+fn moved(group: &RowGroupMetaData, shift: i64, ordinal: usize) -> Result<RowGroupMetaData, ParquetError> {
+    let columns = group.columns().iter().map(|column| {
+        let builder = column.clone().into_builder();
+        builder
+            .set_data_page_offset(column.data_page_offset() + shift)
+            .set_dictionary_page_offset(column.dictionary_page_offset().map(|offset| offset + shift))
+            .build()
+    });
+    let builder = group.clone().into_builder();
+    builder
+        .set_column_metadata(columns.collect::<Result<_, _>>()?)
+        .set_file_offset(MAGIC_BYTES as i64 + shift)
+        .set_ordinal(i32::try_from(ordinal)?)
+        .build()
+}
