@@ -1,1 +1,3 @@
 //! The connectors, driven through the public traits.
+mod file_sink;
+mod sources;

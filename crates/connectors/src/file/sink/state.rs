@@ -1,0 +1,61 @@
+//! What an instance saves in a snapshot. Paths are as the pipeline wrote them, so a project's folder can be moved.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tailrace_core::{Error, Result};
+
+/// The tag holds the version: a change of layout adds a variant.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum State {
+    #[serde(rename = "file.v1")]
+    File(FileState),
+    #[serde(rename = "folder.v1")]
+    Folder(FolderState),
+}
+
+impl State {
+    pub(super) fn read(saved: &[Value]) -> Result<Vec<Self>> {
+        let states = saved.iter().filter(|value| !value.is_null()).map(Self::deserialize);
+        states.collect::<Result<_, _>>().map_err(|error| {
+            Error::fatal(format_args!(
+                "its state is from another type of sink or a later release ({error}): drop it with `--reset`"
+            ))
+        })
+    }
+}
+
+/// The committed part of a single file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct FileState {
+    pub path: String,
+    pub size_bytes: u64,
+    /// A checksum of both ends of that part.
+    pub fingerprint: u32,
+    /// A checksum of the format's extension and header.
+    pub layout: u32,
+    /// The run ended well, so anything past `size_bytes` is someone else's.
+    pub closed: bool,
+}
+
+/// One instance's files that are not yet visible.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct FolderState {
+    pub root: String,
+    pub open: Vec<OpenState>,
+    /// Whole files, which the commit makes visible.
+    pub finished: Vec<String>,
+    /// The attachments that hold the open files' notes and waiting rows, oldest first.
+    pub segments: Vec<String>,
+}
+
+/// The durable part of an unfinished file.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct OpenState {
+    /// Its number in the segments.
+    pub id: u64,
+    /// The path that it will have once visible.
+    pub path: String,
+    pub size_bytes: u64,
+    /// How many groups that part holds, if its format has groups.
+    pub groups: Option<u64>,
+}

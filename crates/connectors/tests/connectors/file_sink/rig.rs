@@ -1,0 +1,173 @@
+//! The engine's side of the sink protocol, by hand, with a state that outlives a crash.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::{Int64Type, SchemaRef};
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use serde_json::Value;
+use tailrace_core::{Attachments, Batch, Context, Cut, Error, PlanError, Planning, Registry, Rejections, Result};
+use tailrace_core::{Sink, SinkPlan};
+
+/// Rows of `id` and `part`.
+pub fn rows<S: AsRef<str>>(rows: impl IntoIterator<Item = (i64, Option<S>)>) -> RecordBatch {
+    let (ids, parts): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let ids: ArrayRef = Arc::new(Int64Array::from(ids));
+    let parts: ArrayRef = Arc::new(StringArray::from_iter(parts));
+    RecordBatch::try_from_iter_with_nullable([("id", ids, true), ("part", parts, true)]).unwrap()
+}
+
+/// These ids, spread over so many partitions.
+pub fn numbered(ids: std::ops::Range<i64>, partitions: i64) -> RecordBatch {
+    rows(ids.map(|id| (id, Some((id % partitions).to_string()))))
+}
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub epoch: u64,
+    values: Vec<Value>,
+    pub attachments: HashMap<String, Bytes>,
+}
+
+#[async_trait]
+impl Attachments for Snapshot {
+    async fn get(&self, name: &str) -> Result<Bytes> {
+        Ok(self.attachments[name].clone())
+    }
+}
+
+#[derive(Default)]
+pub struct Rejected(pub Mutex<Vec<(usize, Error)>>);
+
+impl Rejections for Rejected {
+    fn reject(&self, row: usize, error: Error) {
+        self.0.lock().push((row, error));
+    }
+}
+
+pub struct Rig {
+    pub folder: PathBuf,
+    pub options: Value,
+    pub state_id: &'static str,
+    pub fresh: bool,
+    /// The last one that was decided.
+    pub snapshot: Snapshot,
+    pub rejected: Arc<Rejected>,
+    pub sinks: Vec<Box<dyn Sink>>,
+    plan: Option<SinkPlan>,
+}
+
+impl Rig {
+    pub fn new(folder: &Path, options: Value) -> Self {
+        let (folder, snapshot, rejected) = (folder.to_owned(), Snapshot::default(), Arc::default());
+        Self { folder, options, state_id: "a", fresh: false, snapshot, rejected, sinks: Vec::new(), plan: None }
+    }
+
+    pub fn plan(&self) -> Result<SinkPlan, PlanError> {
+        let registry = tailrace_connectors::register(tailrace_formats::register(Registry::default()));
+        let mut schema: SchemaRef = numbered(0..1, 1).schema();
+        registry.plan("file", &self.options, &[], &mut Planning::new(&registry, &self.folder, &mut schema))
+    }
+
+    /// Drops the instances that there were, as a crash does, and recovers with new ones.
+    pub async fn recover(&mut self, workers: usize) -> Result<()> {
+        self.sinks.clear();
+        let plan = self.plan().unwrap();
+        let workers = if plan.single { 1 } else { workers };
+        for worker in 0..workers {
+            let mut cx = Context::detached("out");
+            (cx.worker, cx.workers, cx.fresh, cx.state_id) = (worker, workers, self.fresh, self.state_id.into());
+            cx.attachments = Some(Arc::new(self.snapshot.clone()));
+            let mut sink = (plan.make)();
+            sink.open(&cx).await?;
+            if worker == 0 {
+                sink.recover(self.snapshot.epoch, &self.snapshot.values).await?;
+            }
+            self.sinks.push(sink);
+        }
+        self.plan = Some(plan);
+        Ok(())
+    }
+
+    pub async fn start(&mut self, workers: usize) -> Result<()> {
+        self.recover(workers).await?;
+        self.checkpoint(false).await
+    }
+
+    pub async fn write(&mut self, worker: usize, rows: RecordBatch) {
+        let encoded = match &self.plan.as_ref().unwrap().writer {
+            Some(writer) => writer.encode(&mut *writer.encoder().unwrap(), &rows, 0).await.unwrap().0,
+            None => Default::default(),
+        };
+        self.sinks[worker].write(&Batch::new(rows, encoded, self.rejected.clone())).await.unwrap();
+    }
+
+    /// Adds one instance's part to the snapshot that is being made.
+    pub async fn prepare(&mut self, worker: usize, last: bool, next: &mut Snapshot) -> Result<()> {
+        next.epoch = self.snapshot.epoch + 1;
+        self.sinks[worker].flush().await?;
+        let saved = self.sinks[worker].prepare(Cut::new(next.epoch, last)).await?;
+        futures::future::try_join_all(saved.pending).await?;
+        next.values.push(saved.value);
+        next.attachments.extend(saved.attached);
+        next.attachments
+            .extend(saved.kept.into_iter().map(|name| (name.clone(), self.snapshot.attachments[&name].clone())));
+        Ok(())
+    }
+
+    pub async fn checkpoint(&mut self, last: bool) -> Result<()> {
+        let mut next = Snapshot::default();
+        for worker in 0..self.sinks.len() {
+            self.prepare(worker, last, &mut next).await?;
+        }
+        self.snapshot = next;
+        for sink in &mut self.sinks {
+            sink.commit(self.snapshot.epoch).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn end(&mut self) {
+        self.checkpoint(true).await.unwrap();
+        self.checkpoint(true).await.unwrap();
+        for mut sink in self.sinks.drain(..) {
+            sink.close().await;
+        }
+    }
+
+    /// Every file, hidden or not, by its path within the folder.
+    pub fn files(&self) -> BTreeMap<String, Bytes> {
+        let paths = glob::glob(&format!("{}/**/*", self.folder.display())).unwrap().map(Result::unwrap);
+        let read = |path: PathBuf| {
+            (path.strip_prefix(&self.folder).unwrap().display().to_string(), std::fs::read(&path).unwrap().into())
+        };
+        paths.filter(|path| path.is_file()).map(read).collect()
+    }
+
+    pub fn visible(&self) -> BTreeMap<String, Bytes> {
+        self.files().into_iter().filter(|(path, _)| !path.contains("/.")).collect()
+    }
+
+    /// The ids in the visible files, sorted.
+    pub fn ids(&self) -> Vec<i64> {
+        let mut all: Vec<i64> = self.visible().iter().flat_map(|(path, bytes)| ids(path, bytes)).collect();
+        all.sort_unstable();
+        all
+    }
+}
+
+/// The ids in a Parquet or CSV file, which must be whole.
+pub fn ids(path: &str, bytes: &Bytes) -> Vec<i64> {
+    if path.ends_with(".parquet") {
+        let batches = ParquetRecordBatchReaderBuilder::try_new(bytes.clone()).unwrap().build().unwrap();
+        return batches.flat_map(|batch| batch.unwrap()["id"].as_primitive::<Int64Type>().values().to_vec()).collect();
+    }
+    let text = std::str::from_utf8(bytes).unwrap();
+    assert!(text.starts_with("id") && text.ends_with('\n'), "{path} is not whole");
+    text.lines().skip(1).map(|line| line.split(',').next().unwrap().parse().unwrap()).collect()
+}
