@@ -1,0 +1,35 @@
+//! `tailrace dead-letters`: the records that failed, as state keeps them.
+
+use std::io::{self, BufWriter, Write};
+
+use clap::Subcommand;
+use tailrace_core::Error;
+use tailrace_engine::{LocalStore, read_dead_letters};
+
+use super::Failure;
+use super::console::printed;
+use super::pipeline::PipelineArguments;
+
+#[derive(Subcommand)]
+pub(super) enum DeadLetters {
+    /// Print the dead letters as JSON lines, also beside a running pipeline
+    List(PipelineArguments),
+}
+
+impl DeadLetters {
+    pub async fn execute(self) -> Result<(), Failure> {
+        let Self::List(arguments) = self;
+        let pipeline = arguments.read()?;
+        let mut out = BufWriter::new(io::stdout());
+        let mut written = Ok(());
+        let read = read_dead_letters(&LocalStore::read_only(&pipeline.state), |letter| {
+            written = writeln!(out, "{}", letter.to_json());
+            written.as_ref().copied().map_err(Error::fatal)
+        })
+        .await;
+        if written.is_ok() {
+            read.map_err(|error| pipeline.failed(error))?;
+        }
+        printed(written.and_then(|()| out.flush()))
+    }
+}

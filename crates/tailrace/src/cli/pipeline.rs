@@ -1,0 +1,147 @@
+//! From a command's arguments to a planned pipeline, reading what it must and writing nothing.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tailrace_core::{PlanError, Registry, SourcePlan};
+use tailrace_engine::{LocalStore, inferred_schemas};
+
+use super::Failure;
+use super::console::Console;
+use crate::file::{Overrides, PipelineFile};
+use crate::plan::{Draft, Found, Planned, Settings, check_state};
+
+/// What every command on a pipeline takes.
+#[derive(Args)]
+pub(super) struct PipelineArguments {
+    /// The pipeline file
+    pipeline: PathBuf,
+    /// Give ${NAME} a value
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+    /// Take values for ${NAME} from a file of `name = value` lines
+    #[arg(long, value_name = "FILE")]
+    properties: Vec<PathBuf>,
+    /// Set one option, as in sinks.out.path=out/
+    #[arg(long, value_name = "PATH=VALUE")]
+    option: Vec<String>,
+    /// The folder that holds the pipeline's state
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+/// Splits each `NAME=VALUE`. Clap would repeat a malformed one, which may be a secret.
+fn pairs(flag: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Failure> {
+    let pair = |argument: &String| match argument.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.to_owned())),
+        _ => Err(Failure::mistake(format_args!("`{flag}` takes a name, `=` and a value, with no space between"))),
+    };
+    arguments.iter().map(pair).collect()
+}
+
+/// A pipeline file that has been read.
+pub(super) struct Pipeline {
+    file: PipelineFile,
+    pub settings: Settings,
+    folder: PathBuf,
+    name: String,
+    /// Where its state is, if it has any.
+    pub state: PathBuf,
+    state_is_named: bool,
+}
+
+impl PipelineArguments {
+    pub fn read(&self) -> Result<Pipeline, Failure> {
+        let overrides = Overrides {
+            variables: pairs("--set", &self.set)?,
+            properties: self.properties.clone(),
+            options: pairs("--option", &self.option)?,
+        };
+        let file = PipelineFile::read(&self.pipeline, &overrides).map_err(Failure::Mistake)?;
+        let settings = Settings::read(&file.to_value()).map_err(|error| Failure::Mistake(file.show(error)))?;
+        self.state.as_deref().map_or(Ok(()), check_state).map_err(|error| Failure::mistake(error.at("--state")))?;
+
+        // Paths end up in state, so they must not depend on where the command was typed.
+        let folder = Path::new(".").join(self.pipeline.parent().unwrap_or(&self.pipeline));
+        let folder =
+            folder.canonicalize().map_err(|error| Failure::mistake(format!("{}: {error}", folder.display())))?;
+        let name = settings.name(&self.pipeline.file_stem().unwrap_or_default().to_string_lossy()).to_owned();
+        let named = self.state.clone().or_else(|| settings.state().map(|state| folder.join(state)));
+        let state_is_named = named.is_some();
+        let state = named.unwrap_or_else(|| folder.join(".tailrace").join(&name));
+        Ok(Pipeline { file, settings, folder, name, state, state_is_named })
+    }
+}
+
+impl Pipeline {
+    pub fn keeps_state(&self, planned: &Planned) -> bool {
+        self.state_is_named || planned.needs_state()
+    }
+
+    /// Plans it. A source with no declared columns has those in state, unless it `is_reset`; or else those that it
+    /// finds, if it `may_discover`.
+    pub async fn plan(
+        &self,
+        registry: &Registry,
+        console: &Console,
+        is_reset: impl Fn(&str) -> bool,
+        may_discover: impl Fn(&SourcePlan) -> bool,
+    ) -> Result<Planned, Failure> {
+        let mistake = |error: PlanError| Failure::Mistake(self.file.show(error));
+        let draft = Draft::new(registry, &self.settings, &self.name, &self.folder).map_err(mistake)?;
+        // What can be judged without the input is judged before the input is touched.
+        let mut planned = draft.plan(&Found::new()).map_err(mistake)?;
+
+        if !planned.unjudged.is_empty() {
+            let mut stored = Found::new();
+            if draft.undeclared().any(|(name, _)| !is_reset(name)) {
+                let store = LocalStore::read_only(&self.state);
+                stored = inferred_schemas(&store).await.map_err(|error| self.failed(error))?;
+                stored.retain(|name, _| !is_reset(name) && draft.undeclared().any(|(other, _)| other == name));
+            }
+            let mut found = self.discover(&draft, stored.clone(), &may_discover).await?;
+            planned = draft.plan(&found).map_err(|error| {
+                let notes = stored.keys().map(|name| {
+                    format!(
+                        "\nnote: the columns of `{name}` are those of an earlier run; `--reset {name}` finds them anew"
+                    )
+                });
+                Failure::Mistake(self.file.show(error) + &notes.collect::<String>())
+            })?;
+            // Only the plan tells whether the pipeline keeps state. If not, that folder is an earlier version's.
+            if !stored.is_empty() && planned.unjudged.is_empty() && !self.keeps_state(&planned) {
+                found.retain(|name, _| !stored.contains_key(name));
+                planned = draft.plan(&self.discover(&draft, found, &may_discover).await?).map_err(mistake)?;
+            }
+        }
+        for name in planned.unread() {
+            console.warn(format_args!("nothing reads `{name}`, so its rows go nowhere"));
+        }
+        Ok(planned)
+    }
+
+    async fn discover(
+        &self,
+        draft: &Draft<'_>,
+        mut found: Found,
+        may_discover: impl Fn(&SourcePlan) -> bool,
+    ) -> Result<Found, Failure> {
+        for (name, plan) in draft.undeclared() {
+            if let Some(discover) = plan.discover.as_ref().filter(|_| !found.contains_key(name) && may_discover(plan)) {
+                let schema = discover().await.map_err(|error| self.failed(error.context(name)))?;
+                found.insert(name.to_owned(), schema);
+            }
+        }
+        Ok(found)
+    }
+
+    /// `message` less any secret of this pipeline.
+    pub fn mask(&self, message: impl fmt::Display) -> String {
+        self.file.mask(&message.to_string())
+    }
+
+    pub fn failed(&self, error: impl fmt::Display) -> Failure {
+        Failure::running(self.mask(error))
+    }
+}

@@ -1,0 +1,120 @@
+//! `tailrace run`.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::Args;
+use tailrace_core::{PlanError, Registry};
+use tailrace_engine::{Ending, LocalStore, RunError, RunOptions, Store};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::console::Console;
+use super::pipeline::{Pipeline, PipelineArguments};
+use super::summary::Summary;
+use super::{Failure, progress};
+
+#[derive(Args)]
+pub(super) struct Run {
+    #[command(flatten)]
+    pipeline: PipelineArguments,
+    /// How many threads decode, process and encode [default: the cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    workers: Option<u16>,
+    /// Drop one operator's state
+    #[arg(long, value_name = "OPERATOR")]
+    reset: Vec<String>,
+    /// Drop all state but the dead letters, and start over
+    #[arg(long)]
+    fresh: bool,
+    /// Write each operator's counts for this run to a file, as JSON
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+}
+
+impl Run {
+    pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
+        let started = Instant::now();
+        let pipeline = self.pipeline.read()?;
+        self.check_arguments(&pipeline)?;
+        let stop = stop_on_signal(console.clone())
+            .map_err(|error| Failure::running(format_args!("cannot listen for signals: {error}")))?;
+
+        // Finding a source's columns may wait for its first record.
+        let is_reset = |name: &str| self.fresh || self.reset.iter().any(|reset| reset == name);
+        let planning = pipeline.plan(registry, console, is_reset, |_| true);
+        let Some(planned) = stop.run_until_cancelled(planning).await.transpose()? else { return Ok(()) };
+
+        let mut store = None;
+        if pipeline.keeps_state(&planned) {
+            if self.fresh && pipeline.state.exists() {
+                console.warn("--fresh reads the input from its start, and will write the same rows again");
+            }
+            let locked = LocalStore::lock(&pipeline.state).map_err(|error| pipeline.failed(error))?;
+            store = Some(Arc::new(locked) as Arc<dyn Store>);
+        }
+        let keeps_state = store.is_some();
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = self.workers.map_or_else(cores, usize::from);
+        let options = RunOptions { workers, store, fresh: self.fresh, reset: self.reset, stop, ..Default::default() };
+
+        let summary = Summary::of(&planned.graph);
+        let bar = progress::show(&planned.graph, console);
+        let outcome = tailrace_engine::run(planned.graph, options).await;
+        drop(bar);
+
+        let written = self.summary.as_deref().map_or(Ok(()), |path| summary.write(path));
+        let ending = match outcome {
+            Ok(Ending::InputEnded) => "finished",
+            Ok(Ending::Stopped) => "stopped",
+            Err(RunError::Unfit(message)) => return Err(Failure::mistake(pipeline.mask(message))),
+            Err(RunError::Failed(error)) => return Err(pipeline.failed(error)),
+        };
+        console.say(format_args!("{ending} after {:.2} s\n{summary}", started.elapsed().as_secs_f64()));
+        if let count @ 1.. = summary.dead_lettered() {
+            let what =
+                if count == 1 { "record failed and is a dead letter" } else { "records failed and are dead letters" };
+            let shown = if keeps_state { "see `tailrace dead-letters list`" } else { "with no state, none is kept" };
+            console.warn(format_args!("{count} {what}; {shown}"));
+        }
+        written
+    }
+
+    fn check_arguments(&self, pipeline: &Pipeline) -> Result<(), Failure> {
+        let operators = || pipeline.settings.operators();
+        if let Some(name) = self.reset.iter().find(|name| !operators().any(|operator| operator == *name)) {
+            let error = PlanError::new(format_args!("there is no operator `{name}`")).suggest(name, operators());
+            return Err(Failure::mistake(error.at("--reset")));
+        }
+        // The summary is written last, when it would be too late to say this.
+        match self.summary.as_deref().and_then(|path| path.parent()) {
+            Some(folder) if !folder.as_os_str().is_empty() && !folder.is_dir() => {
+                Err(Failure::mistake(format_args!("--summary: there is no folder {}", folder.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A token that SIGINT or SIGTERM cancels. A second signal ends the process, which state survives as it does a kill.
+fn stop_on_signal(console: Console) -> io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let token = CancellationToken::new();
+    let stop = token.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if stop.is_cancelled() {
+                std::process::exit(1);
+            }
+            stop.cancel();
+            console.say("stopping: committing what was read; a second signal exits at once");
+        }
+    });
+    Ok(token)
+}

@@ -1,0 +1,189 @@
+//! The planner: a tree of plain values in, a [`Graph`] out, and no I/O.
+//!
+//! It works in two steps, because a source's columns may have to be found in its input or in state. A [`Draft`] names
+//! the sources in that position, the caller finds what it can, and [`Draft::plan`] judges all that those columns allow.
+
+mod operator;
+mod settings;
+mod source;
+#[cfg(test)]
+mod tests;
+mod wiring;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use serde_json::Value;
+use tailrace_core::options::Period;
+use tailrace_core::{PlanError, Planning, ProcessorPlan, Registry, SinkPlan, SourcePlan, Streams};
+use tailrace_engine::{DeadLetter, Graph, Node, NodeRole, SinkNode};
+
+use operator::{DeadLetterOptions, ProcessorOptions, SinkOptions, Written};
+use settings::{DEAD_LETTERS, positive};
+pub(crate) use settings::{Settings, check_state};
+use source::Source;
+use wiring::{Obstacle, Progress, Wiring};
+
+/// Columns that were found from the input, by source.
+pub(crate) type Found = BTreeMap<String, SchemaRef>;
+
+/// A pipeline whose sources are planned.
+pub(crate) struct Draft<'a> {
+    registry: &'a Registry,
+    settings: &'a Settings,
+    name: &'a str,
+    folder: &'a Path,
+    sources: Vec<Source>,
+}
+
+/// A pipeline, as far as it could be planned.
+pub(crate) struct Planned {
+    /// It may run only if nothing is `unjudged`.
+    pub graph: Graph,
+    /// The operators that are not in the graph, because they depend on columns that are unknown.
+    pub unjudged: Vec<String>,
+}
+
+/// A node, or what keeps it from being planned now.
+type Attempt = Result<Result<Node, Obstacle>, PlanError>;
+
+impl<'a> Draft<'a> {
+    /// Relative paths start from `folder`.
+    pub fn new(
+        registry: &'a Registry,
+        settings: &'a Settings,
+        name: &'a str,
+        folder: &'a Path,
+    ) -> Result<Self, PlanError> {
+        let sources = settings.sources.iter().map(|(name, options)| {
+            Source::plan(name, options, registry, folder).map_err(|error| error.at(name).at("sources"))
+        });
+        Ok(Self { registry, settings, name, folder, sources: sources.collect::<Result<_, _>>()? })
+    }
+
+    /// The sources whose columns depend on their input.
+    pub fn undeclared(&self) -> impl Iterator<Item = (&str, &SourcePlan)> {
+        let undeclared = self.sources.iter().filter(|source| source.declared.is_none());
+        undeclared.map(|source| (source.written.name.as_str(), &source.plan))
+    }
+
+    pub fn plan(&self, found: &Found) -> Result<Planned, PlanError> {
+        let mut progress = Progress::default();
+        for source in &self.sources {
+            let name = &source.written.name;
+            match source.node(found.get(name)).map_err(|error| error.at(name).at("sources"))? {
+                Some(node) => progress.nodes.push(node),
+                None => progress.unjudged.push(name.clone()),
+            }
+        }
+        for name in self.settings.processors.keys() {
+            self.add_processor(name, &mut progress)?;
+        }
+        for (name, options) in &self.settings.sinks {
+            match self.sink(name, options, &progress).map_err(|error| error.at(name).at("sinks"))? {
+                Ok(node) => progress.nodes.push(node),
+                Err(_) => progress.unjudged.push(name.clone()),
+            }
+        }
+        let dead_letters = self.settings.dead_letters.as_ref().map(|options| self.dead_letters(options));
+        let graph = Graph {
+            name: self.name.to_owned(),
+            nodes: progress.nodes,
+            dead_letters: dead_letters.transpose().map_err(|error| error.at(DEAD_LETTERS))?,
+            json: self.planning(&mut Arc::new(Schema::empty())).format(None, Some("json"))?,
+            checkpoint_interval: self.settings.checkpoint.interval.0,
+            message_timeout: self.settings.message_timeout.0,
+        };
+        Ok(Planned { graph, unjudged: progress.unjudged })
+    }
+
+    fn planning<'b>(&'b self, streams: &'b mut dyn Streams) -> Planning<'b> {
+        Planning::new(self.registry, self.folder, streams)
+    }
+
+    /// Adds a processor after those that it reads. Only planning it tells which those are, so it is tried again each
+    /// time that it asks for one that is missing. A list in place of recursion lets a chain be of any length.
+    fn add_processor(&self, name: &str, progress: &mut Progress) -> Result<(), PlanError> {
+        if progress.nodes.iter().map(|node| &node.name).chain(&progress.unjudged).any(|done| done == name) {
+            return Ok(());
+        }
+        progress.waiting.push(name.to_owned());
+        while let Some(name) = progress.waiting.last().cloned() {
+            match self.processor(&name, progress).map_err(|error| error.at(&name).at("processors"))? {
+                Ok(node) => progress.nodes.push(node),
+                Err(Obstacle::Unjudged) => progress.unjudged.push(name),
+                Err(Obstacle::Waits(input)) => {
+                    progress.waiting.push(input);
+                    continue;
+                }
+            }
+            progress.waiting.pop();
+        }
+        Ok(())
+    }
+
+    fn processor(&self, name: &str, progress: &Progress) -> Attempt {
+        let options = &self.settings.processors[name];
+        let written = Written::<ProcessorOptions>::read::<ProcessorPlan>(name, options, self.registry)?;
+        let mut wiring = Wiring::new(self.settings, progress, &written.common.input);
+        let plan = written.plan(self.registry, &mut self.planning(&mut wiring));
+        if let Some(obstacle) = wiring.obstacle {
+            return Ok(Err(obstacle));
+        }
+        let plan = plan?;
+        if wiring.ignored_input() {
+            let error = PlanError::new(format_args!("the {} processor takes no `input`", written.kind));
+            return Err(error.hint("remove it: its other options name what it reads").at_key("input"));
+        }
+        if wiring.edges.is_empty() {
+            return Err(PlanError::new(format_args!("the processor `{name}` reads no source or processor")));
+        }
+        Ok(Ok(written.node(wiring.edges, written.common.on_error, NodeRole::Processor(plan))))
+    }
+
+    fn sink(&self, name: &str, options: &Value, progress: &Progress) -> Attempt {
+        let written = Written::<SinkOptions>::read::<SinkPlan>(name, options, self.registry)?;
+        let mut wiring = Wiring::new(self.settings, progress, &written.common.input);
+        let plan = written.plan(self.registry, &mut self.planning(&mut wiring));
+        // A sink that takes any columns need not have asked for its input.
+        let planned = plan.and_then(|plan| Ok((plan, wiring.input()?)));
+        if let Some(obstacle) = wiring.obstacle {
+            return Ok(Err(obstacle));
+        }
+        let (plan, input) = planned?;
+        let role = self.sink_role(plan, input.schema, written.common.commit_timeout)?;
+        Ok(Ok(written.node(wiring.edges, written.common.on_error, role)))
+    }
+
+    fn dead_letters(&self, options: &Value) -> Result<Node, PlanError> {
+        let written = Written::<DeadLetterOptions>::read::<SinkPlan>(DEAD_LETTERS, options, self.registry)?;
+        let plan = written.plan(self.registry, &mut self.planning(&mut DeadLetter::schema()))?;
+        Ok(written.node(Vec::new(), None, self.sink_role(plan, DeadLetter::schema(), written.common.commit_timeout)?))
+    }
+
+    fn sink_role(&self, plan: SinkPlan, schema: SchemaRef, timeout: Option<Period>) -> Result<NodeRole, PlanError> {
+        let timeout = positive(timeout.unwrap_or(self.settings.checkpoint.commit_timeout));
+        let commit_timeout = timeout.map_err(|error| error.at("commit_timeout"))?;
+        Ok(NodeRole::Sink(SinkNode { plan, schema, commit_timeout }))
+    }
+}
+
+impl Planned {
+    /// Whether anything that it writes outlasts the run.
+    pub fn needs_state(&self) -> bool {
+        let mut nodes = self.graph.nodes.iter().chain(&self.graph.dead_letters);
+        nodes.any(|node| matches!(&node.role, NodeRole::Sink(sink) if !sink.plan.ephemeral))
+    }
+
+    /// The sources and processors whose rows go nowhere.
+    pub fn unread(&self) -> impl Iterator<Item = &str> {
+        let nodes = &self.graph.nodes;
+        let is_read = |index| nodes.iter().flat_map(|node| &node.inputs).any(|edge| edge.node == index);
+        let unread = nodes.iter().enumerate().filter(move |(index, node)| {
+            self.unjudged.is_empty() && !matches!(node.role, NodeRole::Sink(_)) && !is_read(*index)
+        });
+        unread.map(|(_, node)| node.name.as_str())
+    }
+}

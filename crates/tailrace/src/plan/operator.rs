@@ -1,0 +1,126 @@
+//! One operator's options, split into its type's own and those that every operator of its kind takes.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tailrace_core::options::{self, List, Period};
+use tailrace_core::{PlanError, Planning, Registry, Role};
+use tailrace_engine::{Edge, Node, NodeRole, OnError, Then};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SourceOptions {
+    /// The columns: a map from names to types.
+    pub schema: Option<Value>,
+    /// Further columns, each with the connector's field that fills it.
+    #[serde(default)]
+    pub metadata: IndexMap<String, String>,
+    /// The most records a second.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub max_rate: Option<f64>,
+    /// What happens to a record that cannot be decoded.
+    pub on_error: Option<OnErrorOption>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ProcessorOptions {
+    /// What it reads: a name, or a list of names with equal columns.
+    #[serde(default)]
+    pub input: List<String>,
+    /// What happens to a row that fails.
+    pub on_error: Option<OnErrorOption>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SinkOptions {
+    /// What it reads: a name, or a list of names with equal columns.
+    #[serde(default)]
+    pub input: List<String>,
+    /// What happens to a row that it rejects.
+    pub on_error: Option<OnErrorOption>,
+    /// How long one try at a commit may take. The default is the checkpoint's.
+    pub commit_timeout: Option<Period>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct DeadLetterOptions {
+    /// How long one try at a commit may take. The default is the checkpoint's.
+    pub commit_timeout: Option<Period>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+pub(super) struct OnErrorOption {
+    /// Tries after the first, for a failure that might not repeat.
+    #[schemars(range(max = 1_000_000))]
+    retries: Option<u32>,
+    /// The wait before the first retry; it doubles with each.
+    backoff: Option<Period>,
+    /// What happens when no try is left.
+    then: Option<ThenOption>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ThenOption {
+    DeadLetter,
+    Skip,
+    Stop,
+}
+
+impl From<OnErrorOption> for OnError {
+    fn from(option: OnErrorOption) -> Self {
+        let default = Self::default();
+        let then = option.then.map_or(default.then, |then| match then {
+            ThenOption::DeadLetter => Then::DeadLetter,
+            ThenOption::Skip => Then::Skip,
+            ThenOption::Stop => Then::Stop,
+        });
+        let backoff = option.backoff.map_or(default.backoff, |backoff| backoff.0);
+        Self { retries: option.retries.unwrap_or(default.retries), backoff, then, written: true }
+    }
+}
+
+/// An operator as it is written, where `C` is what its kind shares. Paths of errors start within it.
+pub(super) struct Written<C> {
+    pub name: String,
+    pub kind: String,
+    pub common: C,
+    own: Value,
+    common_keys: Vec<String>,
+}
+
+impl<C: DeserializeOwned + JsonSchema> Written<C> {
+    /// Reads an operator that will plan into a `P`.
+    pub fn read<P: Role>(name: &str, options: &Value, registry: &Registry) -> Result<Self, PlanError> {
+        let owner = format!("the {} `{name}`", P::KIND);
+        let mut own: Map<String, Value> = options::read(options, &owner, &[])?;
+        let Some(kind) = own.shift_remove("type") else {
+            let error = PlanError::new(format_args!("{owner} needs a `type`"));
+            let types = registry.entries().iter().filter(|entry| entry.kind == P::KIND).map(|entry| entry.name);
+            let misspelt = own.keys().find_map(|key| Some((key, tailrace_core::nearest(key, ["type", "use"])?)));
+            return Err(match misspelt {
+                Some((key, near)) => error.hint(format_args!("did you mean `{near}`?")).at_key(key),
+                None => error.suggest("", types),
+            });
+        };
+        let kind: String = options::read(&kind, &owner, &[]).map_err(|error| error.at("type"))?;
+        let schema = options::schema_of::<C>();
+        let common_keys: Vec<_> = schema["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect();
+        let common: Value = common_keys.iter().filter_map(|key| own.shift_remove_entry(key)).collect();
+        let common = options::read(&common, &owner, &[])?;
+        Ok(Self { name: name.to_owned(), kind, common, own: own.into(), common_keys })
+    }
+
+    pub fn plan<P: Role>(&self, registry: &Registry, cx: &mut Planning<'_>) -> Result<P, PlanError> {
+        let common: Vec<&str> = self.common_keys.iter().map(String::as_str).collect();
+        registry.plan(&self.kind, &self.own, &common, cx)
+    }
+
+    pub fn node(&self, inputs: Vec<Edge>, on_error: Option<OnErrorOption>, role: NodeRole) -> Node {
+        let on_error = on_error.map(OnError::from).unwrap_or_default();
+        Node { name: self.name.clone(), kind: self.kind.clone(), inputs, on_error, metrics: Arc::default(), role }
+    }
+}

@@ -1,0 +1,134 @@
+//! The top level of a pipeline.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tailrace_core::PlanError;
+use tailrace_core::options::{self, Period};
+
+/// The key of the dead letters' sink, which is also its name.
+pub(super) const DEAD_LETTERS: &str = "dead_letters";
+
+/// A pipeline.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Settings {
+    /// The pipeline's name. The default is the file's, less its extension.
+    name: Option<String>,
+    /// The folder that holds its state. The default is `.tailrace/NAME`.
+    state: Option<PathBuf>,
+    /// When results are committed.
+    #[serde(default)]
+    pub(super) checkpoint: Checkpoint,
+    /// How long an operator may hold a record unanswered.
+    #[serde(default = "seconds::<30>")]
+    pub(super) message_timeout: Period,
+    /// Where records come from, by name.
+    pub(super) sources: Map<String, Value>,
+    /// What turns rows into other rows, by name.
+    #[serde(default)]
+    pub(super) processors: Map<String, Value>,
+    /// Where rows end up, by name.
+    pub(super) sinks: Map<String, Value>,
+    /// A sink that gets a copy of each dead letter.
+    pub(super) dead_letters: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Checkpoint {
+    /// The time between commits.
+    pub interval: Period,
+    /// How long one try at a commit may take.
+    pub commit_timeout: Period,
+}
+
+impl Default for Checkpoint {
+    fn default() -> Self {
+        Self { interval: Period::seconds(1), commit_timeout: Period::seconds(10) }
+    }
+}
+
+fn seconds<const COUNT: u64>() -> Period {
+    Period::seconds(COUNT)
+}
+
+pub(super) fn positive(period: Period) -> Result<Duration, PlanError> {
+    match period.0 {
+        Duration::ZERO => {
+            Err(PlanError::new(format_args!("`{period}` is out of range")).hint("it must be more than 0"))
+        }
+        length => Ok(length),
+    }
+}
+
+impl Settings {
+    pub fn read(pipeline: &Value) -> Result<Self, PlanError> {
+        let settings: Self = options::read(pipeline, "a pipeline", &["include", "components"])?;
+        let Checkpoint { interval, commit_timeout } = settings.checkpoint;
+        positive(interval).map_err(|error| error.at("interval").at("checkpoint"))?;
+        positive(commit_timeout).map_err(|error| error.at("commit_timeout").at("checkpoint"))?;
+        positive(settings.message_timeout).map_err(|error| error.at("message_timeout"))?;
+        // The name is a folder's too.
+        if let Some(name) = &settings.name
+            && (name.trim_matches(['.', ' ']).is_empty()
+                || name.contains(|c: char| "/\\".contains(c) || c.is_control()))
+        {
+            let error = PlanError::new(format_args!("`{name}` cannot name a pipeline"));
+            return Err(error.hint("use a word without slashes, such as `orders`").at("name"));
+        }
+        settings.state.as_deref().map_or(Ok(()), check_state).map_err(|error| error.at("state"))?;
+        settings.check_operator_names()?;
+        Ok(settings)
+    }
+
+    fn check_operator_names(&self) -> Result<(), PlanError> {
+        let sections = [("sources", &self.sources), ("processors", &self.processors), ("sinks", &self.sinks)];
+        for (index, (section, operators)) in sections.into_iter().enumerate() {
+            if operators.is_empty() && section != "processors" {
+                return Err(PlanError::new(format_args!("`{section}` is empty")).hint("add at least one").at(section));
+            }
+            for name in operators.keys() {
+                let taken = sections[..index].iter().find(|(_, earlier)| earlier.contains_key(name));
+                let hint = match taken {
+                    Some((earlier, _)) => format!("one of the {earlier} has that name"),
+                    None if name == DEAD_LETTERS => "that is the name of the dead letters' own sink".to_owned(),
+                    None if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) => {
+                        "use letters, digits, `_` and `-`".to_owned()
+                    }
+                    None => continue,
+                };
+                let error = PlanError::new(format_args!("`{name}` cannot name this operator"));
+                return Err(error.hint(hint).at_key(name).at(section));
+            }
+        }
+        Ok(())
+    }
+
+    /// Its name; `default` if it gives none.
+    pub fn name<'a>(&'a self, default: &'a str) -> &'a str {
+        self.name.as_deref().unwrap_or(default)
+    }
+
+    /// The state folder that it names, relative to the pipeline's folder.
+    pub fn state(&self) -> Option<&Path> {
+        self.state.as_deref()
+    }
+
+    /// The name of every operator.
+    pub fn operators(&self) -> impl Iterator<Item = &str> {
+        let named = self.sources.keys().chain(self.processors.keys()).chain(self.sinks.keys());
+        named.map(String::as_str).chain(self.dead_letters.as_ref().map(|_| DEAD_LETTERS))
+    }
+}
+
+/// Refuses what would be taken for a local folder and is none.
+pub(crate) fn check_state(state: &Path) -> Result<(), PlanError> {
+    let text = state.to_string_lossy();
+    if text.is_empty() || text.contains("://") {
+        return Err(PlanError::new(format_args!("state cannot be kept in `{text}`")).hint("name a local folder"));
+    }
+    Ok(())
+}

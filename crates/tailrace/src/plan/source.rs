@@ -1,0 +1,77 @@
+//! A source, which is planned before its columns are known, since finding them may take its plan.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use serde_json::Value;
+use tailrace_core::{PlanError, Planning, Registry, SourcePlan, schema};
+use tailrace_engine::{Node, NodeRole, SourceNode};
+
+use super::operator::{SourceOptions, Written};
+
+pub(super) struct Source {
+    pub written: Written<SourceOptions>,
+    pub plan: SourcePlan,
+    /// Its columns, if they do not depend on the input.
+    pub declared: Option<SchemaRef>,
+    metadata: Vec<(Field, String)>,
+}
+
+impl Source {
+    pub fn plan(name: &str, options: &Value, registry: &Registry, folder: &Path) -> Result<Self, PlanError> {
+        let written = Written::<SourceOptions>::read::<SourcePlan>(name, options, registry)?;
+        let mut no_input = Arc::new(Schema::empty());
+        let plan: SourcePlan = written.plan(registry, &mut Planning::new(registry, folder, &mut no_input))?;
+        let kind = &written.kind;
+
+        let declared = match (&plan.schema, &written.common.schema) {
+            (Some(fixed), Some(_)) => {
+                let error = PlanError::new(format_args!("the {kind} source takes no `schema`")).at_key("schema");
+                return Err(error.hint(format_args!("its columns are {}", schema::describe(fixed.fields()))));
+            }
+            (Some(fixed), None) => Some(fixed.clone()),
+            (None, Some(columns)) => Some(schema::parse(columns).map_err(|error| error.at("schema"))?),
+            (None, None) => plan.reader.as_ref().and_then(|reader| reader.format().schema()),
+        };
+        if declared.is_none() && plan.discover.is_none() {
+            let error = PlanError::new(format_args!("the {kind} source needs a `schema`"));
+            return Err(error.hint("add its columns, such as `schema: {id: bigint, name: text}`"));
+        }
+
+        let column = |(column, field): (&String, &String)| match plan.metadata.iter().find(|at| at.name() == field) {
+            Some(offered) => Ok((offered.clone().with_name(column), field.clone())),
+            None => Err(PlanError::new(format_args!("the {kind} source has no metadata `{field}`"))
+                .suggest(field, plan.metadata.iter().map(Field::name))
+                .at(column)
+                .at("metadata")),
+        };
+        let metadata = written.common.metadata.iter().map(column).collect::<Result<_, _>>()?;
+        Ok(Self { written, plan, declared, metadata })
+    }
+
+    /// Its node, unless its columns are neither declared nor `found`.
+    pub fn node(&self, found: Option<&SchemaRef>) -> Result<Option<Node>, PlanError> {
+        let Some(schema) = self.declared.as_ref().or(found) else { return Ok(None) };
+        let options = &self.written.common;
+        if let Some(reader) = &self.plan.reader {
+            let blames_schema = |error: &PlanError| error.path.is_empty() && options.schema.is_some();
+            reader.format().decoder(schema).map_err(|error| match blames_schema(&error) {
+                true => error.at("schema"),
+                false => error.at("format"),
+            })?;
+        }
+        if let Some(column) = options.metadata.keys().find(|column| schema.index_of(column).is_ok()) {
+            let error = PlanError::new(format_args!("the source has a column `{column}` already"));
+            return Err(error.hint("give this one another name").at_key(column).at("metadata"));
+        }
+        let source = SourceNode {
+            plan: self.plan.clone(),
+            schema: schema.clone(),
+            inferred: self.declared.is_none(),
+            metadata: self.metadata.clone(),
+            max_rate: options.max_rate,
+        };
+        Ok(Some(self.written.node(Vec::new(), options.on_error, NodeRole::Source(source))))
+    }
+}

@@ -1,0 +1,155 @@
+//! How one operator finds its inputs among the nodes planned so far.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+use tailrace_core::{Input, PlanError, Streams, schema};
+use tailrace_engine::{Edge, Node, NodeRole};
+
+use super::Settings;
+
+/// Why an operator cannot be planned yet. It outranks whatever the operator made of being refused an input.
+pub(super) enum Obstacle {
+    /// This processor must be planned first.
+    Waits(String),
+    /// An input's columns are unknown.
+    Unjudged,
+}
+
+/// The graph so far.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub nodes: Vec<Node>,
+    /// The operators that depend on unknown columns.
+    pub unjudged: Vec<String>,
+    /// The processors being planned, each of which reads the next.
+    pub waiting: Vec<String>,
+}
+
+pub(super) struct Wiring<'a> {
+    settings: &'a Settings,
+    progress: &'a Progress,
+    /// The operator's `input` option.
+    option: &'a [String],
+    /// For each port, the stream that was asked for by name; none for the port of `input`.
+    ports: Vec<(Option<String>, SchemaRef)>,
+    pub edges: Vec<Edge>,
+    pub obstacle: Option<Obstacle>,
+}
+
+impl<'a> Wiring<'a> {
+    pub fn new(settings: &'a Settings, progress: &'a Progress, option: &'a [String]) -> Self {
+        Self { settings, progress, option, ports: Vec::new(), edges: Vec::new(), obstacle: None }
+    }
+
+    pub fn ignored_input(&self) -> bool {
+        !self.option.is_empty() && self.port(None).is_none()
+    }
+
+    fn port(&self, name: Option<&str>) -> Option<Input> {
+        let port = self.ports.iter().position(|(other, _)| other.as_deref() == name)?;
+        Some(Input::new(port, self.ports[port].1.clone()))
+    }
+
+    fn connect(&mut self, name: Option<&str>, edges: Vec<Edge>, schema: SchemaRef) -> Input {
+        self.edges.extend(edges);
+        self.ports.push((name.map(str::to_owned), schema.clone()));
+        Input::new(self.ports.len() - 1, schema)
+    }
+
+    /// The edge from the stream `name` to the next free port, with its columns.
+    fn find(&mut self, name: &str) -> Result<(Edge, SchemaRef), PlanError> {
+        let Progress { nodes, unjudged, waiting } = self.progress;
+        let operator = name.split_once('.').map_or(name, |(operator, _)| operator);
+        let unknown = |names: Vec<String>| {
+            let others = names.into_iter().filter(|other| Some(other) != waiting.last());
+            PlanError::new(format_args!("no source or processor is named `{name}`")).suggest(name, others)
+        };
+        if self.settings.sinks.contains_key(operator) {
+            return Err(PlanError::new(format_args!("`{operator}` is a sink, and cannot be read")));
+        }
+        if let Some(node) = nodes.iter().position(|node| node.name == operator) {
+            let mut streams = streams(&nodes[node]).into_iter().enumerate();
+            let found = streams.find(|(_, (other, _))| other == name);
+            let (stream, (_, schema)) = found.ok_or_else(|| unknown(self.names()))?;
+            return Ok((Edge { node, stream, port: self.ports.len() }, schema));
+        }
+        if let Some(start) = waiting.iter().position(|other| other == operator) {
+            let cycle = waiting[start..].join("` reads `");
+            let error = PlanError::new(format_args!("the processors form a cycle: `{cycle}` reads `{operator}`"));
+            return Err(error.hint("a processor cannot read what is made from its own output"));
+        }
+        let obstacle = match operator {
+            _ if unjudged.iter().any(|other| other == operator) => Obstacle::Unjudged,
+            _ if self.settings.processors.contains_key(operator) => Obstacle::Waits(operator.to_owned()),
+            _ => return Err(unknown(self.names())),
+        };
+        self.obstacle.get_or_insert(obstacle);
+        Err(PlanError::new(format_args!("the columns of `{name}` are not known yet")))
+    }
+}
+
+/// A node's outputs by name, the main one first.
+fn streams(node: &Node) -> Vec<(String, SchemaRef)> {
+    match &node.role {
+        NodeRole::Source(source) => vec![(node.name.clone(), source.output())],
+        NodeRole::Processor(plan) => {
+            let further = plan.streams.iter().map(|(name, schema)| (format!("{}.{name}", node.name), schema.clone()));
+            std::iter::once((node.name.clone(), plan.schema.clone())).chain(further).collect()
+        }
+        NodeRole::Sink(_) => Vec::new(),
+    }
+}
+
+/// The columns that hold the rows of both, if their names and types are equal.
+fn merged(one: &Schema, other: &Schema) -> Option<SchemaRef> {
+    let fields = one.fields().iter().zip(other.fields()).map(|(one, other)| {
+        (one.name() == other.name() && one.data_type() == other.data_type())
+            .then(|| one.as_ref().clone().with_nullable(one.is_nullable() || other.is_nullable()))
+    });
+    let fields = fields.collect::<Option<Fields>>().filter(|_| one.fields().len() == other.fields().len())?;
+    Some(Arc::new(Schema::new_with_metadata(fields, one.metadata().clone())))
+}
+
+impl Streams for Wiring<'_> {
+    fn input(&mut self) -> Result<Input, PlanError> {
+        if let Some(input) = self.port(None) {
+            return Ok(input);
+        }
+        let names = self.option;
+        let (mut edges, mut columns) = (Vec::new(), None::<SchemaRef>);
+        for (index, name) in names.iter().enumerate() {
+            let here = |error: PlanError| error.at(index).at("input");
+            let (edge, schema) = self.find(name).map_err(here)?;
+            if edges.contains(&edge) {
+                return Err(here(PlanError::new(format_args!("`{name}` is written twice"))));
+            }
+            edges.push(edge);
+            columns = Some(match columns {
+                None => schema,
+                Some(first) => merged(&first, &schema).ok_or_else(|| {
+                    let (wanted, found) = (schema::describe(first.fields()), schema::describe(schema.fields()));
+                    here(PlanError::new(format_args!("`{}` and `{name}` have different columns", names[0])))
+                        .hint(format_args!("expected {{{wanted}}}, found {{{found}}}"))
+                })?,
+            });
+        }
+        let missing = || PlanError::new("`input` is missing").suggest("", self.names());
+        let columns = columns.ok_or_else(missing)?;
+        Ok(self.connect(None, edges, columns))
+    }
+
+    fn named(&mut self, name: &str) -> Result<Input, PlanError> {
+        if let Some(input) = self.port(Some(name)) {
+            return Ok(input);
+        }
+        let (edge, schema) = self.find(name)?;
+        Ok(self.connect(Some(name), vec![edge], schema))
+    }
+
+    fn names(&self) -> Vec<String> {
+        let further = self.progress.nodes.iter().flat_map(|node| streams(node).into_iter().skip(1));
+        let operators = self.settings.sources.keys().chain(self.settings.processors.keys());
+        operators.cloned().chain(further.map(|(name, _)| name)).collect()
+    }
+}

@@ -1,0 +1,69 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::project::{Project, assert_has, rows};
+
+const COPY: &str = "\
+sources: {src: {type: file, path: in.jsonl}}
+sinks: {out: {type: file, input: src, path: out.jsonl}}
+";
+
+#[test]
+fn check_gives_columns_and_the_weakest_guarantee_and_writes_nothing() {
+    let project = Project::new(
+        "sources:\n  a: {type: file, path: in.jsonl}\n  b: {type: stdin, format: json, schema: {id: bigint}}\n  \
+         c: {type: stdin, format: json}\nsinks:\n  x: {type: file, input: a, path: x.jsonl}\n  \
+         y: {type: file, input: [a, b], path: y.jsonl}\n  z: {type: stdout, input: c}",
+    );
+    project.write("in.jsonl", "{\"id\": 1}\n");
+    let report = project.exits(0, "check p.yaml").stdout;
+    assert_has(&report, &["x (file): exactly once", "id  bigint", "y (file): at most once (b: ", "not judged: c, z"]);
+    assert_eq!(project.entries(), 2);
+}
+
+#[test]
+fn a_run_accounts_for_each_record_and_lists_those_that_failed() {
+    let project = Project::new(COPY.replace("in.jsonl", "in.jsonl, schema: {id: int}"));
+    project.write("in.jsonl", "{\"id\": 1}\nbad\n{\"id\": 2}\n");
+    assert_has(&project.exits(0, "run p.yaml --summary s.json").stderr, &["warning: 1 record failed"]);
+    let summary: Value = serde_json::from_str(&project.read("s.json")).unwrap();
+    assert_eq!(summary["operators"]["src"], json!({"in": 3, "out": 2, "dead_lettered": 1, "skipped": 0, "late": 0}));
+    let letters = rows(&project.exits(0, "dead-letters list p.yaml").stdout);
+    assert_eq!(letters.iter().map(|letter| &letter["payload"]).collect::<Vec<_>>(), ["bad"]);
+}
+
+#[test]
+fn inferred_columns_last_until_a_fresh_start() {
+    let project = Project::new(COPY);
+    project.write("in.jsonl", "{\"id\": 1}\n");
+    project.exits(0, "run p.yaml");
+    project.write("in.jsonl", "{\"id\": 1}\n{\"id\": 2, \"more\": true}\n");
+    project.exits(0, "run p.yaml");
+    assert_eq!(rows(&project.read("out.jsonl")), [json!({"id": 1}), json!({"id": 2})]);
+    assert_has(&project.exits(2, "run p.yaml --reset scr").stderr, &["did you mean `src`?"]);
+    assert_has(&project.exits(0, "run p.yaml --fresh").stderr, &["the same rows again"]);
+    assert_eq!(rows(&project.read("out.jsonl")), [json!({"id": 1, "more": null}), json!({"id": 2, "more": true})]);
+}
+
+#[test]
+fn a_signal_stops_a_run_that_waits_for_input_and_no_state_is_left() {
+    let project = Project::new("sources: {src: {type: stdin, format: json}}\nsinks: {out: {type: stdout, input: src}}");
+    let mut child = project.command("run p.yaml").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    // Held until the end, since `wait` would close it.
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(b"{\"id\":1}\n").unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    assert_eq!(lines.next().unwrap().unwrap(), "{\"id\":1}");
+    Command::new("sh").args(["-c", "kill $0", &child.id().to_string()]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+    assert_eq!(project.entries(), 1);
+}
+
+#[test]
+fn a_closed_standard_output_is_no_failure_of_check() {
+    let project = Project::new(COPY.replace("in.jsonl", "in.jsonl, schema: {id: int}"));
+    let (_, closed) = std::io::pipe().unwrap();
+    assert!(project.command("check p.yaml").stdout(closed).status().unwrap().success());
+}

@@ -1,0 +1,5 @@
+//! The binary, as its users run it.
+
+mod commands;
+mod pipeline_file;
+mod project;
