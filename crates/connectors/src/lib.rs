@@ -1,10 +1,10 @@
 //! The built-in sources and sinks.
 
 mod blackhole;
+pub mod file;
 mod generate;
 mod stdin;
 mod stdout;
-pub mod file;
 
 use tailrace_core::Registry;
 
@@ -15,5 +15,6 @@ pub fn register(registry: Registry) -> Registry {
         .with::<generate::Generate>()
         .with::<stdin::Stdin>()
         .with::<blackhole::Blackhole>()
-        .with::<stdout::Stdout>().with::<file::FileSink>()
+        .with::<stdout::Stdout>()
+        .with::<file::FileSink>()
 }

@@ -1,0 +1,166 @@
+//! Reading Parquet files: only the wanted columns, a batch at a time, from any row.
+
+use std::collections::VecDeque;
+use std::io::{self, BufReader};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type as Physical;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use tailrace_core::format::{FileBytes, FileReading, FileRows, RowsWanted};
+use tailrace_core::{Chunk, Error, Places, Rejected, Result};
+
+use crate::conform::{self, Conformer};
+
+const BATCH_ROWS: i64 = 8192;
+const BATCH_BYTES: i64 = 2 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct ParquetReading {}
+
+impl FileReading for ParquetReading {
+    fn schema(&self, file: Arc<dyn FileBytes>) -> Result<SchemaRef> {
+        Ok(conform::canonical(footer(&Input(file)).map_err(not_parquet)?.schema()))
+    }
+
+    fn open(&self, file: Arc<dyn FileBytes>, wanted: RowsWanted) -> Result<Box<dyn FileRows>> {
+        let (size_bytes, input) = (file.size_bytes(), Input(file));
+        let footer = footer(&input).map_err(not_parquet)?;
+        let conformer = Conformer::new(footer.schema(), &wanted)?;
+        let columns = ProjectionMask::roots(footer.parquet_schema(), conformer.columns().iter().copied());
+        let total_rows = footer.metadata().file_metadata().num_rows().max(0) as u64;
+        let batch_rows = batch_rows(footer.metadata());
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, footer)
+            .with_projection(columns)
+            .with_batch_size(batch_rows);
+        if wanted.rows_done > 0 {
+            builder = builder.with_offset(wanted.rows_done as usize);
+        }
+        Ok(Box::new(Rows {
+            batches: builder.build().map_err(not_parquet)?,
+            conformer,
+            good: RecordBatch::new_empty(wanted.schema),
+            bad: VecDeque::new(),
+            split: wanted.split,
+            rows_done: wanted.rows_done,
+            total_rows,
+            size_bytes,
+        }))
+    }
+}
+
+fn not_parquet(error: ParquetError) -> Error {
+    Error::fatal(format_args!("it is not a whole Parquet file ({error}): replace it, or leave it out with `exclude`"))
+}
+
+fn footer(input: &Input) -> Result<ArrowReaderMetadata, ParquetError> {
+    let footer = ArrowReaderMetadata::load(input, ArrowReaderOptions::new())?;
+    // Spark's and Hive's INT96 would be read as nanoseconds, which wrap around after the year 2262.
+    let stored = footer.parquet_schema().root_schema().get_fields();
+    let fields = footer.schema().fields().iter().zip(stored).map(|(field, stored)| match field.data_type() {
+        DataType::Timestamp(_, zone) if stored.is_primitive() && stored.get_physical_type() == Physical::INT96 => {
+            Arc::new(Field::clone(field).with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())))
+        }
+        _ => field.clone(),
+    });
+    let schema = Schema::new(fields.collect::<Vec<_>>());
+    if schema.fields() == footer.schema().fields() {
+        return Ok(footer);
+    }
+    ArrowReaderMetadata::try_new(footer.metadata().clone(), ArrowReaderOptions::new().with_schema(Arc::new(schema)))
+}
+
+/// Fewer rows where they are wide, so that a batch stays small.
+fn batch_rows(metadata: &ParquetMetaData) -> usize {
+    let row_bytes = metadata.row_groups().iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
+    (BATCH_BYTES / row_bytes.unwrap_or(1).max(1)).clamp(1, BATCH_ROWS) as usize
+}
+
+struct Rows {
+    batches: ParquetRecordBatchReader,
+    conformer: Conformer,
+    /// What is left of the current batch.
+    good: RecordBatch,
+    bad: VecDeque<Rejected>,
+    split: Arc<str>,
+    rows_done: u64,
+    total_rows: u64,
+    size_bytes: u64,
+}
+
+impl FileRows for Rows {
+    fn next_chunk(&mut self, limit: usize) -> Result<Option<Chunk>> {
+        let first = self.rows_done + 1;
+        while self.good.num_rows() + self.bad.len() == 0 {
+            let Some(batch) = self.batches.next() else { return Ok(None) };
+            let batch =
+                batch.map_err(|error| Error::fatal(format_args!("it is damaged near row {first} ({error})")))?;
+            let (good, bad) = self.conformer.apply(&batch, first)?;
+            (self.good, self.bad) = (good, bad.into());
+        }
+        let count = limit.clamp(1, self.good.num_rows() + self.bad.len());
+        self.rows_done += count as u64;
+        let bad_count = self.bad.partition_point(|row| row.place <= self.rows_done);
+        let bad: Vec<_> = self.bad.drain(..bad_count).collect();
+        let rows = self.good.slice(0, count - bad_count);
+        self.good = self.good.slice(rows.num_rows(), self.good.num_rows() - rows.num_rows());
+        let is_good = |place: &u64| bad.binary_search_by_key(place, |row| row.place).is_err();
+        let places = match bad_count {
+            0 => Places::From(first),
+            _ => Places::Listed((first..=self.rows_done).filter(is_good).collect()),
+        };
+        Ok(Some(bad.into_iter().fold(Chunk::rows(self.split.clone(), rows, places), Chunk::reject)))
+    }
+
+    fn rows_done(&self) -> u64 {
+        self.rows_done
+    }
+
+    fn bytes_done(&self) -> u64 {
+        (self.size_bytes as f64 * self.rows_done as f64 / self.total_rows.max(1) as f64) as u64
+    }
+}
+
+/// A file, as the `parquet` crate wants it.
+struct Input(Arc<dyn FileBytes>);
+
+impl Length for Input {
+    fn len(&self) -> u64 {
+        self.0.size_bytes()
+    }
+}
+
+impl ChunkReader for Input {
+    type T = BufReader<Cursor>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::new(Cursor { file: self.0.clone(), offset: start }))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.0.read_range(start..start.saturating_add(length as u64))?)
+    }
+}
+
+struct Cursor {
+    file: Arc<dyn FileBytes>,
+    offset: u64,
+}
+
+impl io::Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.size_bytes().saturating_sub(self.offset).min(buffer.len() as u64);
+        let bytes = self.file.read_range(self.offset..self.offset + length)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.offset += length;
+        Ok(bytes.len())
+    }
+}
