@@ -1,13 +1,14 @@
 //! The columns of some samples: every name in any of their headers, with the type that holds all of its values.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use tailrace_core::{Error, Frames, Result};
 
-use super::Dialect;
 use super::cells::Splitter;
 use super::layout::{Layout, match_names, numbered_name, unique_names};
+use super::{Dialect, INFERRED};
 use crate::charset::Texts;
 use crate::values::Guess;
 
@@ -57,7 +58,8 @@ pub fn infer(dialect: &Dialect, samples: &[Frames]) -> Result<SchemaRef> {
         }
     }
     let fields = columns.iter().map(|column| Field::new(&column.name, column.guess.data_type(), true));
-    Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+    let metadata = HashMap::from([(INFERRED.to_owned(), "true".to_owned())]);
+    Ok(Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), metadata)))
 }
 
 /// The column of each of `names`, which is added if no earlier header had it.

@@ -59,7 +59,8 @@ impl Layout {
                 && (header[cell] != *column || header[twin] == *column)
             {
                 return Err(Error::fatal(format_args!(
-                    "cells {} and {} of the header both name the column `{column}`: rename one, or add `{}` to `schema`",
+                    "cells {} and {} of the header both name the column `{column}`: \
+                     rename one, or add `{}` to `schema`",
                     cell.min(twin) + 1,
                     cell.max(twin) + 1,
                     names[twin]

@@ -29,6 +29,9 @@ use crate::charset::{EncodingOption, TextEncoding};
 use crate::values::{Spelling, TimeOptions};
 use cells::Cell;
 
+/// The key in a schema's metadata that says that nobody declared it.
+const INFERRED: &str = "tailrace.inferred";
+
 /// Rows of delimited cells, under a header.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Csv {

@@ -13,7 +13,7 @@ use super::finder::Finder;
 use super::head::{self, Head};
 use super::layout::Layout;
 use super::row_end::RowEnd;
-use super::{Dialect, column_names};
+use super::{Dialect, INFERRED, column_names};
 
 pub struct CsvScanner {
     dialect: Arc<Dialect>,
@@ -47,9 +47,16 @@ impl CsvScanner {
         let Some(schema) = &self.schema else { return Ok(()) };
         let columns = column_names(schema);
         let cells = layout.cells_of(&columns)?;
-        let lacking: Vec<_> = columns.iter().zip(cells).filter(|(_, cell)| cell.is_none()).map(|(c, _)| *c).collect();
+        let lacking: Vec<_> = columns.iter().zip(&cells).filter(|(_, cell)| cell.is_none()).map(|(c, _)| *c).collect();
         if !lacking.is_empty() {
             self.dialect.warn_once(&self.split, format!("the header lacks `{}`, read as null", lacking.join("`, `")));
+        }
+        if schema.metadata().contains_key(INFERRED) {
+            let names = layout.header.iter().flatten().enumerate();
+            for (_, name) in names.filter(|(cell, _)| !cells.contains(&Some(*cell))) {
+                let warning = format!("the column `{name}` is ignored, since no sampled file had it: add a `schema`");
+                self.dialect.warn_once(&self.split, warning);
+            }
         }
         Ok(())
     }

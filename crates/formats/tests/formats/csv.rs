@@ -68,7 +68,7 @@ fn a_file_as_people_save_it_gives_the_same_rows() {
 #[test]
 fn a_file_as_people_save_it_gives_the_same_columns() {
     for form in saved_forms() {
-        assert_eq!(infer(json!("csv"), &[&form]), sales(), "{form:?}");
+        assert_eq!(infer(json!("csv"), &[&form]).fields(), sales().fields(), "{form:?}");
     }
 }
 
