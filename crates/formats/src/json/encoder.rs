@@ -59,7 +59,7 @@ impl<'a> Members<'a> {
 type Spans<'a> = Box<dyn Fn(usize) -> Range<usize> + 'a>;
 
 /// Writes the cells of one array of any type as JSON values. It is made for each batch.
-pub(crate) struct JsonWriter<'a> {
+struct JsonWriter<'a> {
     nulls: Option<NullBuffer>,
     kind: Kind<'a>,
 }
@@ -73,7 +73,7 @@ enum Kind<'a> {
 }
 
 impl<'a> JsonWriter<'a> {
-    pub fn new(array: &'a dyn Array, spelling: &'a Spelling) -> Result<Self> {
+    fn new(array: &'a dyn Array, spelling: &'a Spelling) -> Result<Self> {
         fn between<O: OffsetSizeTrait>(offsets: &[O]) -> Spans<'_> {
             Box::new(|row| offsets[row].as_usize()..offsets[row + 1].as_usize())
         }
@@ -107,7 +107,7 @@ impl<'a> JsonWriter<'a> {
     }
 
     #[inline]
-    pub fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             out.extend_from_slice(b"null");
             return Ok(());

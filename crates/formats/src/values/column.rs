@@ -94,17 +94,11 @@ impl Column {
     }
 
     /// Adds the value that `text` spells. Spaces around anything but text are passed over; bytes are base64.
-    #[inline]
-    pub fn push_text(&mut self, text: &[u8]) -> Result<()> {
-        self.parse(text).map_err(|flaw| self.explain(flaw, text))
-    }
-
-    /// As [`push_text`](Self::push_text), without checking UTF-8 again.
     #[inline(always)]
     pub fn push_str(&mut self, text: &str) -> Result<()> {
         match &mut self.values {
             Values::Text(strings) => strings.push(text.as_bytes()),
-            _ => self.parse(text.as_bytes()),
+            _ => self.parse(text),
         }
         .map_err(|flaw| self.explain(flaw, text.as_bytes()))
     }
@@ -162,7 +156,7 @@ impl Column {
             Values::Text(strings) => {
                 let Strings { offsets, bytes } = strings.take();
                 // SAFETY: the offsets start at 0 and only grow, up to the length of `bytes`, and each value between
-                // two of them was a `str` or was checked to be UTF-8. `nulls` has one bit for each.
+                // two of them was a `str`. `nulls` has one bit for each.
                 Arc::new(unsafe {
                     StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), bytes.into(), nulls)
                 })
@@ -175,8 +169,8 @@ impl Column {
     }
 
     #[inline]
-    fn parse(&mut self, text: &[u8]) -> Result<(), Flaw> {
-        let comma = self.spelling.decimal_comma;
+    fn parse(&mut self, text: &str) -> Result<(), Flaw> {
+        let (text, comma) = (text.as_bytes(), self.spelling.decimal_comma);
         match &mut self.values {
             Values::Pruned(rows) => *rows += 1,
             Values::Boolean(values) => values.push(number::boolean(text)?),
@@ -188,10 +182,7 @@ impl Column {
                 value if value.unsigned_abs() < *limit => values.push(value),
                 _ => return Err(Flaw::OutOfRange),
             },
-            Values::Text(strings) if text.is_ascii() || simdutf8::basic::from_utf8(text).is_ok() => {
-                strings.push(text)?
-            }
-            Values::Text(_) => return Err(Flaw::Malformed),
+            Values::Text(strings) => strings.push(text)?,
             Values::Bytes(strings) => {
                 strings.push(&BASE64_STANDARD.decode(text.trim_ascii()).map_err(|_| Flaw::Malformed)?)?;
             }
@@ -209,7 +200,6 @@ impl Column {
             (_, Flaw::NotMidnight) => "has a time of day: make the column a `timestamp`".into(),
             (Values::Date(_), _) => explain_time(flaw, text, &kind, &self.spelling.date, "%d/%m/%Y"),
             (Values::Timestamp(_), _) => explain_time(flaw, text, &kind, &self.spelling.timestamp, "%d/%m/%Y %H:%M:%S"),
-            (Values::Text(_), Flaw::Malformed) => "is not valid UTF-8".into(),
             (Values::Bytes(_), Flaw::Malformed) => "is not base64".into(),
             (Values::Boolean(_), _) => "is neither true nor false".into(),
             (Values::Time(_), _) => "is not a time of day, such as 13:45:00".into(),
