@@ -5,6 +5,7 @@
 //! run: it may move an expression out from under its guard, and here that decides which rows fail.
 
 mod canonical;
+mod limits;
 mod lower;
 mod message;
 mod plan;

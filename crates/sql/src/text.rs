@@ -8,8 +8,8 @@ use datafusion_expr::sqlparser::parser::{Parser, ParserError};
 use datafusion_expr::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use tailrace_core::{PlanError, nearest};
 
-const MAX_QUERY_BYTES: usize = 256 << 10;
-const MAX_NESTING: usize = 64;
+use crate::limits::{self, MAX_BRACKETS, MAX_QUERY_BYTES, too_big};
+
 const KEYWORDS: [&str; 10] = ["select", "from", "where", "with", "union", "case", "when", "then", "else", "between"];
 
 pub(crate) struct Text<'a> {
@@ -28,30 +28,16 @@ impl<'a> Text<'a> {
             text.error(Span::new(error.location, error.location), format_args!("bad SQL: {}", error.message))
         })?;
         text.tokens = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).cloned().collect();
-        text.check_nesting()?;
-        let parser = Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_NESTING);
+        if let Some(bracket) = limits::deep_bracket(&text.tokens) {
+            let error = too_big(format_args!("brackets are nested more than {MAX_BRACKETS} deep"));
+            return Err(text.locate(error, bracket.span));
+        }
+        let parser = Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_BRACKETS);
         let statements = parser.with_tokens_with_locations(tokens).parse_statements();
         match <[Statement; 1]>::try_from(statements.map_err(|error| text.syntax_error(error))?) {
-            Ok([Statement::Query(query)]) => Ok((text, *query)),
+            Ok([Statement::Query(query)]) => limits::check_depth(&query).map(|()| (text, *query)),
             _ => Err(PlanError::new("a query must be one `select`").hint("such as `select * from orders`")),
         }
-    }
-
-    /// The parser backtracks, so it is spared deep brackets rather than left to find its own limit.
-    fn check_nesting(&self) -> Result<(), PlanError> {
-        let mut depth = 0_usize;
-        for token in &self.tokens {
-            match token.token {
-                Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
-                Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            if depth > MAX_NESTING {
-                let error = too_big(format_args!("brackets are nested more than {MAX_NESTING} deep"));
-                return Err(self.locate(error, token.span));
-            }
-        }
-        Ok(())
     }
 
     fn syntax_error(&self, error: ParserError) -> PlanError {
@@ -104,9 +90,4 @@ impl<'a> Text<'a> {
         let start: usize = self.sql.split_inclusive('\n').take(line).map(str::len).sum();
         Some(start + self.sql[start..].chars().take(column).map(char::len_utf8).sum::<usize>())
     }
-}
-
-/// A query past one of the limits.
-pub(crate) fn too_big(message: impl std::fmt::Display) -> PlanError {
-    PlanError::new(message).hint("simplify it, or split it over several processors")
 }

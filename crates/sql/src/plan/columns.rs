@@ -11,16 +11,15 @@ use datafusion_expr::sqlparser::ast::{
 };
 use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion_sql::planner::PlannerContext;
-use tailrace_core::PlanError;
+use tailrace_core::schema::{loose_name, type_name};
+use tailrace_core::{PlanError, nearest};
 
 use super::catalog::Catalog;
 use super::names::{find, matches, quoted};
 use super::refusals;
 use crate::message::mistake;
 use crate::rewrite::check_cast;
-use crate::text::{Text, too_big};
-
-const MAX_DEPTH: usize = 256;
+use crate::text::Text;
 
 /// The columns that one `select` can see.
 pub(super) struct Columns<'a> {
@@ -28,12 +27,11 @@ pub(super) struct Columns<'a> {
     pub(super) schema: &'a DFSchema,
     /// How many were met, parts included.
     pub(super) expressions: usize,
-    depth: usize,
 }
 
 impl<'a> Columns<'a> {
     pub(super) fn new(text: &'a Text<'a>, schema: &'a DFSchema) -> Self {
-        Self { text, schema, expressions: 0, depth: 0 }
+        Self { text, schema, expressions: 0 }
     }
 
     /// Respells every name in `expr` as its owner does.
@@ -47,6 +45,17 @@ impl<'a> Columns<'a> {
             self.type_of(part).err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
         });
         Err(part.break_value().unwrap_or(whole))
+    }
+
+    pub(super) fn condition(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
+        self.resolve(expr)?;
+        match self.type_of(expr)? {
+            DataType::Boolean | DataType::Null => Ok(()),
+            other => Err(self
+                .text
+                .error(expr.span(), format_args!("`where` needs a boolean, not {}", type_name(&other)))
+                .hint("compare it with something")),
+        }
     }
 
     pub(super) fn type_of(&self, expr: &Expr) -> Result<DataType, PlanError> {
@@ -63,20 +72,21 @@ impl<'a> Columns<'a> {
     }
 
     /// Respells a word that must be a column.
-    pub(super) fn column(&self, word: &mut Ident) -> Result<(), PlanError> {
+    fn column(&self, word: &mut Ident) -> Result<(), PlanError> {
         let names: Vec<&String> = self.schema.fields().iter().map(|field| field.name()).collect();
         let Some(index) = find(self.text, word, &names)? else {
             let error = self.text.error(word.span, format_args!("there is no column `{}`", word.value));
-            let loosely = |name: &str| tailrace_core::schema::loose_name(name);
-            return Err(match names.iter().find(|name| loosely(name) == loosely(&word.value) && name.contains(' ')) {
-                Some(name) => error.hint(format_args!("did you mean `\"{name}\"`?")),
-                None if word.quote_style == Some('"')
-                    && tailrace_core::nearest(&word.value, names.iter().map(|name| name.as_str())).is_none() =>
-                {
-                    error.hint(format_args!("double quotes name a column; for text, write '{}'", word.value))
-                }
-                None => error.suggest(&word.value, names),
-            });
+            return Err(
+                match names.iter().find(|name| loose_name(name) == loose_name(&word.value) && name.contains(' ')) {
+                    Some(name) => error.hint(format_args!("did you mean `\"{name}\"`?")),
+                    None if word.quote_style == Some('"')
+                        && nearest(&word.value, names.iter().map(|name| name.as_str())).is_none() =>
+                    {
+                        error.hint(format_args!("double quotes name a column; for text, write '{}'", word.value))
+                    }
+                    None => error.suggest(&word.value, names),
+                },
+            );
         };
         *word = Ident { span: word.span, ..quoted(names[index]) };
         Ok(())
@@ -154,12 +164,7 @@ impl<'a> Columns<'a> {
 
     fn enter(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
         self.expressions += 1;
-        self.depth += 1;
         self.flatten(expr);
-        let links = if let Expr::CompoundFieldAccess { access_chain, .. } = expr { access_chain.len() } else { 0 };
-        if self.depth + links > MAX_DEPTH {
-            return Err(too_big(format_args!("an expression is more than {MAX_DEPTH} operators deep")));
-        }
         match expr {
             Expr::Identifier(word) => self.column(word),
             other => refusals::expression(self.text, other),
@@ -185,7 +190,6 @@ impl VisitorMut for Columns<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<PlanError> {
-        self.depth -= 1;
         match expr {
             Expr::CompoundFieldAccess { root, access_chain } => flow(self.fields(root, access_chain)),
             _ => ControlFlow::Continue(()),

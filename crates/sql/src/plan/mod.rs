@@ -27,8 +27,9 @@ pub(crate) use self::catalog::Stream;
 use self::catalog::{CATALOG, Catalog};
 use self::columns::Columns;
 use self::names::{find, quoted};
+use crate::limits::too_big;
 use crate::message::mistake;
-use crate::text::{Text, too_big};
+use crate::text::Text;
 
 /// The most that a query may hold, with each use of a CTE written out. An expression counts 1.
 const MAX_SIZE: usize = 100_000;
@@ -110,7 +111,7 @@ impl Planner<'_, '_> {
 
         let mut columns = Columns::new(self.text, input.schema());
         select.projection = select_list::resolve(&mut columns, std::mem::take(&mut select.projection))?;
-        select.selection.iter_mut().try_for_each(|condition| columns.resolve(condition))?;
+        select.selection.iter_mut().try_for_each(|condition| columns.condition(condition))?;
         refusals::grouping(self.text, &select)?;
         self.grow(SELECT_SIZE / 2 + columns.expressions)?;
 

@@ -13,6 +13,8 @@ use datafusion_expr::{ColumnarValue, Operator};
 use datafusion_physical_expr::PhysicalExpr;
 use datafusion_physical_expr::expressions::{BinaryExpr, Column, Literal};
 
+use super::COMPARISONS;
+
 pub(super) fn value(expr: Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
     let guarded = expr.transform_up(|expr| {
         Ok(match logical(&expr) {
@@ -40,10 +42,7 @@ fn logical(expr: &Arc<dyn PhysicalExpr>) -> Option<(Operator, Sides)> {
 
 /// Whether `expr` only compares columns and constants, which is cheaper than choosing the rows to do it for.
 fn is_plain(expr: &Arc<dyn PhysicalExpr>) -> bool {
-    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
-    let compares = expr
-        .downcast_ref::<BinaryExpr>()
-        .is_some_and(|binary| matches!(binary.op(), Eq | NotEq | Lt | LtEq | Gt | GtEq));
+    let compares = expr.downcast_ref::<BinaryExpr>().is_some_and(|binary| COMPARISONS.contains(binary.op()));
     (compares || expr.is::<Column>() || expr.is::<Literal>() || expr.is::<Guarded>())
         && expr.children().into_iter().all(is_plain)
 }

@@ -12,13 +12,14 @@ mod kernel;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Schema, TimeUnit};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, DFSchemaRef, Result, ScalarValue, plan_err};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
-use datafusion_expr::{Expr, ExprSchemable, Operator};
+use datafusion_expr::{Expr, ExprSchemable, Operator, binary_expr};
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
+use tailrace_core::schema::timestamp;
 
 pub(crate) use self::cast::check_cast;
 pub(crate) use self::functions::own_functions;
@@ -27,6 +28,8 @@ pub(crate) use self::kernel::{Kernel, Suspects};
 /// Functions that have no kernel, and stand for a `case` or a cast.
 const SHORTHANDS: [&str; 7] =
     ["coalesce", "nvl", "nvl2", "arrow_cast", "arrow_try_cast", "cast_to_type", "try_cast_to_type"];
+const COMPARISONS: [Operator; 6] =
+    [Operator::Eq, Operator::NotEq, Operator::Lt, Operator::LtEq, Operator::Gt, Operator::GtEq];
 /// `coalesce` repeats its arguments when written out, so nesting it doubles its size each time.
 const MAX_SHORTHAND_SIZE: usize = 20_000;
 
@@ -53,8 +56,12 @@ fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
 fn write_out(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
     match expr {
         Expr::Alias(alias) => Ok(*alias.expr),
+        Expr::BinaryExpr(binary) if COMPARISONS.contains(&binary.op) => {
+            Ok(compare(*binary.left, binary.op, *binary.right, schema))
+        }
         Expr::Between(between) => {
-            let both = between.expr.clone().gt_eq(*between.low).and(between.expr.lt_eq(*between.high));
+            let low = compare(*between.expr.clone(), Operator::GtEq, *between.low, schema);
+            let both = low.and(compare(*between.expr, Operator::LtEq, *between.high, schema));
             bounded(if between.negated { !both } else { both })
         }
         Expr::ScalarFunction(call) if SHORTHANDS.contains(&call.name()) => {
@@ -66,6 +73,20 @@ fn write_out(expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
         }
         other => Ok(other),
     }
+}
+
+/// DataFusion compares a date with a timestamp in nanoseconds, which end in 2262, well before the usual 9999-12-31.
+fn compare(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Expr {
+    let in_micros = |side: &Expr| match side {
+        Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
+            let from = cast.expr.get_type(schema).ok()?;
+            (from == DataType::Date32 || from == timestamp())
+                .then(|| datafusion_expr::cast(*cast.expr.clone(), timestamp()))
+        }
+        _ => None,
+    };
+    let (left, right) = in_micros(&left).zip(in_micros(&right)).unwrap_or((left, right));
+    binary_expr(left, op, right)
 }
 
 fn bounded(expr: Expr) -> Result<Expr> {

@@ -51,6 +51,9 @@ fn a_huge_query_is_refused() {
         format!("select {}n{} from t", "(".repeat(5000), ")".repeat(5000)),
         format!("select n{} from t", "+1".repeat(100_000)),
         format!("select {} true from t", "not ".repeat(5000)),
+        format!("select cast(n as int{}) from t", "[]".repeat(100_000)),
+        format!("select n{} from t", "::int".repeat(40_000)),
+        format!("with c as (select 1{}) select * from c", " union all select 1".repeat(13_000)),
         format!("select n{} from t", ".a".repeat(5000)),
         format!("select n from t{}", " union all select n from t".repeat(5000)),
         format!("select {}n{} from t", "coalesce(".repeat(40), ", 1)".repeat(40)),
@@ -64,10 +67,12 @@ fn a_huge_query_is_refused() {
 #[test]
 fn a_large_query_within_the_limits_runs() {
     let chain: String = (1..150).map(|n| format!(", c{n} as (select n + 1 as n from c{})", n - 1)).collect();
-    let list: Vec<String> = (0..5000).map(|n| n.to_string()).collect();
+    let list: Vec<String> = (0..1000).map(|n| n.to_string()).collect();
     for (query, result) in [
-        (format!("select n{} from t", "+1".repeat(200)), 201),
+        (format!("select n{} from t", "+1".repeat(100)), 101),
         (format!("select n from t where {} n = 1", "n = 7 or ".repeat(200)), 1),
+        (format!("select {}n{} from t", "abs(".repeat(60), ")".repeat(60)), 1),
+        (format!("select {}n{} from t", "case when n = 1 then ".repeat(40), " end".repeat(40)), 1),
         (format!("select n from t where n in ({})", list.join(",")), 1),
         (format!("with c0 as (select n from t){chain} select * from c149"), 150),
     ] {
