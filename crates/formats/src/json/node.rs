@@ -27,7 +27,6 @@ pub(super) struct Node {
     field: Field,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the hot one")]
 enum Builder {
     Scalar(Column),
     Nested(Box<Nested>),
