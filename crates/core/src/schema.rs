@@ -14,6 +14,9 @@ use crate::PlanError;
 /// How deep a record or a type may nest.
 pub const MAX_DEPTH: usize = 128;
 
+/// The key in a schema's metadata that says that nobody declared it, so that a new field deserves a warning.
+pub const INFERRED: &str = "tailrace.inferred";
+
 const TYPE_NAMES: [&str; 10] =
     ["boolean", "int", "bigint", "float", "double", "decimal", "text", "bytes", "date", "timestamp"];
 

@@ -11,6 +11,7 @@ use crate::{BoxFuture, Chunk, Context, Delivery, Guarantee, Positions, Result};
 /// What one [`Source::read`] gave.
 #[derive(Debug)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "nearly every value is a chunk")]
 pub enum Read {
     /// Records, or only news of a position.
     Chunk(Chunk),

@@ -128,11 +128,13 @@ impl Writer {
         framing: Option<Framing>,
     ) -> Result<Self, PlanError> {
         let schema = Arc::new(input.project(&columns).map_err(PlanError::new)?);
-        let header = format.encoder(&schema).map_err(|error| error.at("format"))?.header().into();
+        let encoder = format.encoder(&schema).map_err(|error| error.at("format"))?;
+        // A record that is a message, or follows its length, stands alone.
+        let header = if framing == Some(Framing::Lines) { encoder.header().into() } else { Bytes::new() };
         Ok(Self { format, schema, columns, framing, header })
     }
 
-    /// See [`Encoder::header`].
+    /// See [`Encoder::header`]. It is empty unless records are lines.
     pub fn header(&self) -> &Bytes {
         &self.header
     }

@@ -23,14 +23,12 @@ use serde::Deserialize;
 use tailrace_core::format::{Decoder, Encoder, Format};
 use tailrace_core::framing::{Charset, Scanner, Scanning};
 use tailrace_core::options::List;
+use tailrace_core::schema::INFERRED;
 use tailrace_core::{Frames, Operator, PlanError, Planning, Result};
 
 use crate::charset::{EncodingOption, TextEncoding};
 use crate::values::{Spelling, TimeOptions};
 use cells::Cell;
-
-/// The key in a schema's metadata that says that nobody declared it.
-const INFERRED: &str = "tailrace.inferred";
 
 /// Rows of delimited cells, under a header.
 #[derive(Deserialize, JsonSchema)]

@@ -18,6 +18,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::format::{Decoder, Encoder, Format};
 use tailrace_core::framing::{Scanner, Scanning};
+use tailrace_core::schema::INFERRED;
 use tailrace_core::{Frames, Operator, PlanError, Planning, Result};
 
 use crate::values::{Spelling, TimeOptions};
@@ -25,9 +26,6 @@ use decoder::JsonDecoder;
 use encoder::JsonEncoder;
 use keys::Warnings;
 use scanner::JsonScanner;
-
-/// The key in a schema's metadata that says that nobody declared it.
-const INFERRED: &str = "tailrace.inferred";
 
 /// One JSON object a record. A file may hold one a line, one array of them, or indented objects.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
