@@ -3,10 +3,13 @@
 use arrow::array::{Array, ArrayRef, AsArray, Datum};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Float64Type, Int64Type};
+use arrow::error::ArrowError;
 use datafusion_common::{DataFusionError, Result};
 use datafusion_expr::{ColumnarValue, Operator};
 
 use super::Suspects;
+
+type ArrowKernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
 
 /// A scalar becomes an array of one.
 pub(super) fn array(value: &ColumnarValue) -> Result<ArrayRef> {
@@ -41,7 +44,7 @@ impl Datum for Operand {
 pub(super) fn apply(op: Operator, left: &ColumnarValue, right: &ColumnarValue) -> Result<ArrayRef> {
     let (left, right) = (Operand::new(left)?, Operand::new(right)?);
     let rows = if left.is_scalar { right.values.len() } else { left.values.len() };
-    let (kernel, exact): (fn(&dyn Datum, &dyn Datum) -> _, fn(i64, i64) -> _) = match op {
+    let (kernel, exact): (ArrowKernel, fn(i64, i64) -> _) = match op {
         Operator::Plus => (numeric::add, i64::checked_add),
         Operator::Minus => (numeric::sub, i64::checked_sub),
         Operator::Multiply => (numeric::mul, i64::checked_mul),
