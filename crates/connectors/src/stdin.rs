@@ -48,6 +48,7 @@ impl Operator for Stdin {
             .frames(reader)
             .discover(move || discover(STDIN.clone(), for_discovery.clone()))
             .guarantee(Delivery::AtMostOnce, "standard input cannot be read again")
+            .claims("standard input")
             .ends(true))
     }
 }

@@ -90,8 +90,7 @@ fn parse_type(text: &str) -> Result<DataType, PlanError> {
         _ => match text.strip_prefix("decimal").or_else(|| text.strip_prefix("numeric")) {
             Some(digits) => parse_decimal(digits).ok_or_else(|| {
                 PlanError::new(format_args!("`{text}` is not a decimal type")).hint(format_args!(
-                    "write `decimal(p,s)` with 1 to {DECIMAL128_MAX_PRECISION} digits, `s` of them after the point; \
-                     between braces, put it in quotes"
+                    "write `decimal(p,s)` with 1 to {DECIMAL128_MAX_PRECISION} digits, `s` of them after the point"
                 ))
             })?,
             None => return Err(PlanError::new(format_args!("there is no type `{text}`")).suggest(text, TYPE_NAMES)),

@@ -4,6 +4,7 @@
 //! `prepare` and `commit`, and at last `close`. A run's first epoch is empty, so what `prepare` saves is durable
 //! before the first row comes. A run that ends well closes with an empty epoch too.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -122,6 +123,11 @@ pub struct SinkPlan {
     pub overlaps: bool,
     #[doc(hidden)]
     pub ephemeral: bool,
+    #[doc(hidden)]
+    pub claim: Option<String>,
+    /// The absolute path of a file that it writes, or of one like those.
+    #[doc(hidden)]
+    pub written_file: Option<PathBuf>,
 }
 
 impl SinkPlan {
@@ -134,6 +140,8 @@ impl SinkPlan {
             single: false,
             overlaps: false,
             ephemeral: false,
+            claim: None,
+            written_file: None,
         }
     }
 
@@ -158,6 +166,12 @@ impl SinkPlan {
     /// It can take the next epoch's rows between `prepare` and `commit`, so it need not wait for the snapshot.
     pub fn overlaps(mut self) -> Self {
         self.overlaps = true;
+        self
+    }
+
+    /// Names something that no other operator of the pipeline may use, such as "the file /data/out.csv".
+    pub fn claims(mut self, what: impl Into<String>) -> Self {
+        self.claim = Some(what.into());
         self
     }
 

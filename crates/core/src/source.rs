@@ -1,5 +1,6 @@
 //! Where records come from.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, SchemaRef};
@@ -55,6 +56,10 @@ pub trait Source: Send {
 #[doc(hidden)]
 pub type Discover = Arc<dyn Fn() -> BoxFuture<Result<SchemaRef>> + Send + Sync>;
 
+/// Whether a source would read a file at this absolute path.
+#[doc(hidden)]
+pub type ReadsFile = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+
 /// A planned source: what it gives, what it promises, and how to make it.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -77,6 +82,10 @@ pub struct SourcePlan {
     pub ends: bool,
     #[doc(hidden)]
     pub commits: bool,
+    #[doc(hidden)]
+    pub claim: Option<String>,
+    #[doc(hidden)]
+    pub reads_file: Option<ReadsFile>,
 }
 
 impl SourcePlan {
@@ -92,6 +101,8 @@ impl SourcePlan {
             guarantee: Guarantee::new(Delivery::AtMostOnce, "it cannot be read again"),
             ends: false,
             commits: false,
+            claim: None,
+            reads_file: None,
         }
     }
 
@@ -131,6 +142,12 @@ impl SourcePlan {
     /// What it promises.
     pub fn guarantee(mut self, delivery: Delivery, cause: impl Into<String>) -> Self {
         self.guarantee = Guarantee::new(delivery, cause);
+        self
+    }
+
+    /// Names something that no other operator of the pipeline may use, such as "standard input".
+    pub fn claims(mut self, what: impl Into<String>) -> Self {
+        self.claim = Some(what.into());
         self
     }
 

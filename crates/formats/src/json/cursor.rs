@@ -54,8 +54,13 @@ impl<'a> Cursor<'a> {
     /// Checks that the record has nothing more.
     #[inline]
     pub fn end(&mut self) -> Parsed {
+        let start = self.at;
         self.token();
-        if self.at == self.text.len() { Ok(()) } else { Err(self.expected("the end of the record")) }
+        match self.at == self.text.len() {
+            true => Ok(()),
+            false if self.since(start) == "\r" => Err(self.expected("a line end of LF or CRLF, not CR alone")),
+            false => Err(self.expected("the end of the record")),
+        }
     }
 
     #[inline(always)]

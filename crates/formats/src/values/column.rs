@@ -208,7 +208,10 @@ impl Column {
             (_, Flaw::OutOfRange) => format!("is out of range for {kind}"),
             _ if Digits::split(text, !comma).is_some() => {
                 let (set, found) = if comma { (',', '.') } else { ('.', ',') };
-                format!("is not a number with `{set}` before its fraction: for `{found}`, csv has the option `decimal`")
+                format!(
+                    "is not a number with `{set}` before its fraction: if `{found}` stands there, set the csv option \
+                     `decimal`; if it groups thousands, read the column as text and remove it in SQL"
+                )
             }
             _ => format!("is not a number, as {kind} needs"),
         };

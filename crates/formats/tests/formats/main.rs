@@ -1,7 +1,7 @@
 //! The formats, driven through the public traits.
-mod json;
 mod csv;
 mod framing;
+mod json;
 mod lines;
 mod parquet_writing;
 mod stream;

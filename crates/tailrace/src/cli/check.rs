@@ -19,7 +19,7 @@ pub(super) struct Check {
 
 impl Check {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
-        let pipeline = self.pipeline.read()?;
+        let pipeline = self.pipeline.read(console)?;
         let planned = pipeline.plan(registry, console, |_| false, |source| source.discovery_reads_files).await?;
         printed(report(&planned, &mut io::stdout().lock()))
     }

@@ -2,26 +2,34 @@
 
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, OnceLock};
 
 use indicatif::ProgressBar;
 
 use super::Failure;
+use crate::file::Secrets;
 
 #[derive(Clone)]
 pub(super) struct Console {
     /// Hidden until a run shows it.
     pub bar: ProgressBar,
+    secrets: Arc<OnceLock<Secrets>>,
 }
 
 impl Console {
     /// Also takes the log, unless the binary has set up its own.
     pub fn open() -> Self {
-        let console = Self { bar: ProgressBar::hidden() };
+        let console = Self { bar: ProgressBar::hidden(), secrets: Arc::default() };
         let writer = console.clone();
         let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let log = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_ansi(colour).with_target(false);
         log.log_internal_errors(false).try_init().ok();
         console
+    }
+
+    /// Keeps these out of all that is written from now on, whichever operator logs it.
+    pub fn hide(&self, secrets: &Secrets) {
+        self.secrets.get_or_init(|| secrets.clone());
     }
 
     /// Writes a line to standard error. If that is closed, there is nobody left to tell.
@@ -36,7 +44,10 @@ impl Console {
 
 impl Write for Console {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bar.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+        // Each message comes in one write, so no secret is split.
+        let masked = self.secrets.get().map(|secrets| secrets.mask_message(&String::from_utf8_lossy(bytes)));
+        let shown = masked.as_ref().map_or(bytes, String::as_bytes);
+        self.bar.suspend(|| io::stderr().write_all(shown)).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -7,7 +7,7 @@ use tailrace_core::Error;
 use tailrace_engine::{LocalStore, read_dead_letters};
 
 use super::Failure;
-use super::console::printed;
+use super::console::{Console, printed};
 use super::pipeline::PipelineArguments;
 
 #[derive(Subcommand)]
@@ -17,9 +17,9 @@ pub(super) enum DeadLetters {
 }
 
 impl DeadLetters {
-    pub async fn execute(self) -> Result<(), Failure> {
+    pub async fn execute(self, console: &Console) -> Result<(), Failure> {
         let Self::List(arguments) = self;
-        let pipeline = arguments.read()?;
+        let pipeline = arguments.read(console)?;
         let mut out = BufWriter::new(io::stdout());
         let mut written = Ok(());
         let read = read_dead_letters(&LocalStore::read_only(&pipeline.state), |letter| {
@@ -28,7 +28,7 @@ impl DeadLetters {
         })
         .await;
         if written.is_ok() {
-            read.map_err(|error| pipeline.failed(error))?;
+            read.map_err(Failure::running)?;
         }
         printed(written.and_then(|()| out.flush()))
     }

@@ -73,7 +73,7 @@ fn execute(command: Command, registry: &Registry, console: &Console) -> Result<(
         match command {
             Command::Run(run) => run.execute(registry, console).await,
             Command::Check(check) => check.execute(registry, console).await,
-            Command::DeadLetters(dead_letters) => dead_letters.execute().await,
+            Command::DeadLetters(dead_letters) => dead_letters.execute(console).await,
         }
     });
     // Dropping the runtime would wait for a read of standard input that may never return.

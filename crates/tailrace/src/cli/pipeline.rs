@@ -1,6 +1,5 @@
 //! From a command's arguments to a planned pipeline, reading what it must and writing nothing.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -52,13 +51,14 @@ pub(super) struct Pipeline {
 }
 
 impl PipelineArguments {
-    pub fn read(&self) -> Result<Pipeline, Failure> {
+    pub fn read(&self, console: &Console) -> Result<Pipeline, Failure> {
         let overrides = Overrides {
             variables: pairs("--set", &self.set)?,
             properties: self.properties.clone(),
             options: pairs("--option", &self.option)?,
         };
         let file = PipelineFile::read(&self.pipeline, &overrides).map_err(Failure::Mistake)?;
+        console.hide(file.secrets());
         let settings = Settings::read(&file.to_value()).map_err(|error| Failure::Mistake(file.show(error)))?;
         self.state.as_deref().map_or(Ok(()), check_state).map_err(|error| Failure::mistake(error.at("--state")))?;
 
@@ -97,7 +97,7 @@ impl Pipeline {
             let mut stored = Found::new();
             if draft.undeclared().any(|(name, _)| !is_reset(name)) {
                 let store = LocalStore::read_only(&self.state);
-                stored = inferred_schemas(&store).await.map_err(|error| self.failed(error))?;
+                stored = inferred_schemas(&store).await.map_err(Failure::running)?;
                 stored.retain(|name, _| !is_reset(name) && draft.undeclared().any(|(other, _)| other == name));
             }
             let mut found = self.discover(&draft, stored.clone(), &may_discover).await?;
@@ -129,19 +129,10 @@ impl Pipeline {
     ) -> Result<Found, Failure> {
         for (name, plan) in draft.undeclared() {
             if let Some(discover) = plan.discover.as_ref().filter(|_| !found.contains_key(name) && may_discover(plan)) {
-                let schema = discover().await.map_err(|error| self.failed(error.context(name)))?;
+                let schema = discover().await.map_err(|error| Failure::running(error.context(name)))?;
                 found.insert(name.to_owned(), schema);
             }
         }
         Ok(found)
-    }
-
-    /// `message` less any secret of this pipeline.
-    pub fn mask(&self, message: impl fmt::Display) -> String {
-        self.file.mask(&message.to_string())
-    }
-
-    pub fn failed(&self, error: impl fmt::Display) -> Failure {
-        Failure::running(self.mask(error))
     }
 }

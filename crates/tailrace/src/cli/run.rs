@@ -37,7 +37,7 @@ pub(super) struct Run {
 impl Run {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
         let started = Instant::now();
-        let pipeline = self.pipeline.read()?;
+        let pipeline = self.pipeline.read(console)?;
         self.check_arguments(&pipeline)?;
         let stop = stop_on_signal(console.clone())
             .map_err(|error| Failure::running(format_args!("cannot listen for signals: {error}")))?;
@@ -52,7 +52,7 @@ impl Run {
             if self.fresh && pipeline.state.exists() {
                 console.warn("--fresh reads the input from its start, and will write the same rows again");
             }
-            let locked = LocalStore::lock(&pipeline.state).map_err(|error| pipeline.failed(error))?;
+            let locked = LocalStore::lock(&pipeline.state).map_err(Failure::running)?;
             store = Some(Arc::new(locked) as Arc<dyn Store>);
         }
         let keeps_state = store.is_some();
@@ -69,8 +69,8 @@ impl Run {
         let ending = match outcome {
             Ok(Ending::InputEnded) => "finished",
             Ok(Ending::Stopped) => "stopped",
-            Err(RunError::Unfit(message)) => return Err(Failure::mistake(pipeline.mask(message))),
-            Err(RunError::Failed(error)) => return Err(pipeline.failed(error)),
+            Err(RunError::Unfit(message)) => return Err(Failure::mistake(message)),
+            Err(RunError::Failed(error)) => return Err(Failure::running(error)),
         };
         console.say(format_args!("{ending} after {:.2} s\n{summary}", started.elapsed().as_secs_f64()));
         if let count @ 1.. = summary.dead_lettered() {

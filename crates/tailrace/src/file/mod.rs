@@ -19,7 +19,7 @@ use tailrace_core::PlanError;
 
 use include::Included;
 use mistake::Mistake;
-use secrets::Secrets;
+pub(crate) use secrets::Secrets;
 use texts::Texts;
 use tree::{Content, Place, Tree};
 use variables::Variables;
@@ -102,8 +102,7 @@ impl PipelineFile {
         self.texts.render(&Mistake::of(error, Some(&place)), &self.secrets)
     }
 
-    /// `message` less any secret of this pipeline.
-    pub fn mask(&self, message: &str) -> String {
-        self.secrets.mask_message(message)
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 }

@@ -56,8 +56,8 @@ fn named_values(text: &str, signs: &[&str]) -> Vec<Range<usize>> {
 }
 
 /// The secret values met so far.
-#[derive(Default)]
-pub(super) struct Secrets(Vec<String>);
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn add(&mut self, value: &str) {
@@ -66,7 +66,7 @@ impl Secrets {
     }
 
     /// Learns the secrets among a pipeline's options.
-    pub fn learn(&mut self, name: &str, tree: &Tree) {
+    pub(super) fn learn(&mut self, name: &str, tree: &Tree) {
         match &tree.content {
             Content::Scalar { text, .. } if is_secret_name(name) => self.add(text),
             Content::Scalar { text, .. } => url_passwords(text).for_each(|bytes| self.add(&text[bytes])),

@@ -3,6 +3,7 @@
 //! It works in two steps, because a source's columns may have to be found in its input or in state. A [`Draft`] names
 //! the sources in that position, the caller finds what it can, and [`Draft::plan`] judges all that those columns allow.
 
+mod clashes;
 mod operator;
 mod settings;
 mod source;
@@ -96,6 +97,7 @@ impl<'a> Draft<'a> {
             checkpoint_interval: self.settings.checkpoint.interval.0,
             message_timeout: self.settings.message_timeout.0,
         };
+        clashes::check(&graph)?;
         Ok(Planned { graph, unjudged: progress.unjudged })
     }
 

@@ -69,7 +69,7 @@ fn a_mistake_upstream_is_blamed_on_its_own_operator() {
 #[test]
 fn merged_inputs_need_equal_columns_and_may_be_null_where_either_may() {
     let merge = |other: &str| {
-        let source = |kind: &str| json!({"type": "stdin", "format": "json", "schema": {"id": kind}});
+        let source = |kind: &str| json!({"type": "file", "path": "in.json", "schema": {"id": kind}});
         let sources = json!({"a": source("bigint not null"), "b": source(other)});
         plan(json!({"sources": sources, "sinks": {"out": {"type": "blackhole", "input": ["a", "b"]}}}), &Found::new())
     };

@@ -13,13 +13,15 @@ sinks: {out: {type: file, input: src, path: out.jsonl}}
 #[test]
 fn check_gives_columns_and_the_weakest_guarantee_and_writes_nothing() {
     let project = Project::new(
-        "sources:\n  a: {type: file, path: in.jsonl}\n  b: {type: stdin, format: json, schema: {id: bigint}}\n  \
-         c: {type: stdin, format: json}\nsinks:\n  x: {type: file, input: a, path: x.jsonl}\n  \
-         y: {type: file, input: [a, b], path: y.jsonl}\n  z: {type: stdout, input: c}",
+        "sources:\n  a: {type: file, path: in.jsonl}\n  b: {type: stdin, format: json, schema: {id: bigint}}\n\
+         sinks:\n  x: {type: file, input: a, path: x.jsonl}\n  \
+         y: {type: file, input: [a, b], path: y.jsonl}",
     );
     project.write("in.jsonl", "{\"id\": 1}\n");
     let report = project.exits(0, "check p.yaml").stdout;
-    assert_has(&report, &["x (file): exactly once", "id  bigint", "y (file): at most once (b: ", "not judged: c, z"]);
+    assert_has(&report, &["x (file): exactly once", "id  bigint", "y (file): at most once (b: "]);
+    project.write("p.yaml", "sources: {c: {type: stdin}}\nsinks: {z: {type: stdout, input: c}}");
+    assert_has(&project.exits(0, "check p.yaml").stdout, &["not judged: c, z"]);
     assert_eq!(project.entries(), 2);
 }
 
@@ -66,4 +68,19 @@ fn a_closed_standard_output_is_no_failure_of_check() {
     let project = Project::new(COPY.replace("in.jsonl", "in.jsonl, schema: {id: int}"));
     let (_, closed) = std::io::pipe().unwrap();
     assert!(project.command("check p.yaml").stdout(closed).status().unwrap().success());
+}
+
+#[test]
+fn a_second_signal_exits_at_once() {
+    // Nobody reads the output, so the first signal cannot commit.
+    let project = Project::new("sources: {src: {type: generate}}\nsinks: {out: {type: stdout, input: src}}");
+    let mut child = project.command("run p.yaml").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut output, mut log) = (child.stdout.take().unwrap(), BufReader::new(child.stderr.take().unwrap()).lines());
+    std::io::Read::read_exact(&mut output, &mut vec![0; 1 << 20]).unwrap();
+    let signal = || Command::new("sh").args(["-c", "kill $0", &child.id().to_string()]).status().unwrap();
+    signal();
+    assert_has(&log.next().unwrap().unwrap(), &["stopping"]);
+    signal();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert!(log.next().is_none());
 }

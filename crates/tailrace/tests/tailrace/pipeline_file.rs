@@ -127,3 +127,28 @@ fn a_shown_line_holds_no_secret() {
         assert!(message.contains("p.yaml:") && !message.contains("hunter2"), "{message}");
     }
 }
+
+#[test]
+fn two_operators_cannot_share_standard_input_or_a_file() {
+    let sinks = "sinks: {x: {type: file, input: a, path: o.csv}, y: {type: file, input: b, path: ./o.csv}}";
+    let sources = |options: &str| format!("sources: {{a: {{{options}}}, b: {{{options}}}}}\n{sinks}");
+    assert_has(&refusal(sources("type: stdin, format: text")), &["`a` and `b` both use standard input"]);
+    assert_has(&refusal(sources("type: generate")), &["`x` and `y` both use the file", "p.yaml:2"]);
+}
+
+#[test]
+fn a_pipeline_cannot_read_its_own_output() {
+    let pipeline = |source: &str, sink: &str| {
+        format!(
+            "sources: {{a: {{type: file, format: text, path: {source}}}}}\n\
+             sinks: {{x: {{type: file, input: a, format: text, path: {sink}}}}}"
+        )
+    };
+    for (source, sink) in [("a.txt", "a.txt"), ("'*.txt'", "./b.txt"), ("in/", "in/done/"), (".", "out/")] {
+        assert_has(&refusal(pipeline(source, sink)), &["`a` would read what `x` writes"]);
+    }
+    for (source, sink) in [("'*.txt'", "out/b.txt"), ("in/", "in/_done/"), ("., exclude: out", "out/"), (".", "../o/")]
+    {
+        Project::new(pipeline(source, sink)).exits(0, "check p.yaml");
+    }
+}

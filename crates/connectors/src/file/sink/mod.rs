@@ -10,7 +10,7 @@ mod spill;
 mod state;
 mod waiting;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -82,12 +82,18 @@ impl Operator for FileSink {
             let error = PlanError::new(format_args!("the file sink cannot write to `{scheme}://`"));
             return Err(error.hint("name a local file or folder").at("path"));
         }
-        if self.path.ends_with('/') { self.plan_folder(cx) } else { self.plan_file(cx) }
+        let path = std::path::absolute(cx.path(&self.path)).map_err(|error| PlanError::new(error).at("path"))?;
+        if self.path.ends_with('/') {
+            return self.plan_folder(cx, &path);
+        }
+        let mut plan = self.plan_file(cx)?.claims(format!("the file {}", path.display()));
+        plan.written_file = Some(path);
+        Ok(plan)
     }
 }
 
 impl FileSink {
-    fn plan_folder(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
+    fn plan_folder(self, cx: &mut Planning<'_>, path: &Path) -> Result<SinkPlan, PlanError> {
         for (size, error) in
             [(self.roll.size, too_small().at("size").at("roll")), (self.memory, too_small().at("memory"))]
         {
@@ -105,6 +111,8 @@ impl FileSink {
             Some(_) => None,
             None => Some(Writer::of_columns(format.clone(), &input, columns.clone(), Some(Framing::Lines))?),
         };
+        let partition: PathBuf = self.partition_by.iter().map(|column| format!("{column}=0")).collect();
+        let written_file = path.join(partition).join(format!("part-0.{}", format.extension()));
         let plan = Arc::new(FolderPlan {
             base: cx.folder().to_owned(),
             root: self.path,
@@ -118,9 +126,10 @@ impl FileSink {
             roll: self.roll,
             memory_bytes: usize::try_from(self.memory.0).unwrap_or(usize::MAX),
         });
-        let plan = SinkPlan::new(move || FolderSink::new(plan.clone()))
+        let mut plan = SinkPlan::new(move || FolderSink::new(plan.clone()))
             .guarantee(Delivery::ExactlyOnce, "a file becomes visible only when its rows are committed")
             .overlaps();
+        plan.written_file = Some(written_file);
         Ok(writer.into_iter().fold(plan, SinkPlan::encoded))
     }
 

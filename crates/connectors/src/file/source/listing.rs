@@ -65,6 +65,20 @@ impl Selection {
         self.folder.join(name).exists()
     }
 
+    /// Whether a file at this path would be listed, as far as names tell.
+    pub fn would_list(&self, path: &Path) -> bool {
+        let (name, own) = (self.name(path), self.name(&self.folder.join(&self.path)));
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let is_named = |path: &Path| {
+            path == Path::new(&own) || Pattern::new(&own).is_ok_and(|glob| glob.matches_path_with(path, options))
+        };
+        let is_shown = |path: &Path| {
+            path == Path::new(&own)
+                || !(path.ends_with("..") || path.file_name().is_some_and(|name| is_hidden(&name.to_string_lossy())))
+        };
+        Path::new(&name).ancestors().take_while(|path| is_shown(path)).any(is_named) && !self.is_excluded(&name)
+    }
+
     /// The files, by name, and never none.
     pub fn list(&self) -> Result<Vec<Listed>> {
         let (mut walk, plain) = (Walk::default(), self.folder.join(&self.path));

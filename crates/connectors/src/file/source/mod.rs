@@ -71,8 +71,8 @@ impl Operator for FileSource {
         }
         let reader = self.read.plan(cx, default_format)?;
         let files = Arc::new(Files { selection, start: self.start, reader: reader.clone() });
-        let sampled = files.clone();
-        let plan =
+        let (sampled, listed) = (files.clone(), files.clone());
+        let mut plan =
             SourcePlan::new(move || Reading { files: files.clone(), pass: None, stop: CancellationToken::new() })
                 .discover(move || {
                     let files = sampled.clone();
@@ -83,6 +83,7 @@ impl Operator for FileSource {
                 .metadata("line", DataType::Int64)
                 .guarantee(Delivery::ExactlyOnce, "its files can be read again")
                 .ends(true);
+        plan.reads_file = Some(Arc::new(move |path| listed.selection.would_list(path)));
         Ok(if reader.format().file_reading().is_some() { plan } else { plan.frames(reader) })
     }
 }

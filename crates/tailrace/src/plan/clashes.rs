@@ -1,0 +1,46 @@
+//! Operators that are each right, and cannot be in one pipeline.
+
+use std::collections::BTreeMap;
+
+use tailrace_core::PlanError;
+use tailrace_engine::{Graph, Node, NodeRole};
+
+use super::settings::DEAD_LETTERS;
+
+pub(super) fn check(graph: &Graph) -> Result<(), PlanError> {
+    let mut claimed = BTreeMap::new();
+    for node in graph.operators() {
+        let claim = match &node.role {
+            NodeRole::Source(source) => &source.plan.claim,
+            NodeRole::Sink(sink) => &sink.plan.claim,
+            NodeRole::Processor(_) => continue,
+        };
+        if let Some((claim, first)) = claim.as_ref().and_then(|claim| Some((claim, claimed.insert(claim, &node.name)?)))
+        {
+            let error = PlanError::new(format_args!("`{first}` and `{}` both use {claim}", node.name));
+            return Err(in_node(error.hint("keep one: a stream can have many readers, and a sink many inputs"), node));
+        }
+        let Some(written) = node.sink().and_then(|sink| sink.plan.written_file.as_ref()) else { continue };
+        for (_, reader, source) in graph.sources() {
+            if source.plan.reads_file.as_ref().is_some_and(|reads| reads(written)) {
+                let error = PlanError::new(format_args!("`{}` would read what `{}` writes", reader.name, node.name));
+                return Err(in_node(
+                    error.hint("write elsewhere, or add this to the source's `exclude`").at("path"),
+                    node,
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Puts the path of `node` before that of `error`.
+pub(super) fn in_node(error: PlanError, node: &Node) -> PlanError {
+    let error = error.at(&node.name);
+    match node.role {
+        _ if node.name == DEAD_LETTERS => error,
+        NodeRole::Source(_) => error.at("sources"),
+        NodeRole::Processor(_) => error.at("processors"),
+        NodeRole::Sink(_) => error.at("sinks"),
+    }
+}
