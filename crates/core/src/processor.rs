@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -17,6 +18,8 @@ pub enum Parents {
     Same,
     /// For each output row, the index of its input row.
     Rows(Vec<u32>),
+    /// The rows come from no input row, as those of a [tick](Processor::tick) do.
+    None,
 }
 
 #[doc(hidden)]
@@ -69,6 +72,12 @@ pub trait Processor: Send {
     /// An `Err` discards `out`. If it is about a record, every row of the batch fails with it.
     async fn process(&mut self, port: usize, rows: &RecordBatch, out: &mut Output) -> Result<()>;
 
+    /// Hears that time has passed, if the plan [asks](ProcessorPlan::ticks), and once more when the run ends. What it
+    /// emits has [no parents](Parents::None). Any `Err` but an unavailable service ends the run.
+    async fn tick(&mut self, _out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
     /// Lets go of everything. It is always called, also after a failed `open`.
     async fn close(&mut self) {}
 }
@@ -85,12 +94,21 @@ pub struct ProcessorPlan {
     pub streams: Vec<(String, SchemaRef)>,
     #[doc(hidden)]
     pub reads: BTreeMap<usize, Vec<usize>>,
+    #[doc(hidden)]
+    pub tick: Option<Duration>,
 }
 
 impl ProcessorPlan {
     /// A processor that emits rows of `schema`.
     pub fn new<P: Processor + 'static>(schema: SchemaRef, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
-        Self { make: Arc::new(move || Box::new(make())), schema, streams: Vec::new(), reads: BTreeMap::new() }
+        let make = Arc::new(move || Box::new(make()) as Box<dyn Processor>);
+        Self { make, schema, streams: Vec::new(), reads: BTreeMap::new(), tick: None }
+    }
+
+    /// Asks for [`Processor::tick`] on each instance, between batches, this often.
+    pub fn ticks(mut self, period: Duration) -> Self {
+        self.tick = Some(period);
+        self
     }
 
     /// Adds a further output, which others read as `OPERATOR.NAME`.

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use async_trait::async_trait;
 
 use crate::framing::Reader;
-use crate::{BoxFuture, Chunk, Context, Delivery, Guarantee, Positions, Result};
+use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Positions, Result};
 
 /// What one [`Source::read`] gave.
 #[derive(Debug)]
@@ -40,12 +40,25 @@ pub trait Source: Send {
 
     /// Waits until there are records, and gives those at hand: at most `limit`, and about a megabyte.
     ///
-    /// The future is dropped when the run stops. For a source that asks to [hear of commits](SourcePlan::commits) it
-    /// is also dropped at each commit, so there it must lose nothing when dropped, as in `tokio::select!`.
+    /// The future is dropped when the run stops. For a source that asks to hear of [commits](SourcePlan::commits) or
+    /// [acks](SourcePlan::acknowledged) it is also dropped before each of those calls, so there it must lose nothing
+    /// when dropped, as in `tokio::select!`.
     async fn read(&mut self, limit: usize) -> Result<Read>;
 
     /// Hears of a commit, if the plan [asks for that](SourcePlan::commits). It may come after [`Read::End`].
     async fn commit(&mut self, _commit: &Commit) -> Result<()> {
+        Ok(())
+    }
+
+    /// Hears that all that was made from these messages is committed, if the plan [asks](SourcePlan::acknowledged).
+    /// They come in the order in which they were given. It may come after [`Read::End`].
+    async fn ack(&mut self, _messages: &[u64]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Hears that a message failed or timed out, if the plan says that it [resends](SourcePlan::resends). That message
+    /// gets no ack, and may be given again under a new place. It may come after [`Read::End`].
+    async fn fail(&mut self, _message: u64, _error: &Error) -> Result<()> {
         Ok(())
     }
 
@@ -83,6 +96,10 @@ pub struct SourcePlan {
     #[doc(hidden)]
     pub commits: bool,
     #[doc(hidden)]
+    pub max_pending: Option<usize>,
+    #[doc(hidden)]
+    pub resends: bool,
+    #[doc(hidden)]
     pub claim: Option<String>,
     #[doc(hidden)]
     pub reads_file: Option<ReadsFile>,
@@ -101,6 +118,8 @@ impl SourcePlan {
             guarantee: Guarantee::new(Delivery::AtMostOnce, "it cannot be read again"),
             ends: false,
             commits: false,
+            max_pending: None,
+            resends: false,
             claim: None,
             reads_file: None,
         }
@@ -160,6 +179,20 @@ impl SourcePlan {
     /// Asks for [`Source::commit`] to be called.
     pub fn commits(mut self) -> Self {
         self.commits = true;
+        self
+    }
+
+    /// Asks for one [`Source::ack`] of each message, whose id is its [place](crate::Places). Places must rise through
+    /// the run, across all splits. At most `max_pending` messages await an answer, and each gets its commit promptly,
+    /// whatever the checkpoint interval.
+    pub fn acknowledged(mut self, max_pending: usize) -> Self {
+        self.max_pending = Some(max_pending.max(1));
+        self
+    }
+
+    /// An [acknowledged](Self::acknowledged) source can be [told of a failure](Source::fail), which allows `then: nack`.
+    pub fn resends(mut self) -> Self {
+        self.resends = true;
         self
     }
 }

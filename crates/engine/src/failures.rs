@@ -79,7 +79,7 @@ impl Failures {
                         why()
                     )));
                 }
-                Then::DeadLetter => self.keep(node, origin, position, failure),
+                Then::DeadLetter | Then::Nack => self.keep(node, origin, position, failure),
             }
         }
         Ok(())

@@ -7,6 +7,8 @@ use arrow::datatypes::{Field, SchemaRef};
 use tailrace_core::format::Format;
 use tailrace_core::{Error, ErrorKind, Kind, Metrics, ProcessorPlan, SinkPlan, SourcePlan};
 
+use crate::DeadLetter;
+
 /// A planned pipeline, ready to run.
 #[derive(Clone)]
 pub struct Graph {
@@ -91,7 +93,7 @@ pub struct SinkNode {
 }
 
 /// What happens to a record that fails.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct OnError {
     /// Tries after the first, for a failure that might not repeat.
     pub retries: u32,
@@ -99,18 +101,24 @@ pub struct OnError {
     pub backoff: Duration,
     /// What happens when no try is left.
     pub then: Then,
+    /// Chooses in place of `then`, from the dead letter that the record would be.
+    pub handler: Option<ErrorHandler>,
     /// Whether the user wrote it, and so expects records to fail here.
     pub written: bool,
 }
 
+/// See [`OnError::handler`].
+pub type ErrorHandler = Arc<dyn Fn(&DeadLetter) -> Then + Send + Sync>;
+
 impl Default for OnError {
     fn default() -> Self {
-        Self { retries: 3, backoff: Duration::from_millis(100), then: Then::DeadLetter, written: false }
+        Self { retries: 3, backoff: Duration::from_millis(100), then: Then::DeadLetter, handler: None, written: false }
     }
 }
 
 /// The end of a record that has no try left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Then {
     /// It is kept, with its reason.
     DeadLetter,
@@ -118,6 +126,8 @@ pub enum Then {
     Skip,
     /// The run fails, and the record stays unread.
     Stop,
+    /// The source is told that the message behind it failed. Where it cannot be told, the record is a dead letter.
+    Nack,
 }
 
 impl SourceNode {

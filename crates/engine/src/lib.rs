@@ -21,7 +21,7 @@ mod supervisor;
 mod worker;
 
 pub use dead_letter::{DeadLetter, Payload};
-pub use graph::{Edge, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
+pub use graph::{Edge, ErrorHandler, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
 pub use run::{Ending, RunError, RunOptions, run};
 pub use state::{inferred_schemas, read_dead_letters};
 pub use store::{LocalStore, Store};

@@ -68,6 +68,7 @@ enum ThenOption {
     DeadLetter,
     Skip,
     Stop,
+    Nack,
 }
 
 impl From<OnErrorOption> for OnError {
@@ -77,9 +78,10 @@ impl From<OnErrorOption> for OnError {
             ThenOption::DeadLetter => Then::DeadLetter,
             ThenOption::Skip => Then::Skip,
             ThenOption::Stop => Then::Stop,
+            ThenOption::Nack => Then::Nack,
         });
         let backoff = option.backoff.map_or(default.backoff, |backoff| backoff.0);
-        Self { retries: option.retries.unwrap_or(default.retries), backoff, then, written: true }
+        Self { retries: option.retries.unwrap_or(default.retries), backoff, then, handler: None, written: true }
     }
 }
 
