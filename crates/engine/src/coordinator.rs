@@ -6,16 +6,17 @@
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
-use tailrace_core::{Commit, Cut, Places, Result, Saved};
+use tailrace_core::{Commit, Cut, Result, Saved};
 use tokio::sync::{Notify, oneshot};
 
 use crate::failures::Failures;
 use crate::intake::{Entered, Intake};
 use crate::lineage::{Origin, Traced};
 use crate::sink::{Packer, Parcel, SinkHandle};
-use crate::source::SourceHandle;
+use crate::source::{Notice, SourceHandle};
 use crate::state::{Manifest, Snapshot, State};
 use crate::supervisor::answer;
+use crate::ticker::Ticker;
 use crate::{DeadLetter, Ending, Graph, NodeRole};
 
 /// Why an epoch ends.
@@ -50,21 +51,31 @@ impl Coordinator {
 
     /// Commits epochs until every source has given its last chunk, and then closes the state.
     pub async fn run(mut self, endings: Vec<oneshot::Receiver<Ending>>) -> Result<Ending> {
-        let mut endings = std::pin::pin!(join_all(endings.into_iter().map(answer)));
-        let endings = loop {
-            tokio::select! {
-                biased;
-                endings = &mut endings => break endings,
-                () = self.cut_wanted.notified() => {}
-                () = tokio::time::sleep(self.graph.checkpoint_interval) => {}
-            }
-            self.end_epoch(Occasion::Checkpoint).await?;
+        let ticker = Ticker::new(&self.graph, self.intake.clone());
+        let endings = tokio::select! {
+            biased;
+            endings = self.checkpoint_until(endings) => endings?,
+            Err(error) = ticker.run() => return Err(error),
         };
+        ticker.finish().await?;
         let ending = if endings.contains(&Ending::Stopped) { Ending::Stopped } else { Ending::InputEnded };
         self.end_epoch(Occasion::Last(ending)).await?;
         join_all(self.sources.drain(..).map(SourceHandle::finish)).await;
         self.end_epoch(Occasion::Closing).await?;
         Ok(ending)
+    }
+
+    async fn checkpoint_until(&mut self, endings: Vec<oneshot::Receiver<Ending>>) -> Result<Vec<Ending>> {
+        let mut endings = std::pin::pin!(join_all(endings.into_iter().map(answer)));
+        loop {
+            tokio::select! {
+                biased;
+                endings = &mut endings => return Ok(endings),
+                () = self.cut_wanted.notified() => {}
+                () = tokio::time::sleep(self.graph.checkpoint_interval) => {}
+            }
+            self.end_epoch(Occasion::Checkpoint).await?;
+        }
     }
 
     async fn end_epoch(&mut self, occasion: Occasion) -> Result<()> {
@@ -104,7 +115,7 @@ impl Coordinator {
         let Some(node) = self.graph.dead_letters.as_ref().filter(|_| !letters.is_empty()) else { return Ok(()) };
         let NodeRole::Sink(planned) = &node.role else { return Ok(()) };
         node.metrics.records_in.add(letters.len());
-        let origin = Origin { source: 0, split: "dead letters".into(), places: Places::From(1), turn: u64::MAX, epoch };
+        let origin = Origin { node: 0, records: None, turn: u64::MAX, epoch };
         let rows = Traced::new(DeadLetter::batch(letters)?, Arc::new(origin), None);
         let packed = Packer::new(node, planned, &self.failures)?.pack(node.name.as_str().into(), rows, 1).await?;
         to.inlet.send(Parcel { turn: 0, packed: packed.into_iter().collect(), _ticket: None });
@@ -156,12 +167,12 @@ impl Coordinator {
     fn acknowledge(&self) {
         let decided = self.state.decided();
         for source in &self.sources {
-            if let (Some(commits), Some(state)) =
-                (&source.commits, decided.operators.get(&self.graph.nodes[source.node].name))
+            if let (Some(notices), Some(state)) =
+                (&source.notices, decided.operators.get(&self.graph.nodes[source.node].name))
             {
                 let mut commit = Commit::default();
                 (commit.epoch, commit.positions) = (decided.epoch, state.positions.clone());
-                let _ = commits.send(commit);
+                let _ = notices.send(Notice::Committed(commit));
             }
         }
     }

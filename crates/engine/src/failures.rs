@@ -1,5 +1,6 @@
 //! The end of a record that has no try left: each operator's `on_error`, and the dead letters that await their epoch.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -7,11 +8,12 @@ use chrono::{SubsecRound, Utc};
 use parking_lot::Mutex;
 use tailrace_core::format::Encoding;
 use tailrace_core::{Error, Result};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 
 use crate::dead_letter::{Payload, Replay};
 use crate::lineage::{Origin, Traced};
 use crate::probation::Probation;
+use crate::source::Notice;
 use crate::{DeadLetter, Graph, Node, Then};
 
 /// So many dead letters end the epoch early, which bounds their memory.
@@ -53,25 +55,37 @@ pub struct Failures {
     prints: bool,
     cut_wanted: Arc<Notify>,
     waiting: Mutex<Waiting>,
+    /// The sources that can be told of a failure, by node.
+    told: Mutex<BTreeMap<usize, mpsc::WeakUnboundedSender<Notice>>>,
     pub probation: Mutex<Probation>,
 }
 
 impl Failures {
     pub fn new(graph: Arc<Graph>, state_id: Arc<str>, prints: bool, cut_wanted: Arc<Notify>, proven: bool) -> Self {
         let probation = Probation::new(proven, graph.sources().all(|(_, _, source)| source.plan.ends));
-        Self { graph, state_id, prints, cut_wanted, waiting: Mutex::default(), probation: Mutex::new(probation) }
+        let (waiting, told) = Default::default();
+        Self { graph, state_id, prints, cut_wanted, waiting, told, probation: Mutex::new(probation) }
+    }
+
+    /// Sets where `then: nack` tells a source of its failed messages.
+    pub fn tell(&self, source: usize, notices: Option<mpsc::WeakUnboundedSender<Notice>>) {
+        match notices {
+            Some(notices) => self.told.lock().insert(source, notices),
+            None => self.told.lock().remove(&source),
+        };
     }
 
     /// Applies `node`'s `on_error`. `Err` ends the run.
     pub fn settle(&self, node: &Node, origin: &Origin, mut failures: Vec<Failure>) -> Result<()> {
         failures.sort_by_key(|failure| failure.place);
         for failure in failures {
-            let position = format!("{}:{}", origin.split, failure.place);
-            let why = || format!("{position} in `{}`: {}", node.name, failure.error);
-            if !node.on_error.written {
-                self.probation.lock().failed(origin.turn, failure.record, failure.place, why)?;
+            let (record, place, error) = (failure.record, failure.place, failure.error.clone());
+            let letter = self.letter(node, origin, failure);
+            let why = || format!("{} in `{}`: {error}", letter.position, node.name);
+            if !node.on_error.written && origin.records.is_some() {
+                self.probation.lock().failed(origin.turn, record, place, why)?;
             }
-            match node.on_error.then {
+            match node.on_error.handler.as_ref().map_or(node.on_error.then, |handler| handler(&letter)) {
                 Then::Skip => node.metrics.skipped.add(1),
                 Then::Stop => {
                     return Err(Error::fatal(format_args!(
@@ -79,10 +93,21 @@ impl Failures {
                         why()
                     )));
                 }
-                Then::DeadLetter | Then::Nack => self.keep(node, origin, position, failure),
+                Then::Nack if self.nack(origin, place, error.clone().context(&node.name)) => {
+                    node.metrics.skipped.add(1);
+                    node.metrics.named("nacked").add(1);
+                }
+                Then::DeadLetter | Then::Nack => self.keep(node, origin, place, letter),
             }
         }
         Ok(())
+    }
+
+    /// Tells the source that a message failed, if it can be told.
+    fn nack(&self, origin: &Origin, place: u64, error: Error) -> bool {
+        let told = self.told.lock();
+        let notices = told.get(&origin.node).and_then(mpsc::WeakUnboundedSender::upgrade);
+        notices.is_some_and(|notices| notices.send(Notice::Failed(place, error)).is_ok())
     }
 
     /// As [`settle`](Self::settle), for rows that `node` read from the stream `input` with all their columns.
@@ -108,29 +133,38 @@ impl Failures {
         Ok(payloads.collect())
     }
 
-    fn keep(&self, node: &Node, origin: &Origin, position: String, failure: Failure) {
-        node.metrics.dead_lettered.add(1);
-        let mut waiting = self.waiting.lock();
-        waiting.made += 1;
-        let letter = DeadLetter {
-            id: format!("{}-{}-{}", self.state_id, origin.epoch, waiting.made),
+    /// The dead letter that a failure would be, as yet with no id.
+    fn letter(&self, node: &Node, origin: &Origin, failure: Failure) -> DeadLetter {
+        let source = &self.graph.nodes[origin.node].name;
+        DeadLetter {
+            id: String::new(),
             time: Utc::now().trunc_subsecs(6),
             pipeline: self.graph.name.clone(),
             operator: node.name.clone(),
-            source: self.graph.nodes[origin.source].name.clone(),
-            position,
+            source: source.clone(),
+            position: match &origin.records {
+                Some((split, _)) => format!("{split}:{}", failure.place),
+                None => format!("made by {source}"),
+            },
             error: failure.error.to_string(),
             attempts: failure.attempts,
             payload: failure.payload,
             truncated: failure.truncated,
             replay: failure.replay,
-        };
+        }
+    }
+
+    fn keep(&self, node: &Node, origin: &Origin, place: u64, mut letter: DeadLetter) {
+        node.metrics.dead_lettered.add(1);
+        let mut waiting = self.waiting.lock();
+        waiting.made += 1;
+        letter.id = format!("{}-{}-{}", self.state_id, origin.epoch, waiting.made);
         if self.prints {
             // With standard error closed, there is nobody left to tell.
             let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{}\n", letter.to_json()).as_bytes());
         }
         waiting.size_bytes += letter.payload.size_bytes() + LETTER_BYTES;
-        waiting.letters.push(((origin.epoch, origin.turn, failure.place), letter));
+        waiting.letters.push(((origin.epoch, origin.turn, place), letter));
         if waiting.size_bytes > WAITING_BYTES {
             waiting.size_bytes = 0;
             self.cut_wanted.notify_one();
@@ -154,7 +188,7 @@ impl FailedRow {
         let record = rows.record(self.row);
         Failure {
             record,
-            place: rows.origin.places.get(record),
+            place: rows.origin.place(record),
             error: self.error,
             attempts: self.attempts,
             payload,

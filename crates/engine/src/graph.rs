@@ -1,5 +1,6 @@
 //! A planned pipeline: the operators, in an order in which each comes after its inputs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -136,6 +137,11 @@ impl SourceNode {
         self.with_metadata(&self.schema)
     }
 
+    /// Whether `then: nack` can tell it of a failed message.
+    pub fn can_be_told(&self) -> bool {
+        self.plan.resends && self.plan.max_pending.is_some()
+    }
+
     pub(crate) fn with_metadata(&self, decoded: &SchemaRef) -> SchemaRef {
         let metadata = self.metadata.iter().map(|(field, _)| Arc::new(field.clone()));
         let fields: Vec<_> = decoded.fields().iter().cloned().chain(metadata).collect();
@@ -155,6 +161,23 @@ impl Graph {
             NodeRole::Source(source) => Some((index, node, source)),
             _ => None,
         })
+    }
+
+    /// A node, and every node that its rows may have passed through.
+    pub fn upstream(&self, node: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::from([node]);
+        for index in (0..=node).rev() {
+            if found.contains(&index) {
+                found.extend(self.nodes[index].inputs.iter().map(|edge| edge.node));
+            }
+        }
+        found
+    }
+
+    /// Whether a node that a source's rows reach says `then: nack`.
+    pub(crate) fn nacks(&self, source: usize) -> bool {
+        let mut nodes = self.nodes.iter().enumerate();
+        nodes.any(|(index, node)| node.on_error.then == Then::Nack && self.upstream(index).contains(&source))
     }
 
     /// What a pipeline file calls the stream on an edge.

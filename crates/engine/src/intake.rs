@@ -4,16 +4,16 @@
 //! bounds every queue behind the door, and it makes a cut simple: whoever holds all credits has an empty pipeline.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use tailrace_core::{Chunk, Content, Error, Result};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::failures::Failures;
 use crate::lineage::Origin;
 use crate::pace::Timing;
+use crate::queue::Queue;
 
 /// A chunk costs a credit for each part of this size.
 const CREDIT_BYTES: usize = 2 << 20;
@@ -22,21 +22,15 @@ const CREDITS_PER_WORKER: usize = 4;
 /// A chunk's credits. Everything made from the chunk holds it until it is written.
 pub struct Ticket {
     _credits: OwnedSemaphorePermit,
-    _timing: Timing,
+    _timing: Option<Timing>,
 }
 
-/// A chunk on its way to a worker.
+/// One turn of work on its way to a worker.
 pub struct Job {
-    pub chunk: Chunk,
+    /// `None` for a tick of the origin's node.
+    pub chunk: Option<Chunk>,
     pub origin: Arc<Origin>,
     pub ticket: Arc<Ticket>,
-}
-
-/// The way to one worker.
-pub struct Lane {
-    pub jobs: mpsc::UnboundedSender<Job>,
-    /// Jobs that it has not finished.
-    pub load: Arc<AtomicUsize>,
 }
 
 /// What entered in one epoch.
@@ -49,10 +43,19 @@ pub struct Entered {
     pub positions: Vec<(usize, String, Option<Value>)>,
 }
 
+impl Entered {
+    /// The next turn, and its epoch.
+    fn take_turn(&mut self) -> (u64, u64) {
+        self.end += 1;
+        (self.end - 1, self.epoch)
+    }
+}
+
 pub struct Intake {
     credits: Arc<Semaphore>,
     all_credits: usize,
-    lanes: Vec<Lane>,
+    workers: usize,
+    queue: Arc<Queue>,
     failures: Arc<Failures>,
     entered: Mutex<Entered>,
 }
@@ -63,36 +66,42 @@ pub struct Drained {
 }
 
 impl Intake {
-    pub fn new(lanes: Vec<Lane>, failures: Arc<Failures>, epoch: u64) -> Self {
-        let all_credits = CREDITS_PER_WORKER * lanes.len();
+    pub fn new(queue: Arc<Queue>, workers: usize, failures: Arc<Failures>, epoch: u64) -> Self {
+        let all_credits = CREDITS_PER_WORKER * workers;
         let entered = Mutex::new(Entered { epoch, ..Entered::default() });
-        Self { credits: Arc::new(Semaphore::new(all_credits)), all_credits, lanes, failures, entered }
+        Self { credits: Arc::new(Semaphore::new(all_credits)), all_credits, workers, queue, failures, entered }
     }
 
     async fn acquire(&self, credits: usize) -> Result<OwnedSemaphorePermit> {
         self.credits.clone().acquire_many_owned(credits as u32).await.map_err(Error::fatal)
     }
 
-    /// Waits for room, and hands the chunk to the worker with the least to do.
-    pub async fn admit(&self, source: usize, mut chunk: Chunk, timing: impl FnOnce() -> Timing) -> Result<()> {
+    /// Waits for room, queues the chunk for the workers, and gives its epoch.
+    pub async fn admit(&self, source: usize, mut chunk: Chunk, timing: impl FnOnce() -> Timing) -> Result<u64> {
         let size_bytes = match &chunk.content {
             Content::Frames(frames) => frames.bytes().len(),
             Content::Rows(rows) => rows.get_array_memory_size(),
         };
         let credits = self.acquire(size_bytes.div_ceil(CREDIT_BYTES).clamp(1, self.all_credits)).await?;
-        let ticket = Arc::new(Ticket { _credits: credits, _timing: timing() });
+        let ticket = Arc::new(Ticket { _credits: credits, _timing: Some(timing()) });
 
         let mut entered = self.entered.lock();
-        let (turn, epoch) = (entered.end, entered.epoch);
-        entered.end += 1;
+        let (turn, epoch) = entered.take_turn();
         entered.positions.extend(chunk.positions.drain(..).map(|(key, value)| (source, key, value)));
         self.failures.probation.lock().watch(turn, &chunk);
-        let origin = Origin { source, split: chunk.split.clone(), places: chunk.places.clone(), turn, epoch };
-        // Ties go to the first worker, so that a slow stream makes few files.
-        if let Some(lane) = self.lanes.iter().min_by_key(|lane| lane.load.load(Relaxed)) {
-            lane.load.fetch_add(1, Relaxed);
-            // A worker is gone only when the run has failed.
-            let _ = lane.jobs.send(Job { chunk, origin: Arc::new(origin), ticket });
+        let origin = Origin { node: source, records: Some((chunk.split.clone(), chunk.places.clone())), turn, epoch };
+        self.queue.push(None, Job { chunk: Some(chunk), origin: Arc::new(origin), ticket });
+        Ok(epoch)
+    }
+
+    /// Queues a tick for each worker's instance of a processor.
+    pub async fn tick(&self, node: usize) -> Result<()> {
+        for worker in 0..self.workers {
+            let ticket = Arc::new(Ticket { _credits: self.acquire(1).await?, _timing: None });
+            let mut entered = self.entered.lock();
+            let (turn, epoch) = entered.take_turn();
+            let origin = Arc::new(Origin { node, records: None, turn, epoch });
+            self.queue.push(Some(worker), Job { chunk: None, origin, ticket });
         }
         Ok(())
     }

@@ -11,13 +11,16 @@ mod intake;
 mod lineage;
 mod pace;
 mod patience;
+mod pending;
 mod probation;
+mod queue;
 mod run;
 mod sink;
 mod source;
 mod state;
 mod store;
 mod supervisor;
+mod ticker;
 mod worker;
 
 pub use dead_letter::{DeadLetter, Payload};

@@ -6,15 +6,25 @@ use arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take_arrays;
 use tailrace_core::{Parents, Places, Result};
 
-/// A chunk, once its records are gone.
+/// Where rows began: a chunk, once its records are gone, or a processor that made them from no one record.
 pub struct Origin {
-    /// The source's node.
-    pub source: usize,
-    pub split: Arc<str>,
-    pub places: Places,
+    pub node: usize,
+    /// A chunk's split and places.
+    pub records: Option<(Arc<str>, Places)>,
     /// Its turn among the chunks of all sources.
     pub turn: u64,
     pub epoch: u64,
+}
+
+impl Origin {
+    pub fn place(&self, record: usize) -> u64 {
+        self.records.as_ref().map_or(0, |(_, places)| places.get(record))
+    }
+
+    /// The origin of rows that `node` makes in the same turn, from no one record.
+    pub fn anew(&self, node: usize) -> Arc<Self> {
+        Arc::new(Self { node, records: None, turn: self.turn, epoch: self.epoch })
+    }
 }
 
 /// Rows that were made from one chunk.

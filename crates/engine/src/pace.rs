@@ -45,8 +45,10 @@ impl Pace {
         due.checked_duration_since(now)
     }
 
-    pub fn timing(&self, records: usize) -> Timing {
-        Timing { limit: self.limit.clone(), records, started: Instant::now() }
+    /// What starts the timing of a chunk of so many records.
+    pub fn timing(&self, records: usize) -> impl FnOnce() -> Timing + use<> {
+        let limit = self.limit.clone();
+        move || Timing { limit, records, started: Instant::now() }
     }
 }
 

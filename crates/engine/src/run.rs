@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 use crate::coordinator::Coordinator;
 use crate::failures::Failures;
 use crate::intake::Intake;
+use crate::queue::Queue;
 use crate::sink::{SinkHandle, SinkTask};
-use crate::source::SourceHandle;
+use crate::source::SourceTask;
 use crate::state::State;
 use crate::supervisor::{Supervisor, Thread, answer};
 use crate::worker::Worker;
@@ -133,7 +134,9 @@ impl<'a> Launch<'a> {
         for (index, node, source) in self.graph.sources() {
             let mut cx = self.context(node, &source.schema, &coordinator.state, 0, 1);
             cx.metadata = source.metadata.iter().map(|(_, field)| field.clone()).collect();
-            let (handle, ending) = SourceHandle::start(index, source, cx, coordinator.intake.clone(), self.supervisor);
+            let task =
+                SourceTask::new(&self.graph, index, source, cx, coordinator.intake.clone(), self.failures.clone());
+            let (handle, ending) = task.start(self.supervisor);
             coordinator.sources.push(handle);
             endings.push(ending);
         }
@@ -172,7 +175,7 @@ impl<'a> Launch<'a> {
             copies = Some((node.name.clone(), self.start_sink(node, planned, &state, 0, 1).await));
         }
 
-        let (mut lanes, mut opening) = (Vec::new(), Vec::new());
+        let (queue, mut opening) = (Arc::<Queue>::default(), Vec::new());
         for (worker, (thread, sinks)) in self.threads.iter().zip(inlets).enumerate() {
             let mut processors = BTreeMap::new();
             for (index, node) in self.graph.nodes.iter().enumerate() {
@@ -181,16 +184,15 @@ impl<'a> Launch<'a> {
                     processors.insert(index, ((plan.make)(), cx));
                 }
             }
-            let worker = Worker { graph: self.graph.clone(), failures: self.failures.clone(), processors, sinks };
-            let (lane, opened) = worker.start(&thread.handle, self.supervisor);
-            lanes.push(lane);
-            opening.push(answer(opened));
+            let (graph, failures) = (self.graph.clone(), self.failures.clone());
+            let worker = Worker { number: worker, graph, failures, processors, sinks };
+            opening.push(answer(worker.start(queue.clone(), &thread.handle, self.supervisor)));
         }
         futures::future::join_all(opening).await;
 
         let mut coordinator = Coordinator {
             graph: self.graph.clone(),
-            intake: Arc::new(Intake::new(lanes, self.failures.clone(), state.decided().epoch + 1)),
+            intake: Arc::new(Intake::new(queue, self.threads.len(), self.failures.clone(), state.decided().epoch + 1)),
             state,
             failures: self.failures.clone(),
             cut_wanted: self.cut_wanted.clone(),

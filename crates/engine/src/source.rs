@@ -1,66 +1,92 @@
-//! The task that drives a source: it reads into the intake, and tells the source of commits.
+//! The task that drives a source: it reads into the intake, and tells the source what became of its messages.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use tailrace_core::{Chunk, Commit, Context, Error, Read, Result, Source};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
+use crate::failures::Failures;
 use crate::intake::Intake;
 use crate::pace::Pace;
 use crate::patience::patiently;
+use crate::pending::Pending;
 use crate::supervisor::{Supervisor, answer};
-use crate::{Ending, SourceNode};
+use crate::{Ending, Graph, SourceNode};
+
+/// News for a source. One queue holds both kinds, so a failure is heard before its epoch's commit.
+pub enum Notice {
+    Committed(Commit),
+    Failed(u64, Error),
+}
 
 /// The coordinator's end of a source.
 pub struct SourceHandle {
     pub node: usize,
     /// `None` if the source does not ask to hear of commits.
-    pub commits: Option<mpsc::UnboundedSender<Commit>>,
+    pub notices: Option<mpsc::UnboundedSender<Notice>>,
     done: oneshot::Receiver<()>,
 }
 
-struct SourceTask {
+pub struct SourceTask {
     node: usize,
     source: Box<dyn Source>,
     cx: Context,
     pace: Pace,
     intake: Arc<Intake>,
-    commits: mpsc::UnboundedReceiver<Commit>,
+    failures: Arc<Failures>,
+    hears_commits: bool,
+    /// `None` if the source does not ask for acks.
+    pending: Option<Pending>,
+    notices: mpsc::UnboundedReceiver<Notice>,
+    sender: Option<mpsc::UnboundedSender<Notice>>,
 }
 
 impl SourceHandle {
-    /// Starts a source. The receiver hears when its last chunk has entered.
-    pub fn start(
-        node: usize,
-        planned: &SourceNode,
-        cx: Context,
-        intake: Arc<Intake>,
-        supervisor: &Supervisor,
-    ) -> (Self, oneshot::Receiver<Ending>) {
-        let ((sender, commits), (ended, ending), (finished, done)) =
-            (mpsc::unbounded_channel(), oneshot::channel(), oneshot::channel());
-        let (source, pace) = ((planned.plan.make)(), Pace::new(planned.max_rate));
-        let mut task = SourceTask { node, source, cx, pace, intake, commits };
-        let guard = supervisor.clone();
-        supervisor.spawn(&Handle::current(), async move {
-            let name = task.cx.operator.clone();
-            if guard.guard(async { task.run(ended).await.map_err(|error| error.context(name)) }).await.is_some() {
-                let _ = finished.send(());
-            }
-            task.source.close().await;
-        });
-        (Self { node, commits: planned.plan.commits.then_some(sender), done }, ending)
-    }
-
     /// Waits until the source has heard of every commit.
     pub async fn finish(self) {
-        drop(self.commits);
+        drop(self.notices);
         answer(self.done).await;
     }
 }
 
 impl SourceTask {
+    pub fn new(
+        graph: &Graph,
+        node: usize,
+        planned: &SourceNode,
+        cx: Context,
+        intake: Arc<Intake>,
+        failures: Arc<Failures>,
+    ) -> Self {
+        let (plan, (sender, notices)) = (&planned.plan, mpsc::unbounded_channel());
+        let can_be_told = planned.can_be_told();
+        if can_be_told {
+            failures.tell(node, Some(sender.downgrade()));
+        }
+        let timeout = (can_be_told && graph.nacks(node)).then_some(graph.message_timeout);
+        let pending = plan.max_pending.map(|limit| Pending::new(limit, timeout));
+        let sender = (plan.commits || pending.is_some()).then_some(sender);
+        let (source, pace) = ((plan.make)(), Pace::new(planned.max_rate));
+        Self { node, source, cx, pace, intake, failures, hears_commits: plan.commits, pending, notices, sender }
+    }
+
+    /// Starts it. The receiver hears when its last chunk has entered.
+    pub fn start(mut self, supervisor: &Supervisor) -> (SourceHandle, oneshot::Receiver<Ending>) {
+        let ((ended, ending), (finished, done)) = (oneshot::channel(), oneshot::channel());
+        let (handle, guard) = (SourceHandle { node: self.node, notices: self.sender.take(), done }, supervisor.clone());
+        supervisor.spawn(&Handle::current(), async move {
+            let name = self.cx.operator.clone();
+            if guard.guard(async { self.run(ended).await.map_err(|error| error.context(name)) }).await.is_some() {
+                let _ = finished.send(());
+            }
+            self.source.close().await;
+        });
+        (handle, ending)
+    }
+
     async fn run(&mut self, ended: oneshot::Sender<Ending>) -> Result<()> {
         let Self { source, cx, .. } = self;
         let opened = cx.stop.run_until_cancelled(async { patiently!(&cx.operator, source.open(cx).await) }).await;
@@ -68,21 +94,28 @@ impl SourceTask {
             let _ = ended.send(Ending::Stopped);
             return Ok(());
         }
-        let _ = ended.send(self.read_all().await?);
-        while let Some(commit) = self.commits.recv().await {
-            self.commit(commit).await?;
+        let ending = self.read_all().await?;
+        if ending == Ending::InputEnded {
+            // It can send nothing again, so what fails from now on is kept.
+            self.failures.tell(self.node, None);
+            self.pending.as_mut().map(Pending::stop_timing);
+        }
+        let _ = ended.send(ending);
+        while let Some(notice) = next(&mut self.notices, &self.pending).await {
+            self.hear(notice).await?;
         }
         Ok(())
     }
 
     async fn read_all(&mut self) -> Result<Ending> {
         loop {
-            let Self { source, cx, pace, commits, .. } = self;
+            let Self { source, cx, pace, notices, pending, .. } = self;
+            let limit = pace.limit().min(pending.as_ref().map_or(usize::MAX, Pending::room));
             tokio::select! {
                 biased;
                 () = cx.stop.cancelled() => return Ok(Ending::Stopped),
-                Some(commit) = commits.recv() => self.commit(commit).await?,
-                read = async { patiently!(&cx.operator, source.read(pace.limit()).await) } => match read? {
+                Some(notice) = next(notices, pending) => self.hear(notice).await?,
+                read = async { patiently!(&cx.operator, source.read(limit).await) }, if limit > 0 => match read? {
                     Read::Chunk(chunk) => self.admit(chunk).await?,
                     _ => return Ok(Ending::InputEnded),
                 },
@@ -97,14 +130,58 @@ impl SourceTask {
         if !fits && !chunk.is_empty() {
             return Err(Error::fatal("the source did not give each record the metadata that it was asked for"));
         }
-        let records = chunk.len() + chunk.rejected.len();
-        if let Some(delay) = self.pace.delay(records) {
-            self.cx.stop.run_until_cancelled(tokio::time::sleep(delay)).await;
+        let messages = self.pending.as_mut().map(|pending| pending.identify(&chunk)).transpose()?.unwrap_or_default();
+        let (given, records) = (Instant::now(), chunk.len() + chunk.rejected.len());
+        let (delay, timing) = (self.pace.delay(records), self.pace.timing(records));
+        let (node, stop, intake) = (self.node, self.cx.stop.clone(), self.intake.clone());
+        let mut entering = pin!(async move {
+            if let Some(delay) = delay {
+                stop.run_until_cancelled(tokio::time::sleep(delay)).await;
+            }
+            intake.admit(node, chunk, timing).await
+        });
+        let epoch = loop {
+            tokio::select! {
+                biased;
+                epoch = &mut entering => break epoch?,
+                Some(notice) = next(&mut self.notices, &self.pending) => self.hear(notice).await?,
+            }
+        };
+        if let Some(pending) = self.pending.as_mut().filter(|_| !messages.is_empty()) {
+            pending.add(messages, epoch, given);
+            self.cx.request_cut();
         }
-        self.intake.admit(self.node, chunk, || self.pace.timing(records)).await
+        Ok(())
     }
 
-    async fn commit(&mut self, commit: Commit) -> Result<()> {
-        patiently!(&self.cx.operator, self.source.commit(&commit).await)
+    async fn hear(&mut self, notice: Notice) -> Result<()> {
+        let Self { source, cx, pending, .. } = self;
+        match notice {
+            Notice::Committed(commit) => {
+                let messages = pending.as_mut().map(|pending| pending.committed(commit.epoch)).unwrap_or_default();
+                if !messages.is_empty() {
+                    patiently!(&cx.operator, source.ack(&messages).await)?;
+                }
+                if self.hears_commits {
+                    patiently!(&cx.operator, source.commit(&commit).await)?;
+                }
+            }
+            Notice::Failed(message, error) => {
+                if pending.as_mut().is_some_and(|pending| pending.failed(message)) {
+                    patiently!(&cx.operator, source.fail(message, &error).await)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The next notice, of which a message's timeout is one.
+async fn next(notices: &mut mpsc::UnboundedReceiver<Notice>, pending: &Option<Pending>) -> Option<Notice> {
+    let Some(pending) = pending else { return notices.recv().await };
+    tokio::select! {
+        biased;
+        notice = notices.recv() => notice,
+        (message, error) = pending.overdue() => Some(Notice::Failed(message, error)),
     }
 }

@@ -10,8 +10,7 @@ use tailrace_core::{Chunk, Content, Error, Frames, Result, schema};
 
 use crate::dead_letter::{Payload, Replay};
 use crate::failures::{FailedRow, Failure, Failures};
-use crate::intake::Job;
-use crate::lineage::Traced;
+use crate::lineage::{Origin, Traced};
 use crate::patience::patiently;
 use crate::{Node, SourceNode};
 
@@ -46,8 +45,7 @@ impl<'a> Decoding<'a> {
     }
 
     /// The chunk's good records. The others meet the source's `on_error`.
-    pub async fn decode(&mut self, job: &Job) -> Result<Option<Traced>> {
-        let Job { chunk, origin, .. } = job;
+    pub async fn decode(&mut self, chunk: &Chunk, origin: &Arc<Origin>) -> Result<Option<Traced>> {
         let (rows, records, failed) = match &chunk.content {
             _ if chunk.is_empty() => (None, None, Vec::new()),
             Content::Rows(rows) => (Some(rows.clone()), None, Vec::new()),

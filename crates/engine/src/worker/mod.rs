@@ -8,16 +8,16 @@ mod process;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tailrace_core::{Context, Processor, Result};
+use tailrace_core::{Context, Emitted, Parents, Processor, Result};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use crate::failures::Failures;
-use crate::intake::{Job, Lane};
+use crate::intake::Job;
 use crate::lineage::Traced;
 use crate::patience::patiently;
+use crate::queue::Queue;
 use crate::sink::{Inlet, Packer, Parcel};
 use crate::supervisor::Supervisor;
 use crate::{Graph, NodeRole};
@@ -26,6 +26,7 @@ use process::{Processed, Processing};
 
 /// All that a worker is given. The maps are by node.
 pub struct Worker {
+    pub number: usize,
     pub graph: Arc<Graph>,
     pub failures: Arc<Failures>,
     pub processors: BTreeMap<usize, (Box<dyn Processor>, Context)>,
@@ -43,35 +44,26 @@ struct Pass<'a> {
 
 impl Worker {
     /// Starts it. The receiver hears when its processors are open.
-    pub fn start(mut self, on: &Handle, supervisor: &Supervisor) -> (Lane, oneshot::Receiver<()>) {
-        let ((jobs, queue), (opened, ready)) = (mpsc::unbounded_channel(), oneshot::channel());
-        let lane = Lane { jobs, load: Arc::default() };
-        let (guard, load) = (supervisor.clone(), lane.load.clone());
+    pub fn start(mut self, queue: Arc<Queue>, on: &Handle, supervisor: &Supervisor) -> oneshot::Receiver<()> {
+        let ((opened, ready), guard) = (oneshot::channel(), supervisor.clone());
         supervisor.spawn(on, async move {
-            guard.guard(self.run(opened, queue, &load)).await;
+            guard.guard(self.run(opened, &queue)).await;
             for (processor, _) in self.processors.values_mut() {
                 processor.close().await;
             }
         });
-        (lane, ready)
+        ready
     }
 
-    async fn run(
-        &mut self,
-        opened: oneshot::Sender<()>,
-        mut queue: mpsc::UnboundedReceiver<Job>,
-        load: &AtomicUsize,
-    ) -> Result<()> {
+    async fn run(&mut self, opened: oneshot::Sender<()>, queue: &Queue) -> Result<()> {
+        let number = self.number;
         let mut pass = self.open().await?;
         let _ = opened.send(());
-        while let Some(job) = queue.recv().await {
-            pass.step(&job).await?;
-            drop(job);
+        loop {
+            pass.step(queue.next(number).await).await?;
             // This thread's sinks write now, while the rows are still in the cache.
             tokio::task::yield_now().await;
-            load.fetch_sub(1, Relaxed);
         }
-        Ok(())
     }
 
     async fn open(&mut self) -> Result<Pass<'_>> {
@@ -98,12 +90,14 @@ impl Worker {
 }
 
 impl Pass<'_> {
-    async fn step(&mut self, job: &Job) -> Result<()> {
-        let source = job.origin.source;
-        let Some(decoding) = self.sources.get_mut(&source) else { return Ok(()) };
-        // What the nodes have made of the chunk so far, each with its node and stream.
+    async fn step(&mut self, job: Job) -> Result<()> {
+        let Job { chunk, origin, ticket } = &job;
+        let mut decoding = chunk.as_ref().zip(self.sources.get_mut(&origin.node));
+        // What the nodes have made in this turn so far, each with its node and stream.
         let mut made: Vec<((usize, usize), Traced)> = Vec::new();
-        made.extend(decoding.decode(job).await?.map(|rows| ((source, 0), rows)));
+        if let Some((chunk, decoding)) = &mut decoding {
+            made.extend(decoding.decode(chunk, origin).await?.map(|rows| ((origin.node, 0), rows)));
+        }
 
         for (index, node) in self.graph.nodes.iter().enumerate() {
             let mut inputs = Vec::new();
@@ -114,25 +108,33 @@ impl Pass<'_> {
             node.metrics.records_in.add(inputs.iter().map(|(_, input)| input.rows.num_rows()).sum());
 
             if let Some(processing) = self.processors.get_mut(&index) {
+                let mut emit = |Emitted { stream, rows, parents }, input: Option<&Traced>| {
+                    node.metrics.records_out.add(rows.num_rows());
+                    let rows = match input.filter(|_| !matches!(parents, Parents::None)) {
+                        Some(input) => input.children(rows, &parents),
+                        None => Traced::new(rows, origin.anew(index), None),
+                    };
+                    made.push(((index, stream), rows));
+                };
                 for (edge, input) in inputs {
                     let processed = processing.process(edge.port, &input.rows).await;
                     let Processed { emitted, failed } = processed.map_err(|error| error.context(&node.name))?;
-                    if edge.node == source {
-                        decoding.settle_rows(node, &job.chunk, &input, failed).await?;
-                    } else {
-                        self.failures.settle_rows(node, &self.graph.stream_name(edge), &input, failed).await?;
+                    match decoding.as_mut().filter(|_| edge.node == origin.node) {
+                        Some((chunk, decoding)) => decoding.settle_rows(node, chunk, &input, failed).await?,
+                        None => self.failures.settle_rows(node, &self.graph.stream_name(edge), &input, failed).await?,
                     }
-                    for emitted in emitted {
-                        node.metrics.records_out.add(emitted.rows.num_rows());
-                        made.push(((index, emitted.stream), input.children(emitted.rows, &emitted.parents)));
-                    }
+                    emitted.into_iter().for_each(|emitted| emit(emitted, Some(&input)));
+                }
+                if index == origin.node {
+                    let emitted = processing.tick().await.map_err(|error| error.context(&node.name))?;
+                    emitted.into_iter().for_each(|emitted| emit(emitted, None));
                 }
             } else if let Some((packer, inlet)) = self.sinks.get_mut(&index) {
                 let mut packed = Vec::new();
                 for (edge, input) in inputs {
                     packed.extend(packer.pack(self.graph.stream_name(edge).into(), input, 1).await?);
                 }
-                inlet.send(Parcel { turn: job.origin.turn, packed, _ticket: Some(job.ticket.clone()) });
+                inlet.send(Parcel { turn: origin.turn, packed, _ticket: Some(ticket.clone()) });
             }
         }
         Ok(())

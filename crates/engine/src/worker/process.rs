@@ -38,16 +38,28 @@ impl Processing<'_> {
             let again: Vec<_> = failed.iter().map(|(row, _)| *row as u32).collect();
             let out = self.try_once(port, &take(rows, &again)?).await?;
             failed = out.failed.into_iter().map(|(row, error)| (again[row] as usize, error)).collect();
-            emitted.extend(out.emitted.into_iter().map(|emitted| {
-                let parents = Parents::Rows(parents(&emitted).into_iter().map(|row| again[row as usize]).collect());
-                Emitted { parents, ..emitted }
+            emitted.extend(out.emitted.into_iter().map(|emitted| match parents(&emitted) {
+                Some(rows) => {
+                    Emitted { parents: Parents::Rows(rows.iter().map(|row| again[*row as usize]).collect()), ..emitted }
+                }
+                None => emitted,
             }));
         }
         if emitted.len() > first_emitted {
-            emitted = self.in_order(&emitted)?;
+            emitted = self.in_order(emitted)?;
         }
         given_up.sort_by_key(|failed| failed.row);
         Ok(Processed { emitted, failed: given_up })
+    }
+
+    pub async fn tick(&mut self) -> Result<Vec<Emitted>> {
+        let mut out;
+        patiently!(&self.node.name, {
+            out = Output::default();
+            self.processor.tick(&mut out).await
+        })?;
+        self.check(&out, 0)?;
+        Ok(out.emitted)
     }
 
     async fn try_once(&mut self, port: usize, rows: &RecordBatch) -> Result<Output> {
@@ -93,6 +105,7 @@ impl Processing<'_> {
                 Parents::Rows(parents) => {
                     parents.len() == rows.num_rows() && parents.iter().max() < Some(&(input_rows as u32))
                 }
+                Parents::None => true,
                 _ => rows.num_rows() == input_rows,
             };
             if !fits {
@@ -108,13 +121,14 @@ impl Processing<'_> {
     }
 
     /// Puts what retries gave among its neighbours.
-    fn in_order(&self, emitted: &[Emitted]) -> Result<Vec<Emitted>> {
-        let mut merged = Vec::new();
+    fn in_order(&self, emitted: Vec<Emitted>) -> Result<Vec<Emitted>> {
+        let (mut merged, emitted): (Vec<_>, Vec<_>) =
+            emitted.into_iter().partition(|emitted| matches!(emitted.parents, Parents::None));
         for stream in 0..=self.plan.streams.len() {
             let parts = || emitted.iter().filter(|emitted| emitted.stream == stream);
             let Some(first) = parts().next() else { continue };
             let rows = concat_batches(first.rows.schema_ref(), parts().map(|part| &part.rows))?;
-            let mut order: Vec<(u32, u32)> = parts().flat_map(parents).zip(0..).collect();
+            let mut order: Vec<(u32, u32)> = parts().filter_map(parents).flatten().zip(0..).collect();
             order.sort_unstable();
             let (parents, indexes): (Vec<_>, Vec<_>) = order.into_iter().unzip();
             merged.push(Emitted { stream, rows: take(&rows, &indexes)?, parents: Parents::Rows(parents) });
@@ -123,9 +137,10 @@ impl Processing<'_> {
     }
 }
 
-fn parents(emitted: &Emitted) -> Vec<u32> {
+fn parents(emitted: &Emitted) -> Option<Vec<u32>> {
     match &emitted.parents {
-        Parents::Rows(parents) => parents.clone(),
-        _ => (0..emitted.rows.num_rows() as u32).collect(),
+        Parents::Rows(parents) => Some(parents.clone()),
+        Parents::None => None,
+        _ => Some((0..emitted.rows.num_rows() as u32).collect()),
     }
 }

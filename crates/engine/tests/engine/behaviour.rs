@@ -12,15 +12,15 @@ use tokio::time::{Instant, sleep};
 use crate::operators::{Collect, Lines, dead_letters, flat_map, graph, line, sink};
 use crate::simulator::World;
 
-fn options(store: &World) -> RunOptions {
+pub fn options(store: &World) -> RunOptions {
     RunOptions { workers: 3, store: Some(Arc::new(store.clone())), threads: false, ..RunOptions::default() }
 }
 
-fn counting(count: i64) -> Lines {
+pub fn counting(count: i64) -> Lines {
     Lines::new((0..count).map(line))
 }
 
-fn limited(mut graph: Graph, rate: f64) -> Graph {
+pub fn limited(mut graph: Graph, rate: f64) -> Graph {
     let NodeRole::Source(source) = &mut graph.nodes[0].role else { unreachable!() };
     source.max_rate = Some(rate);
     graph

@@ -33,7 +33,7 @@ pub fn line(n: i64) -> String {
     format!(r#"{{"n":{n}}}"#)
 }
 
-fn node(name: &str, inputs: &[usize], role: NodeRole) -> Node {
+pub fn node(name: &str, inputs: &[usize], role: NodeRole) -> Node {
     let inputs = inputs.iter().map(|node| Edge { node: *node, stream: 0, port: 0 }).collect();
     Node {
         name: name.into(),

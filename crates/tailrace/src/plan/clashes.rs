@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use tailrace_core::PlanError;
-use tailrace_engine::{Graph, Node, NodeRole};
+use tailrace_engine::{Graph, Node, NodeRole, Then};
 
 use super::settings::DEAD_LETTERS;
 
 pub(super) fn check(graph: &Graph) -> Result<(), PlanError> {
+    check_nacks(graph)?;
     let mut claimed = BTreeMap::new();
     for node in graph.operators() {
         let claim = match &node.role {
@@ -29,6 +30,28 @@ pub(super) fn check(graph: &Graph) -> Result<(), PlanError> {
                     node,
                 ));
             }
+        }
+    }
+    Ok(())
+}
+
+/// `then: nack` needs a message behind each row, and a source that can be told of it.
+fn check_nacks(graph: &Graph) -> Result<(), PlanError> {
+    for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.on_error.then == Then::Nack) {
+        for other in graph.upstream(index).into_iter().map(|other| &graph.nodes[other]) {
+            let why = match &other.role {
+                NodeRole::Source(source) if !source.can_be_told() => "cannot be told that a message failed",
+                _ => continue,
+            };
+            let error = PlanError::new(format_args!(
+                "`nack` cannot work here: the {} `{}` {why}",
+                other.described(),
+                other.name
+            ));
+            return Err(in_node(
+                error.hint("use `dead_letter`, which keeps the record").at("then").at("on_error"),
+                node,
+            ));
         }
     }
     Ok(())

@@ -1,0 +1,51 @@
+//! Tells the processors that ask for it that time has passed.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tailrace_core::Result;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use crate::intake::Intake;
+use crate::{Graph, NodeRole};
+
+pub struct Ticker {
+    intake: Arc<Intake>,
+    /// Each ticking processor's node and period, upstream first.
+    periods: Vec<(usize, Duration)>,
+}
+
+impl Ticker {
+    pub fn new(graph: &Graph, intake: Arc<Intake>) -> Self {
+        let periods = graph.nodes.iter().enumerate().filter_map(|(index, node)| match &node.role {
+            NodeRole::Processor(plan) => Some((index, plan.tick?.max(Duration::from_millis(1)))),
+            _ => None,
+        });
+        Self { intake, periods: periods.collect() }
+    }
+
+    pub async fn run(&self) -> Result<Infallible> {
+        try_join_all(self.periods.iter().map(|(node, period)| self.every(*node, *period))).await?;
+        std::future::pending().await
+    }
+
+    async fn every(&self, node: usize, period: Duration) -> Result<()> {
+        let Some(first) = Instant::now().checked_add(period) else { return Ok(()) };
+        let mut interval = interval_at(first, period);
+        interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            interval.tick().await;
+            self.intake.tick(node).await?;
+        }
+    }
+
+    /// Gives each a last chance to emit what it holds.
+    pub async fn finish(&self) -> Result<()> {
+        for (node, _) in &self.periods {
+            self.intake.tick(*node).await?;
+        }
+        Ok(())
+    }
+}
