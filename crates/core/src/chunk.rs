@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::Error;
+use crate::{Error, SplitState};
 
 /// Undecoded records that share one buffer. A frame is one whole record, less its line end or length prefix.
 #[derive(Clone, Debug, Default)]
@@ -159,11 +159,14 @@ pub struct Chunk {
     pub metadata: Vec<ArrayRef>,
     #[doc(hidden)]
     pub skipped: usize,
+    #[doc(hidden)]
+    pub splits: Vec<(Arc<str>, SplitState)>,
 }
 
 impl Chunk {
     fn new(split: Arc<str>, content: Content, places: Places) -> Self {
-        Self { split, content, places, rejected: Vec::new(), positions: Vec::new(), metadata: Vec::new(), skipped: 0 }
+        let (rejected, positions, metadata, splits) = Default::default();
+        Self { split, content, places, rejected, positions, metadata, skipped: 0, splits }
     }
 
     /// Records for the workers to decode.
@@ -215,6 +218,13 @@ impl Chunk {
     /// Gives one array for each of [`Context::metadata`](crate::Context::metadata), with a value for each record.
     pub fn metadata(mut self, fields: Vec<ArrayRef>) -> Self {
         self.metadata = fields;
+        self
+    }
+
+    /// Says how one of the source's splits stands after this chunk, which event time needs to know. A source names all
+    /// that it is behind on, or is going to read, by its first chunk.
+    pub fn split_is(mut self, split: impl Into<Arc<str>>, state: SplitState) -> Self {
+        self.splits.push((split.into(), state));
         self
     }
 

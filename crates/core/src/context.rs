@@ -1,6 +1,6 @@
 //! What the engine tells an instance when it opens it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Metrics, Result};
@@ -55,6 +55,11 @@ pub struct Context {
     pub attachments: Option<Arc<dyn Attachments>>,
     #[doc(hidden)]
     pub cut_wanted: Arc<Notify>,
+    /// This sink's transaction decides each epoch.
+    #[doc(hidden)]
+    pub decides: bool,
+    #[doc(hidden)]
+    pub ahead: Option<watch::Receiver<BTreeSet<Arc<str>>>>,
 }
 
 impl Context {
@@ -75,6 +80,8 @@ impl Context {
             positions: Positions::new(),
             attachments: None,
             cut_wanted: Arc::default(),
+            decides: false,
+            ahead: None,
         }
     }
 
@@ -84,6 +91,12 @@ impl Context {
             Some(attachments) => attachments.get(name).await,
             None => Err(Error::fatal(format_args!("the state has no attachment `{name}`"))),
         }
+    }
+
+    /// A source's splits that are far ahead, in event time, of one that is [behind](crate::SplitState::Behind). It
+    /// should read its others meanwhile, if it can choose.
+    pub fn splits_ahead(&self) -> BTreeSet<Arc<str>> {
+        self.ahead.as_ref().map(|ahead| ahead.borrow().clone()).unwrap_or_default()
     }
 
     /// Asks for the epoch to end now rather than at the checkpoint interval.

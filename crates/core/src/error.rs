@@ -14,6 +14,8 @@ pub enum ErrorKind {
     Record,
     /// This record failed and always will, so `on_error` spends no retry on it.
     Invalid,
+    /// This row came after its window. The operator's `on_late` applies.
+    Late,
     /// A connection or a service is away. The same call is repeated, with backoff, for as long as it takes.
     Unavailable,
     /// The run cannot go on. It exits 1, and the next run resumes from the last commit.
@@ -42,6 +44,11 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    /// See [`ErrorKind::Late`]. `why` follows the word "late".
+    pub fn late(why: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Late, format_args!("late: {why}"))
+    }
+
     /// See [`ErrorKind::Unavailable`].
     pub fn unavailable(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unavailable, message)
@@ -59,7 +66,7 @@ impl Error {
 
     /// Whether it concerns a record, rather than the run.
     pub fn is_about_a_record(&self) -> bool {
-        matches!(self.kind, ErrorKind::Record | ErrorKind::Invalid)
+        matches!(self.kind, ErrorKind::Record | ErrorKind::Invalid | ErrorKind::Late)
     }
 
     /// The same error with `place` (a path, a column, an operator) before its message.

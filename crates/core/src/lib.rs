@@ -16,14 +16,19 @@ pub mod options;
 mod plan_error;
 mod planning;
 mod processor;
+mod processor_plan;
 mod registry;
 mod saved;
 pub mod schema;
 mod sink;
 mod source;
+mod stateful;
+mod time;
+mod transaction;
 
 pub use arrow;
 pub use async_trait::async_trait;
+pub use bytes;
 pub use chunk::{Chunk, Content, Frames, Places, Rejected};
 pub use context::{Attachments, Context, Positions};
 pub use error::{Error, ErrorKind, Result};
@@ -31,11 +36,15 @@ pub use guarantee::{Delivery, Guarantee};
 pub use metrics::{Count, Metrics};
 pub use plan_error::{PlanError, nearest};
 pub use planning::{Input, Planning, Streams};
-pub use processor::{Emitted, Output, Parents, Processor, ProcessorPlan};
+pub use processor::{Emitted, Output, Parents, Processor};
+pub use processor_plan::{Feed, Make, ProcessorPlan, Stage};
 pub use registry::{Entry, Kind, Operator, Registry, Role};
 pub use saved::Saved;
 pub use sink::{Batch, Cut, Rejections, Sink, SinkPlan};
 pub use source::{Commit, Read, Source, SourcePlan};
+pub use stateful::Stateful;
+pub use time::{SplitState, Time, TimeColumn};
+pub use transaction::{Intent, TransactionalSink};
 
 /// A future that can be sent to another thread and outlive its maker.
 pub type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'static>>;

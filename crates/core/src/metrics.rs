@@ -37,8 +37,10 @@ pub struct Metrics {
     pub dead_lettered: Count,
     /// Records dropped because the pipeline says so.
     pub skipped: Count,
-    /// Records that came after their window.
+    /// Records that came after their window. Each is also dead-lettered or skipped.
     pub late: Count,
+    /// The memory that its state takes.
+    pub state_bytes: Count,
     /// How much of [`work_total`](Self::work_total) a source has read, for the progress bar.
     pub work_done: Count,
     /// How much a source that ends has to read, in a unit of its choosing; 0 when unknown.

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use serde_json::{Map, Value};
 
 use crate::format::{Format, FormatOption};
-use crate::{PlanError, Registry};
+use crate::{PlanError, Registry, TimeColumn};
 
 /// One input of a processor or sink.
 #[derive(Clone, Debug)]
@@ -17,12 +17,14 @@ pub struct Input {
     pub port: usize,
     /// Its columns.
     pub schema: SchemaRef,
+    /// Those of them that hold its event time.
+    pub times: Vec<TimeColumn>,
 }
 
 impl Input {
     #[doc(hidden)]
     pub fn new(port: usize, schema: SchemaRef) -> Self {
-        Self { port, schema }
+        Self { port, schema, times: Vec::new() }
     }
 }
 

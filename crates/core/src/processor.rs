@@ -1,14 +1,9 @@
 //! What turns rows into other rows.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
-
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, Time};
 
 /// Which input row each output row was made from. It gives a later failure its position in the source.
 #[derive(Clone, Debug)]
@@ -38,15 +33,28 @@ pub struct Output {
     pub emitted: Vec<Emitted>,
     #[doc(hidden)]
     pub failed: Vec<(usize, Error)>,
+    #[doc(hidden)]
+    pub unmade: Vec<(RecordBatch, Error)>,
+    time: Time,
 }
 
 impl Output {
+    /// An empty one, for a call at this time.
+    pub fn at(time: Time) -> Self {
+        Self { time, ..Self::default() }
+    }
+
+    /// Where time stands for this call.
+    pub fn time(&self) -> &Time {
+        &self.time
+    }
+
     /// Sends rows on.
     pub fn emit(&mut self, rows: RecordBatch, parents: Parents) {
         self.emit_to(0, rows, parents);
     }
 
-    /// Sends rows to a [further stream](ProcessorPlan::stream); the first of those is 1.
+    /// Sends rows to a [further stream](crate::ProcessorPlan::stream); the first of those is 1.
     pub fn emit_to(&mut self, stream: usize, rows: RecordBatch, parents: Parents) {
         if rows.num_rows() > 0 {
             self.emitted.push(Emitted { stream, rows, parents });
@@ -56,6 +64,12 @@ impl Output {
     /// Fails one input row, which then meets the operator's `on_error`. Nothing may be emitted for it.
     pub fn fail(&mut self, row: usize, error: Error) {
         self.failed.push((row, error));
+    }
+
+    /// Fails results that are no one input row's, such as a window's. `rows` say which, in any columns, and each meets
+    /// the operator's `on_error`.
+    pub fn fail_results(&mut self, rows: RecordBatch, error: Error) {
+        self.unmade.push((rows, error));
     }
 }
 
@@ -72,7 +86,7 @@ pub trait Processor: Send {
     /// An `Err` discards `out`. If it is about a record, every row of the batch fails with it.
     async fn process(&mut self, port: usize, rows: &RecordBatch, out: &mut Output) -> Result<()>;
 
-    /// Hears that time has passed, if the plan [asks](ProcessorPlan::ticks), and once more when the run ends. What it
+    /// Hears that time has passed, if the plan [asks](crate::ProcessorPlan::ticks), and once more when the run ends. What it
     /// emits has [no parents](Parents::None). Any `Err` but an unavailable service ends the run.
     async fn tick(&mut self, _out: &mut Output) -> Result<()> {
         Ok(())
@@ -80,47 +94,4 @@ pub trait Processor: Send {
 
     /// Lets go of everything. It is always called, also after a failed `open`.
     async fn close(&mut self) {}
-}
-
-/// A planned processor: its output columns and how to make an instance.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct ProcessorPlan {
-    #[doc(hidden)]
-    pub make: Arc<dyn Fn() -> Box<dyn Processor> + Send + Sync>,
-    #[doc(hidden)]
-    pub schema: SchemaRef,
-    #[doc(hidden)]
-    pub streams: Vec<(String, SchemaRef)>,
-    #[doc(hidden)]
-    pub reads: BTreeMap<usize, Vec<usize>>,
-    #[doc(hidden)]
-    pub tick: Option<Duration>,
-}
-
-impl ProcessorPlan {
-    /// A processor that emits rows of `schema`.
-    pub fn new<P: Processor + 'static>(schema: SchemaRef, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
-        let make = Arc::new(move || Box::new(make()) as Box<dyn Processor>);
-        Self { make, schema, streams: Vec::new(), reads: BTreeMap::new(), tick: None }
-    }
-
-    /// Asks for [`Processor::tick`] on each instance, between batches, this often.
-    pub fn ticks(mut self, period: Duration) -> Self {
-        self.tick = Some(period);
-        self
-    }
-
-    /// Adds a further output, which others read as `OPERATOR.NAME`.
-    pub fn stream(mut self, name: impl Into<String>, schema: SchemaRef) -> Self {
-        self.streams.push((name.into(), schema));
-        self
-    }
-
-    /// Promises to look only at these columns of an input, so that a source need not decode the rest. Those may
-    /// then arrive [pruned](crate::schema::pruned).
-    pub fn reads(mut self, port: usize, columns: impl IntoIterator<Item = usize>) -> Self {
-        self.reads.entry(port).or_default().extend(columns);
-        self
-    }
 }

@@ -71,7 +71,7 @@ macro_rules! roles {
 
 roles!(SourcePlan => Source, ProcessorPlan => Processor, SinkPlan => Sink, Arc<dyn Format> => Format);
 
-type PlanFn = fn(&Value, &[&str], &mut Planning<'_>) -> Result<Box<dyn Any>, PlanError>;
+type PlanFn = Arc<dyn Fn(&Value, &[&str], &mut Planning<'_>) -> Result<Box<dyn Any>, PlanError> + Send + Sync>;
 
 #[doc(hidden)]
 #[derive(Clone)]
@@ -87,20 +87,55 @@ pub struct Entry {
 #[derive(Clone, Default)]
 pub struct Registry {
     entries: Vec<Entry>,
+    /// Types that this build leaves out, each with the Cargo feature that brings it.
+    left_out: Vec<(Kind, &'static str, &'static str)>,
 }
 
 impl Registry {
     /// Adds an operator, in place of any other of its kind and type.
-    pub fn with<O: Operator>(mut self) -> Self {
-        let kind = O::Plan::KIND;
-        self.entries.retain(|entry| (entry.kind, entry.name) != (kind, O::TYPE));
-        self.entries.push(Entry { kind, name: O::TYPE, schema: options::schema_of::<O>, plan: plan::<O> });
+    pub fn with<O: Operator>(self) -> Self {
+        self.with_closure(O::TYPE, O::plan)
+    }
+
+    /// As [`with`](Self::with), where it takes more than the options `O` to plan the operator.
+    #[doc(hidden)]
+    pub fn with_closure<O: DeserializeOwned + JsonSchema, P: Role>(
+        mut self,
+        name: &'static str,
+        plan: impl Fn(O, &mut Planning<'_>) -> Result<P, PlanError> + Send + Sync + 'static,
+    ) -> Self {
+        let plan: PlanFn = Arc::new(move |options, common, cx| {
+            let options = options::read(options, &format!("the {name} {}", P::KIND), common)?;
+            Ok(Box::new(plan(options, cx)?))
+        });
+        self.entries.retain(|entry| (entry.kind, entry.name) != (P::KIND, name));
+        self.entries.push(Entry { kind: P::KIND, name, schema: options::schema_of::<O>, plan });
         self
     }
 
     #[doc(hidden)]
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// Notes a type that only the Cargo feature `feature` brings.
+    #[doc(hidden)]
+    pub fn without(mut self, kind: Kind, name: &'static str, feature: &'static str) -> Self {
+        self.left_out.push((kind, name, feature));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn entry(&self, kind: Kind, name: &str) -> Result<&Entry, PlanError> {
+        let known = || self.entries.iter().filter(|entry| entry.kind == kind);
+        known().find(|entry| entry.name == name).ok_or_else(|| {
+            match self.left_out.iter().find(|left_out| (left_out.0, left_out.1) == (kind, name)) {
+                Some((.., feature)) => PlanError::new(format_args!("this build has no `{name}` {kind}"))
+                    .hint(format_args!("build it with the Cargo feature `{feature}` of tailrace")),
+                None => PlanError::new(format_args!("there is no {kind} of type `{name}`"))
+                    .suggest(name, known().map(|entry| entry.name)),
+            }
+        })
     }
 
     /// Plans the operator of this type. `common` names the options that the caller took out of `options`, so that a
@@ -113,17 +148,8 @@ impl Registry {
         common: &[&str],
         cx: &mut Planning<'_>,
     ) -> Result<P, PlanError> {
-        let known = || self.entries.iter().filter(|entry| entry.kind == P::KIND);
-        let Some(entry) = known().find(|entry| entry.name == name) else {
-            let error = PlanError::new(format_args!("there is no {} of type `{name}`", P::KIND));
-            return Err(error.suggest(name, known().map(|entry| entry.name)).at("type"));
-        };
+        let entry = self.entry(P::KIND, name).map_err(|error| error.at("type"))?;
         let plan = (entry.plan)(options, common, cx)?;
         Ok(*plan.downcast().expect("each kind has one plan type"))
     }
-}
-
-fn plan<O: Operator>(options: &Value, common: &[&str], cx: &mut Planning<'_>) -> Result<Box<dyn Any>, PlanError> {
-    let owner = format!("the {} {}", O::TYPE, O::Plan::KIND);
-    Ok(Box::new(options::read::<O>(options, &owner, common)?.plan(cx)?))
 }

@@ -12,7 +12,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::format::{Encoded, Writer};
-use crate::{Context, Delivery, Error, Guarantee, Result, Saved};
+use crate::transaction::Keeper;
+use crate::{Context, Delivery, Error, Guarantee, Result, Saved, TransactionalSink};
 
 #[doc(hidden)]
 pub trait Rejections: Send + Sync {
@@ -114,6 +115,8 @@ pub struct SinkPlan {
     #[doc(hidden)]
     pub make: Arc<dyn Fn() -> Box<dyn Sink> + Send + Sync>,
     #[doc(hidden)]
+    pub transactional: Option<Arc<dyn Fn() -> Box<dyn TransactionalSink> + Send + Sync>>,
+    #[doc(hidden)]
     pub writer: Option<Writer>,
     #[doc(hidden)]
     pub guarantee: Guarantee,
@@ -135,6 +138,7 @@ impl SinkPlan {
     pub fn new<S: Sink + 'static>(make: impl Fn() -> S + Send + Sync + 'static) -> Self {
         Self {
             make: Arc::new(move || Box::new(make())),
+            transactional: None,
             writer: None,
             guarantee: Guarantee::new(Delivery::AtLeastOnce, "it writes rows before their epoch is committed"),
             single: false,
@@ -143,6 +147,19 @@ impl SinkPlan {
             claim: None,
             written_file: None,
         }
+    }
+
+    /// A [single](Self::single) sink that gives exactly once by its service's transactions. With a `writer`, it gets
+    /// its rows [encoded](Self::encoded).
+    pub fn transactional<S: TransactionalSink + 'static>(
+        writer: Option<Writer>,
+        make: impl Fn() -> S + Send + Sync + 'static,
+    ) -> Self {
+        let make = Arc::new(move || Box::new(make()) as Box<dyn TransactionalSink>);
+        let (inner, encoding) = (make.clone(), writer.clone());
+        let kept = Self::new(move || Keeper::new(inner(), encoding.clone())).single();
+        let kept = kept.guarantee(Delivery::ExactlyOnce, "it writes each epoch in one transaction");
+        Self { transactional: Some(make), writer, ..kept }
     }
 
     /// Has the workers encode each batch for it; see [`Batch::encoded`].

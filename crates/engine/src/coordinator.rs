@@ -4,6 +4,7 @@
 //! committed before the next is cut.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use tailrace_core::{Commit, Cut, Result, Saved};
@@ -12,12 +13,16 @@ use tokio::sync::{Notify, oneshot};
 use crate::failures::Failures;
 use crate::intake::{Entered, Intake};
 use crate::lineage::{Origin, Traced};
+use crate::shared::Shared;
 use crate::sink::{Packer, Parcel, SinkHandle};
 use crate::source::{Notice, SourceHandle};
 use crate::state::{Manifest, Snapshot, State};
-use crate::supervisor::answer;
+use crate::supervisor::{Supervisor, Thread, answer};
 use crate::ticker::Ticker;
 use crate::{DeadLetter, Ending, Graph, NodeRole};
+
+/// A service ends a transaction that stays open for long, so with one, epochs last at most this long.
+const LONGEST_TRANSACTION: Duration = Duration::from_secs(10);
 
 /// Why an epoch ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,8 +36,11 @@ enum Occasion {
     Closing,
 }
 
-pub struct Coordinator {
+pub struct Coordinator<'a> {
     pub graph: Arc<Graph>,
+    pub shared: Arc<Shared>,
+    /// Where shards are saved.
+    pub tasks: (&'a [Thread], &'a Supervisor),
     pub state: State,
     pub intake: Arc<Intake>,
     pub failures: Arc<Failures>,
@@ -44,7 +52,7 @@ pub struct Coordinator {
     pub sources: Vec<SourceHandle>,
 }
 
-impl Coordinator {
+impl Coordinator<'_> {
     pub async fn open(&mut self) -> Result<()> {
         self.end_epoch(Occasion::Opening).await
     }
@@ -59,6 +67,8 @@ impl Coordinator {
         };
         ticker.finish().await?;
         let ending = if endings.contains(&Ending::Stopped) { Ending::Stopped } else { Ending::InputEnded };
+        let ended = self.sources.iter().zip(endings).filter(|(_, ending)| *ending == Ending::InputEnded);
+        self.intake.end_all(ended.map(|(source, _)| source.node).collect()).await?;
         self.end_epoch(Occasion::Last(ending)).await?;
         join_all(self.sources.drain(..).map(SourceHandle::finish)).await;
         self.end_epoch(Occasion::Closing).await?;
@@ -67,12 +77,16 @@ impl Coordinator {
 
     async fn checkpoint_until(&mut self, endings: Vec<oneshot::Receiver<Ending>>) -> Result<Vec<Ending>> {
         let mut endings = std::pin::pin!(join_all(endings.into_iter().map(answer)));
+        let mut interval = self.graph.checkpoint_interval;
+        if self.graph.decider().is_some() {
+            interval = interval.min(LONGEST_TRANSACTION);
+        }
         loop {
             tokio::select! {
                 biased;
                 endings = &mut endings => return Ok(endings),
                 () = self.cut_wanted.notified() => {}
-                () = tokio::time::sleep(self.graph.checkpoint_interval) => {}
+                () = tokio::time::sleep(interval) => {}
             }
             self.end_epoch(Occasion::Checkpoint).await?;
         }
@@ -86,6 +100,7 @@ impl Coordinator {
         let entered = self.intake.cut(&drained);
         let cut = Cut::new(entered.epoch, matches!(occasion, Occasion::Last(_) | Occasion::Closing));
         let preparing: Vec<_> = self.sinks.iter().map(|(_, sink)| sink.prepare(cut)).collect();
+        let saving = self.shared.save(cut.epoch, self.state.is_kept(), self.tasks).await;
         drop(drained);
 
         let mut saved = join_all(preparing).await;
@@ -99,10 +114,17 @@ impl Coordinator {
         }
 
         let manifest = self.manifest(entered, proven, occasion)?;
-        let snapshot = self.snapshot(manifest, saved, letters).await?;
+        let mut snapshot = self.snapshot(manifest, saved, letters).await?;
+        saving.add_to(&mut snapshot).await;
+        let decider = snapshot.manifest.decider.clone();
         self.state.decide(snapshot).await?;
+        if let Some((_, sink)) = self.sinks.iter().find(|(name, _)| Some(name) == decider.as_ref()) {
+            sink.commit(cut.epoch).await;
+            self.state.collect_garbage().await?;
+        }
 
-        join_all(self.instances().map(|(_, sink)| sink.commit(cut.epoch))).await;
+        let others = self.instances().filter(|(name, _)| Some(name) != decider.as_ref());
+        join_all(others.map(|(_, sink)| sink.commit(cut.epoch))).await;
         self.acknowledge();
         self.state.collect_garbage().await
     }
@@ -160,6 +182,8 @@ impl Coordinator {
                 pending.push(async move { work.await.map_err(|error| error.context(name)) });
             }
         }
+        let decider = self.graph.decider().map(|node| node.name.clone());
+        manifest.decider = decider.filter(|name| manifest.operator(name).has_saved());
         try_join_all(pending).await?;
         Ok(Snapshot { manifest, attached, letters })
     }

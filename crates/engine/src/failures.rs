@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use chrono::{SubsecRound, Utc};
 use parking_lot::Mutex;
 use tailrace_core::format::Encoding;
-use tailrace_core::{Error, Result};
+use tailrace_core::{Error, ErrorKind, Result};
 use tokio::sync::{Notify, mpsc};
 
 use crate::dead_letter::{Payload, Replay};
@@ -81,6 +81,10 @@ impl Failures {
         for failure in failures {
             let (record, place, error) = (failure.record, failure.place, failure.error.clone());
             let letter = self.letter(node, origin, failure);
+            if error.kind() == ErrorKind::Late {
+                self.keep(node, origin, place, letter);
+                continue;
+            }
             let why = || format!("{} in `{}`: {error}", letter.position, node.name);
             if !node.on_error.written && origin.records.is_some() {
                 self.probation.lock().failed(origin.turn, record, place, why)?;
@@ -101,6 +105,16 @@ impl Failures {
             }
         }
         Ok(())
+    }
+
+    /// Counts the late ones among failed rows, and drops them if that is all that `node` asks for.
+    pub fn count_late(&self, node: &Node, failed: &mut Vec<FailedRow>) {
+        let late = failed.iter().filter(|failed| failed.error.kind() == ErrorKind::Late).count();
+        node.metrics.late.add(late);
+        if node.skips_late {
+            node.metrics.skipped.add(late);
+            failed.retain(|failed| failed.error.kind() != ErrorKind::Late);
+        }
     }
 
     /// Tells the source that a message failed, if it can be told.

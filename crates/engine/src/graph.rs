@@ -8,7 +8,7 @@ use arrow::datatypes::{Field, SchemaRef};
 use tailrace_core::format::Format;
 use tailrace_core::{Error, ErrorKind, Kind, Metrics, ProcessorPlan, SinkPlan, SourcePlan};
 
-use crate::DeadLetter;
+use crate::{DeadLetter, EventTime};
 
 /// A planned pipeline, ready to run.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub struct Graph {
     pub checkpoint_interval: Duration,
     /// How long an operator may hold a record unanswered.
     pub message_timeout: Duration,
+    /// The memory that the state of all processors may take, if not half of the machine's.
+    pub max_state_bytes: Option<u64>,
 }
 
 /// One operator.
@@ -39,6 +41,10 @@ pub struct Node {
     pub inputs: Vec<Edge>,
     /// What happens to a record that fails in it.
     pub on_error: OnError,
+    /// Whether a late row is only counted.
+    pub skips_late: bool,
+    /// The event time that it declares on its main output.
+    pub event_time: Option<EventTime>,
     /// Its numbers for the run.
     pub metrics: Arc<Metrics>,
     /// What it is.
@@ -150,6 +156,23 @@ impl SourceNode {
 }
 
 impl Graph {
+    /// A pipeline with the default settings.
+    pub fn new(name: impl Into<String>, nodes: Vec<Node>, json: Arc<dyn Format>) -> Self {
+        let (checkpoint_interval, message_timeout) = (Duration::from_secs(1), Duration::from_secs(30));
+        let name = name.into();
+        Self { name, nodes, dead_letters: None, json, checkpoint_interval, message_timeout, max_state_bytes: None }
+    }
+
+    /// The sink whose transaction decides each epoch that it has rows in.
+    pub(crate) fn decider(&self) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.sink().is_some_and(|sink| sink.plan.transactional.is_some()))
+    }
+
+    /// Whether anything in it must hear that time passes, or that a source has ended.
+    pub(crate) fn keeps_time(&self) -> bool {
+        self.nodes.iter().any(|node| node.event_time.is_some() || !node.fingerprints().is_empty())
+    }
+
     /// Every node, and the sink of dead letters.
     pub fn operators(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().chain(&self.dead_letters)
@@ -191,7 +214,7 @@ impl Graph {
 
     /// The columns of a source that its readers look at, unless one may look at all.
     pub fn columns_read(&self, source: usize) -> Option<Vec<usize>> {
-        let mut columns = Vec::new();
+        let mut columns: Vec<_> = self.nodes[source].event_time.iter().map(|time| time.path[0]).collect();
         for node in &self.nodes {
             for edge in node.inputs.iter().filter(|edge| edge.node == source) {
                 let NodeRole::Processor(plan) = &node.role else { return None };
@@ -203,6 +226,25 @@ impl Graph {
 }
 
 impl Node {
+    /// An operator of the type `kind`, with the default settings.
+    pub fn new(name: impl Into<String>, kind: impl Into<String>, inputs: Vec<Edge>, role: NodeRole) -> Self {
+        let (name, kind, (on_error, metrics)) = (name.into(), kind.into(), Default::default());
+        Self { name, kind, inputs, on_error, skips_late: false, event_time: None, metrics, role }
+    }
+
+    /// Whether it holds rows back, and emits what comes of them in a later turn.
+    pub fn detaches(&self) -> bool {
+        matches!(&self.role, NodeRole::Processor(plan) if plan.detaches)
+    }
+
+    /// What its state means; nothing if it has none.
+    pub(crate) fn fingerprints(&self) -> Vec<String> {
+        match &self.role {
+            NodeRole::Processor(plan) => plan.fingerprints(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Its type and role, such as `file sink`.
     pub fn described(&self) -> String {
         let role = match self.role {

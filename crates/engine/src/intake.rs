@@ -5,11 +5,14 @@
 
 use std::sync::Arc;
 
+use chrono::Utc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tailrace_core::{Chunk, Content, Error, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 
+use crate::Graph;
 use crate::failures::Failures;
 use crate::lineage::Origin;
 use crate::pace::Timing;
@@ -27,10 +30,37 @@ pub struct Ticket {
 
 /// One turn of work on its way to a worker.
 pub struct Job {
-    /// `None` for a tick of the origin's node.
-    pub chunk: Option<Chunk>,
+    pub work: Work,
     pub origin: Arc<Origin>,
+    pub moment: Moment,
     pub ticket: Arc<Ticket>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every turn is a chunk")]
+pub enum Work {
+    Chunk(Chunk),
+    /// A tick of the origin's node.
+    Tick,
+    /// Only that time has passed, or that a source has ended.
+    Pulse,
+}
+
+impl Work {
+    pub fn chunk(&self) -> Option<&Chunk> {
+        match self {
+            Self::Chunk(chunk) => Some(chunk),
+            _ => None,
+        }
+    }
+}
+
+/// What holds for everything in one turn.
+#[derive(Clone)]
+pub struct Moment {
+    /// Processing time, in microseconds since the Unix epoch. It never falls.
+    pub now: i64,
+    /// For each node, whether it is a source that has ended.
+    pub ended: Arc<[bool]>,
 }
 
 /// What entered in one epoch.
@@ -43,21 +73,17 @@ pub struct Entered {
     pub positions: Vec<(usize, String, Option<Value>)>,
 }
 
-impl Entered {
-    /// The next turn, and its epoch.
-    fn take_turn(&mut self) -> (u64, u64) {
-        self.end += 1;
-        (self.end - 1, self.epoch)
-    }
-}
-
 pub struct Intake {
     credits: Arc<Semaphore>,
     all_credits: usize,
     workers: usize,
     queue: Arc<Queue>,
     failures: Arc<Failures>,
-    entered: Mutex<Entered>,
+    entered: Mutex<(Entered, Moment)>,
+    /// Processing time at an instant of the runtime's clock, which may be virtual and run faster.
+    started: (i64, Instant),
+    sources: usize,
+    pub keeps_time: bool,
 }
 
 /// Nothing is in flight, and nothing enters, while this lives.
@@ -66,10 +92,45 @@ pub struct Drained {
 }
 
 impl Intake {
-    pub fn new(queue: Arc<Queue>, workers: usize, failures: Arc<Failures>, epoch: u64) -> Self {
+    /// Processing time starts no earlier than `resumed`.
+    pub fn new(
+        graph: &Graph,
+        (queue, workers): (Arc<Queue>, usize),
+        failures: Arc<Failures>,
+        epoch: u64,
+        resumed: i64,
+    ) -> Self {
         let all_credits = CREDITS_PER_WORKER * workers;
-        let entered = Mutex::new(Entered { epoch, ..Entered::default() });
-        Self { credits: Arc::new(Semaphore::new(all_credits)), all_credits, workers, queue, failures, entered }
+        let moment = Moment { now: resumed, ended: vec![false; graph.nodes.len()].into() };
+        Self {
+            credits: Arc::new(Semaphore::new(all_credits)),
+            all_credits,
+            workers,
+            queue,
+            failures,
+            entered: Mutex::new((Entered { epoch, ..Entered::default() }, moment)),
+            started: (Utc::now().timestamp_micros(), Instant::now()),
+            sources: graph.sources().count(),
+            keeps_time: graph.keeps_time(),
+        }
+    }
+
+    /// Gives work the next turn, queues it, and says in which epoch.
+    fn enter(&self, node: usize, mut work: Work, worker: Option<usize>, ticket: Ticket) -> u64 {
+        let (entered, moment) = &mut *self.entered.lock();
+        let (turn, epoch) = (entered.end, entered.epoch);
+        entered.end += 1;
+        let elapsed = i64::try_from(self.started.1.elapsed().as_micros()).unwrap_or(i64::MAX);
+        moment.now = moment.now.max(Utc::now().timestamp_micros()).max(self.started.0.saturating_add(elapsed));
+        let mut records = None;
+        if let Work::Chunk(chunk) = &mut work {
+            entered.positions.extend(chunk.positions.drain(..).map(|(key, value)| (node, key, value)));
+            self.failures.probation.lock().watch(turn, chunk);
+            records = Some((chunk.split.clone(), chunk.places.clone()));
+        }
+        let origin = Arc::new(Origin { node, records, turn, epoch });
+        self.queue.push(worker, Job { work, origin, moment: moment.clone(), ticket: Arc::new(ticket) });
+        epoch
     }
 
     async fn acquire(&self, credits: usize) -> Result<OwnedSemaphorePermit> {
@@ -77,33 +138,44 @@ impl Intake {
     }
 
     /// Waits for room, queues the chunk for the workers, and gives its epoch.
-    pub async fn admit(&self, source: usize, mut chunk: Chunk, timing: impl FnOnce() -> Timing) -> Result<u64> {
+    pub async fn admit(&self, source: usize, chunk: Chunk, timing: impl FnOnce() -> Timing) -> Result<u64> {
         let size_bytes = match &chunk.content {
             Content::Frames(frames) => frames.bytes().len(),
             Content::Rows(rows) => rows.get_array_memory_size(),
         };
         let credits = self.acquire(size_bytes.div_ceil(CREDIT_BYTES).clamp(1, self.all_credits)).await?;
-        let ticket = Arc::new(Ticket { _credits: credits, _timing: Some(timing()) });
-
-        let mut entered = self.entered.lock();
-        let (turn, epoch) = entered.take_turn();
-        entered.positions.extend(chunk.positions.drain(..).map(|(key, value)| (source, key, value)));
-        self.failures.probation.lock().watch(turn, &chunk);
-        let origin = Origin { node: source, records: Some((chunk.split.clone(), chunk.places.clone())), turn, epoch };
-        self.queue.push(None, Job { chunk: Some(chunk), origin: Arc::new(origin), ticket });
-        Ok(epoch)
+        Ok(self.enter(source, Work::Chunk(chunk), None, Ticket { _credits: credits, _timing: Some(timing()) }))
     }
 
     /// Queues a tick for each worker's instance of a processor.
     pub async fn tick(&self, node: usize) -> Result<()> {
         for worker in 0..self.workers {
-            let ticket = Arc::new(Ticket { _credits: self.acquire(1).await?, _timing: None });
-            let mut entered = self.entered.lock();
-            let (turn, epoch) = entered.take_turn();
-            let origin = Arc::new(Origin { node, records: None, turn, epoch });
-            self.queue.push(Some(worker), Job { chunk: None, origin, ticket });
+            self.enter(node, Work::Tick, Some(worker), Ticket { _credits: self.acquire(1).await?, _timing: None });
         }
         Ok(())
+    }
+
+    pub async fn pulse(&self) -> Result<()> {
+        if self.keeps_time {
+            self.enter(0, Work::Pulse, None, Ticket { _credits: self.acquire(1).await?, _timing: None });
+        }
+        Ok(())
+    }
+
+    /// Has the next turns say that a source has ended, unless it is the last: ticks may follow that, and then
+    /// [`end_all`](Self::end_all).
+    pub fn end(&self, source: usize) {
+        let (_, moment) = &mut *self.entered.lock();
+        if moment.ended.iter().filter(|ended| **ended).count() + 1 < self.sources {
+            Arc::make_mut(&mut moment.ended)[source] = true;
+        }
+    }
+
+    pub async fn end_all(&self, sources: Vec<usize>) -> Result<()> {
+        for source in sources {
+            Arc::make_mut(&mut self.entered.lock().1.ended)[source] = true;
+        }
+        self.pulse().await
     }
 
     pub async fn drain(&self) -> Result<Drained> {
@@ -112,8 +184,8 @@ impl Intake {
 
     /// Ends the epoch.
     pub fn cut(&self, _drained: &Drained) -> Entered {
-        let mut entered = self.entered.lock();
+        let (entered, _) = &mut *self.entered.lock();
         let next = Entered { epoch: entered.epoch + 1, end: entered.end, positions: Vec::new() };
-        std::mem::replace(&mut entered, next)
+        std::mem::replace(entered, next)
     }
 }

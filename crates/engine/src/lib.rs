@@ -3,11 +3,13 @@
 //! Sources put chunks through the `intake` to the `worker`s, which feed the `sink`s. The `coordinator` cuts that flow
 //! into epochs and has each decided in the `state`.
 
+mod clock;
 mod coordinator;
 mod dead_letter;
 mod failures;
 mod graph;
 mod intake;
+mod keyed;
 mod lineage;
 mod pace;
 mod patience;
@@ -15,16 +17,19 @@ mod pending;
 mod probation;
 mod queue;
 mod run;
+mod shared;
 mod sink;
 mod source;
 mod state;
 mod store;
 mod supervisor;
 mod ticker;
+mod turnstile;
 mod worker;
 
+pub use clock::EventTime;
 pub use dead_letter::{DeadLetter, Payload};
 pub use graph::{Edge, ErrorHandler, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
 pub use run::{Ending, RunError, RunOptions, run};
-pub use state::{inferred_schemas, read_dead_letters};
+pub use state::{inferred_schemas, read_dead_letters, stored_operators};
 pub use store::{LocalStore, Store};

@@ -34,11 +34,13 @@ pub struct Traced {
     pub origin: Arc<Origin>,
     /// For each row, the index of its record in the chunk. `None` where those are the same.
     records: Option<Arc<[u32]>>,
+    /// For each row that is behind its split's watermark, that watermark. `None` where no row is.
+    pub marks: Option<Arc<[i64]>>,
 }
 
 impl Traced {
     pub fn new(rows: RecordBatch, origin: Arc<Origin>, records: Option<Arc<[u32]>>) -> Self {
-        Self { rows, origin, records }
+        Self { rows, origin, records, marks: None }
     }
 
     pub fn record(&self, row: usize) -> usize {
@@ -51,7 +53,11 @@ impl Traced {
             Parents::Rows(parents) => Some(parents.iter().map(|row| self.record(*row as usize) as u32).collect()),
             _ => self.records.clone(),
         };
-        Self::new(rows, self.origin.clone(), records)
+        let marks = self.marks.as_ref().map(|marks| match parents {
+            Parents::Rows(parents) => parents.iter().map(|row| marks[*row as usize]).collect(),
+            _ => marks.clone(),
+        });
+        Self { rows, origin: self.origin.clone(), records, marks }
     }
 
     /// Some of the rows.

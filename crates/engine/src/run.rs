@@ -15,7 +15,8 @@ use crate::coordinator::Coordinator;
 use crate::failures::Failures;
 use crate::intake::Intake;
 use crate::queue::Queue;
-use crate::sink::{SinkHandle, SinkTask};
+use crate::shared::Shared;
+use crate::sink::{Inlet, SinkHandle, SinkTask};
 use crate::source::SourceTask;
 use crate::state::State;
 use crate::supervisor::{Supervisor, Thread, answer};
@@ -113,6 +114,7 @@ struct Launch<'a> {
     graph: Arc<Graph>,
     threads: &'a [Thread],
     supervisor: &'a Supervisor,
+    shared: Arc<Shared>,
     failures: Arc<Failures>,
     cut_wanted: Arc<Notify>,
 }
@@ -122,7 +124,8 @@ impl<'a> Launch<'a> {
         let (decided, cut_wanted) = (state.decided(), Arc::<Notify>::default());
         let state_id = decided.state_id.as_str().into();
         let failures = Arc::new(Failures::new(graph.clone(), state_id, prints, cut_wanted.clone(), decided.proven));
-        Self { graph, threads, supervisor, failures, cut_wanted }
+        let shared = Arc::new(Shared::new(graph.clone(), decided, threads.len()));
+        Self { graph, threads, supervisor, shared, failures, cut_wanted }
     }
 
     async fn run(&self, state: State) -> Result<Ending> {
@@ -134,8 +137,11 @@ impl<'a> Launch<'a> {
         for (index, node, source) in self.graph.sources() {
             let mut cx = self.context(node, &source.schema, &coordinator.state, 0, 1);
             cx.metadata = source.metadata.iter().map(|(_, field)| field.clone()).collect();
-            let task =
+            let lead = self.shared.alignment.lead(index);
+            cx.ahead = lead.map(|lead| lead.splits.subscribe());
+            let mut task =
                 SourceTask::new(&self.graph, index, source, cx, coordinator.intake.clone(), self.failures.clone());
+            task.is_paused = lead.map(|lead| lead.is_paused.subscribe());
             let (handle, ending) = task.start(self.supervisor);
             coordinator.sources.push(handle);
             endings.push(ending);
@@ -156,7 +162,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Starts everything but the sources, and commits the opening epoch.
-    async fn open(&self, state: State) -> Result<Coordinator> {
+    async fn open(&self, state: State) -> Result<Coordinator<'a>> {
         let (mut sinks, mut inlets) = (Vec::new(), vec![BTreeMap::new(); self.threads.len()]);
         for (index, node) in self.graph.nodes.iter().enumerate() {
             let Some(planned) = node.sink() else { continue };
@@ -175,24 +181,14 @@ impl<'a> Launch<'a> {
             copies = Some((node.name.clone(), self.start_sink(node, planned, &state, 0, 1).await));
         }
 
-        let (queue, mut opening) = (Arc::<Queue>::default(), Vec::new());
-        for (worker, (thread, sinks)) in self.threads.iter().zip(inlets).enumerate() {
-            let mut processors = BTreeMap::new();
-            for (index, node) in self.graph.nodes.iter().enumerate() {
-                if let NodeRole::Processor(plan) = &node.role {
-                    let cx = self.context(node, &plan.schema, &state, worker, self.threads.len());
-                    processors.insert(index, ((plan.make)(), cx));
-                }
-            }
-            let (graph, failures) = (self.graph.clone(), self.failures.clone());
-            let worker = Worker { number: worker, graph, failures, processors, sinks };
-            opening.push(answer(worker.start(queue.clone(), &thread.handle, self.supervisor)));
-        }
-        futures::future::join_all(opening).await;
-
+        let queue = self.start_workers(inlets, &state).await?;
+        let resumed = self.shared.resumed.values().map(|progress| progress.now).max().unwrap_or(0);
+        let (workers, epoch) = ((queue, self.threads.len()), state.decided().epoch + 1);
         let mut coordinator = Coordinator {
             graph: self.graph.clone(),
-            intake: Arc::new(Intake::new(queue, self.threads.len(), self.failures.clone(), state.decided().epoch + 1)),
+            shared: self.shared.clone(),
+            tasks: (self.threads, self.supervisor),
+            intake: Arc::new(Intake::new(&self.graph, workers, self.failures.clone(), epoch, resumed)),
             state,
             failures: self.failures.clone(),
             cut_wanted: self.cut_wanted.clone(),
@@ -202,6 +198,34 @@ impl<'a> Launch<'a> {
         };
         coordinator.open().await?;
         Ok(coordinator)
+    }
+
+    /// Starts the workers, each with its ends of the sinks, and waits until their processors have their state.
+    async fn start_workers(&self, inlets: Vec<BTreeMap<usize, Inlet>>, state: &State) -> Result<Arc<Queue>> {
+        let contexts = |worker| {
+            let nodes = self.graph.nodes.iter().enumerate();
+            let contexts = nodes.filter_map(|(index, node)| match &node.role {
+                NodeRole::Processor(plan) => {
+                    Some((index, self.context(node, &plan.schema, state, worker, self.threads.len())))
+                }
+                _ => None,
+            });
+            contexts.collect::<BTreeMap<_, _>>()
+        };
+        let (queue, mut opening) = (Arc::<Queue>::default(), Vec::new());
+        for (number, (thread, sinks)) in self.threads.iter().zip(inlets).enumerate() {
+            let (graph, shared, failures) = (self.graph.clone(), self.shared.clone(), self.failures.clone());
+            let worker = Worker { number, graph, shared, failures, contexts: contexts(number), sinks };
+            opening.push(answer(worker.start(queue.clone(), &thread.handle, self.supervisor)));
+        }
+        futures::future::join_all(opening).await;
+        for (index, cx) in contexts(0) {
+            if let Some(stored) = state.decided().operators.get(&*cx.operator).and_then(|stored| stored.keyed.as_ref())
+            {
+                self.shared.restore(index, &cx, stored).await?;
+            }
+        }
+        Ok(queue)
     }
 
     async fn start_sink(&self, node: &Node, planned: &SinkNode, state: &State, worker: usize, of: usize) -> SinkHandle {
@@ -231,6 +255,7 @@ impl<'a> Launch<'a> {
         cx.schema = schema.clone();
         cx.attachments = state.attachments(&node.name);
         cx.cut_wanted = self.cut_wanted.clone();
+        cx.decides = self.graph.decider().is_some_and(|decider| decider.name == node.name);
         if let Some(stored) = state.decided().operators.get(&node.name) {
             (cx.fresh, cx.positions) = (stored.fresh, stored.positions.clone());
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tailrace_core::{Chunk, Commit, Context, Error, Read, Result, Source};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use crate::failures::Failures;
@@ -38,6 +38,8 @@ pub struct SourceTask {
     intake: Arc<Intake>,
     failures: Arc<Failures>,
     hears_commits: bool,
+    /// Whether it is so far ahead in event time that it is not read.
+    pub is_paused: Option<watch::Receiver<bool>>,
     /// `None` if the source does not ask for acks.
     pending: Option<Pending>,
     notices: mpsc::UnboundedReceiver<Notice>,
@@ -70,7 +72,8 @@ impl SourceTask {
         let pending = plan.max_pending.map(|limit| Pending::new(limit, timeout));
         let sender = (plan.commits || pending.is_some()).then_some(sender);
         let (source, pace) = ((plan.make)(), Pace::new(planned.max_rate));
-        Self { node, source, cx, pace, intake, failures, hears_commits: plan.commits, pending, notices, sender }
+        let hears_commits = plan.commits;
+        Self { node, source, cx, pace, intake, failures, hears_commits, is_paused: None, pending, notices, sender }
     }
 
     /// Starts it. The receiver hears when its last chunk has entered.
@@ -96,6 +99,7 @@ impl SourceTask {
         }
         let ending = self.read_all().await?;
         if ending == Ending::InputEnded {
+            self.intake.end(self.node);
             // It can send nothing again, so what fails from now on is kept.
             self.failures.tell(self.node, None);
             self.pending.as_mut().map(Pending::stop_timing);
@@ -109,13 +113,19 @@ impl SourceTask {
 
     async fn read_all(&mut self) -> Result<Ending> {
         loop {
-            let Self { source, cx, pace, notices, pending, .. } = self;
+            let Self { source, cx, pace, notices, pending, is_paused, .. } = self;
             let limit = pace.limit().min(pending.as_ref().map_or(usize::MAX, Pending::room));
+            let read = async {
+                if let Some(is_paused) = is_paused {
+                    drop(is_paused.wait_for(|is_paused| !is_paused).await);
+                }
+                patiently!(&cx.operator, source.read(limit).await)
+            };
             tokio::select! {
                 biased;
                 () = cx.stop.cancelled() => return Ok(Ending::Stopped),
                 Some(notice) = next(notices, pending) => self.hear(notice).await?,
-                read = async { patiently!(&cx.operator, source.read(limit).await) }, if limit > 0 => match read? {
+                read = read, if limit > 0 => match read? {
                     Read::Chunk(chunk) => self.admit(chunk).await?,
                     _ => return Ok(Ending::InputEnded),
                 },

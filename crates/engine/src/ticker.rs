@@ -4,12 +4,15 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use tailrace_core::Result;
+use futures::future::{try_join, try_join_all};
+use tailrace_core::{Make, ProcessorPlan, Result};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::intake::Intake;
 use crate::{Graph, NodeRole};
+
+/// The time between turns that only let time pass, in a pipeline that keeps time.
+const PULSE: Duration = Duration::from_millis(100);
 
 pub struct Ticker {
     intake: Arc<Intake>,
@@ -20,15 +23,26 @@ pub struct Ticker {
 impl Ticker {
     pub fn new(graph: &Graph, intake: Arc<Intake>) -> Self {
         let periods = graph.nodes.iter().enumerate().filter_map(|(index, node)| match &node.role {
-            NodeRole::Processor(plan) => Some((index, plan.tick?.max(Duration::from_millis(1)))),
+            NodeRole::Processor(plan) => Some((index, period(plan)?.max(Duration::from_millis(1)))),
             _ => None,
         });
         Self { intake, periods: periods.collect() }
     }
 
     pub async fn run(&self) -> Result<Infallible> {
-        try_join_all(self.periods.iter().map(|(node, period)| self.every(*node, *period))).await?;
+        let ticks = try_join_all(self.periods.iter().map(|(node, period)| self.every(*node, *period)));
+        try_join(ticks, self.pulses()).await?;
         std::future::pending().await
+    }
+
+    async fn pulses(&self) -> Result<()> {
+        if !self.intake.keeps_time {
+            return Ok(());
+        }
+        loop {
+            tokio::time::sleep(PULSE).await;
+            self.intake.pulse().await?;
+        }
     }
 
     async fn every(&self, node: usize, period: Duration) -> Result<()> {
@@ -47,5 +61,12 @@ impl Ticker {
             self.intake.tick(*node).await?;
         }
         Ok(())
+    }
+}
+
+fn period(plan: &ProcessorPlan) -> Option<Duration> {
+    match &plan.make {
+        Make::Staged(stages) => stages.iter().filter_map(|stage| stage.plan.tick).min(),
+        _ => plan.tick,
     }
 }

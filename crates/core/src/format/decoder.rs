@@ -1,6 +1,7 @@
 //! Frames to rows.
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
 use crate::{Error, Frames, Result};
@@ -21,6 +22,33 @@ impl Decoded {
     /// See the fields.
     pub fn new(rows: RecordBatch, frames: Vec<u32>, failed: Vec<(usize, Error)>) -> Self {
         Self { rows, frames, failed }
+    }
+
+    /// Decodes one frame at a time. `parse` reads a frame or fails it, and `columns` makes an array for each column of
+    /// `schema` from those that passed. The arrays of [pruned](crate::schema::pruned) columns are dropped.
+    pub fn by_frame<'a, T>(
+        schema: &SchemaRef,
+        frames: &'a Frames,
+        mut parse: impl FnMut(&'a [u8]) -> Result<T>,
+        columns: impl FnOnce(Vec<T>) -> Vec<ArrayRef>,
+    ) -> Result<Self> {
+        let (mut records, mut passed, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, frame) in frames.iter().enumerate() {
+            match parse(frame) {
+                Ok(record) => {
+                    records.push(record);
+                    passed.push(index as u32);
+                }
+                Err(error) if error.is_about_a_record() => failed.push((index, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        let mut columns = columns(records);
+        for (column, field) in columns.iter_mut().zip(schema.fields()).filter(|(_, field)| field.data_type().is_null())
+        {
+            *column = new_null_array(field.data_type(), passed.len());
+        }
+        Ok(Self::new(RecordBatch::try_new(schema.clone(), columns)?, passed, failed))
     }
 }
 

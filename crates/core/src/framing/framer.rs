@@ -11,7 +11,7 @@ use super::mark::VERSION;
 use super::scan::Progress;
 use super::transcoder::Transcoder;
 use super::{Charset, Framing, Lines, Mark, Reader, Scan, Scanner, Scanning};
-use crate::{Chunk, Error, Frames, Result};
+use crate::{Chunk, Error, Frames, Rejected, Result};
 
 const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"];
 
@@ -124,6 +124,19 @@ impl Framer {
         let (offset, place) = spill.as_ref().map_or((*offset, *place), |spill| (spill.offset, spill.place));
         let transcoded = self.repeated_bytes > 0 || matches!(self.input, Input::Transcoded(_));
         Mark { version: VERSION, offset, place, transcoded, layout: self.scanner.layout(), state: self.scanner.state() }
+    }
+
+    /// Gives up a stream that was cut off. What [`next_chunk`](Self::next_chunk) has left is an unfinished record.
+    pub fn abandon(self) -> Option<Rejected> {
+        let rest = match self.input {
+            Input::Transcoded(transcoder) => transcoder.text,
+            _ => self.buffer,
+        };
+        let error = Error::invalid("the stream was cut off within this record");
+        match self.progress.spill {
+            Some(spill) => Some(Rejected::truncated(spill.place, &spill.kept, error)),
+            None => (!rest.is_empty()).then(|| Rejected::new(self.progress.place, rest.freeze(), error)),
+        }
     }
 
     fn settle_encoding(&mut self) -> Result<()> {

@@ -24,7 +24,7 @@ pub enum Framing {
 }
 
 /// The options of every source that reads a byte stream, to be flattened into its own.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReadOptions {

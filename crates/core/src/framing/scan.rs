@@ -17,7 +17,7 @@ const CHUNK_BYTES: usize = 4 << 20;
 pub(super) struct Spill {
     pub place: u64,
     pub offset: u64,
-    kept: Vec<u8>,
+    pub kept: Vec<u8>,
 }
 
 /// What lasts from one scan of a stream to the next.

@@ -1,7 +1,7 @@
 //! Whether stored state fits a pipeline that may have been edited since.
 
 use super::manifest::{Manifest, OperatorState};
-use crate::{Graph, NodeRole, RunOptions};
+use crate::{Graph, Node, NodeRole, RunOptions};
 
 /// The state that this run starts from, or why there is none.
 pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Result<Manifest, String> {
@@ -18,6 +18,17 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
 
     for (name, stored) in &manifest.operators {
         let node = graph.operators().find(|node| node.name == *name);
+        if let Some(keyed) = &stored.keyed {
+            let planned = node.map(Node::fingerprints).unwrap_or_default();
+            if planned != keyed.fingerprints && !(planned.is_empty() && stored.attachments.is_empty()) {
+                let planned = if planned.is_empty() { "none".to_owned() } else { planned.join("; ") };
+                return Err(format!(
+                    "the state of `{name}` is for {}, and the pipeline now has {planned}. Change it back, or drop its \
+                     state with `--reset {name}`, or all with `--fresh`",
+                    keyed.fingerprints.join("; ")
+                ));
+            }
+        }
         let change = match node.map(|node| node.described()) {
             Some(kind) if kind == stored.kind => continue,
             Some(kind) => format!("is now a {kind}"),
@@ -41,6 +52,9 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
         if manifest.operators.get(&node.name).is_none_or(|stored| stored.kind != new.kind) {
             manifest.operators.insert(node.name.clone(), new);
         }
+        let state = manifest.operator(&node.name);
+        state.keyed.take_if(|_| node.fingerprints().is_empty());
+        state.clock.take_if(|_| node.event_time.is_none());
     }
     Ok(manifest)
 }

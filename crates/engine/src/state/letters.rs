@@ -30,7 +30,7 @@ pub(super) async fn discard_after(store: &dyn Store, decided: u64) -> Result<()>
 
 /// Calls `visit` with each committed dead letter, oldest first. A pipeline may be running on the store.
 pub async fn read_dead_letters(store: &dyn Store, mut visit: impl FnMut(DeadLetter) -> Result<()>) -> Result<()> {
-    let Some((_, decided)) = manifest::latest(store).await? else { return Ok(()) };
+    let Some(decided) = manifest::certain(store).await? else { return Ok(()) };
     for (_, name) in numbered(store, FOLDER).await?.iter().filter(|(epoch, _)| *epoch <= decided.epoch) {
         let lines = seal::read(store, name).await?.unwrap_or_default();
         for letter in serde_json::Deserializer::from_slice(&lines).into_iter() {

@@ -12,6 +12,8 @@ use tailrace_core::{Error, Positions, Result};
 
 use super::{numbered, seal};
 use crate::Store;
+use crate::clock::StoredClock;
+use crate::keyed::StoredKeyed;
 
 pub const FOLDER: &str = "manifests";
 
@@ -24,6 +26,9 @@ pub struct Manifest {
     pub closed: bool,
     /// Some record has passed, so the pipeline is no longer new.
     pub proven: bool,
+    /// The sink whose transaction decides this epoch. Until the manifest before this one is gone, it is in doubt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decider: Option<String>,
     /// Also those that the pipeline no longer has, which may come back.
     pub operators: BTreeMap<String, OperatorState>,
 }
@@ -44,6 +49,10 @@ pub struct OperatorState {
     /// One value for each instance.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub saved: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<StoredClock>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keyed: Option<StoredKeyed>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub attachments: BTreeSet<String>,
 }
@@ -80,15 +89,32 @@ pub async fn latest(store: &dyn Store) -> Result<Option<(u64, Manifest)>> {
     let mut vanished = None;
     loop {
         let Some((generation, name)) = numbered(store, FOLDER).await?.pop() else { return Ok(None) };
-        match seal::read(store, &name).await? {
-            Some(content) => {
-                let manifest = serde_json::from_slice(&content)
-                    .map_err(|error| seal::damaged(store, &name, format_args!("is no manifest ({error})")))?;
-                return Ok(Some((generation, manifest)));
-            }
+        match read(store, generation).await? {
+            Some(manifest) => return Ok(Some((generation, manifest))),
             None if vanished == Some(generation) => return Err(seal::damaged(store, &name, "cannot be read")),
             // A running pipeline has replaced it since the listing.
             None => vanished = Some(generation),
         }
     }
+}
+
+/// The manifest that holds if the one of this generation is in doubt and its transaction did not commit.
+pub async fn fallback(store: &dyn Store, generation: u64, manifest: &Manifest) -> Result<Option<Manifest>> {
+    match manifest.decider {
+        Some(_) => read(store, generation.saturating_sub(1)).await,
+        None => Ok(None),
+    }
+}
+
+/// The newest manifest that is known to hold, for a reader beside the run.
+pub async fn certain(store: &dyn Store) -> Result<Option<Manifest>> {
+    let Some((generation, manifest)) = latest(store).await? else { return Ok(None) };
+    Ok(fallback(store, generation, &manifest).await?.or(Some(manifest)))
+}
+
+async fn read(store: &dyn Store, generation: u64) -> Result<Option<Manifest>> {
+    let name = name(generation);
+    let parse = |content: bytes::Bytes| serde_json::from_slice(&content);
+    let manifest = seal::read(store, &name).await?.map(parse).transpose();
+    manifest.map_err(|error| seal::damaged(store, &name, format_args!("is no manifest ({error})")))
 }

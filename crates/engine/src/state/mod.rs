@@ -3,6 +3,7 @@
 //! Everything else is written first and the manifest last, so a crash leaves either epoch whole.
 
 mod attachments;
+mod doubt;
 mod fit;
 mod letters;
 mod manifest;
@@ -49,8 +50,16 @@ impl State {
             Some(store) => load(&**store).await?,
             None => None,
         };
-        let (generation, decided) = found.unwrap_or_default();
-        let mut fitted = fit::fit(decided.clone(), graph, options).map_err(RunError::Unfit)?;
+        let (generation, mut decided) = found.unwrap_or_default();
+        if let (Some(store), Some(decider)) = (&store, &decided.decider)
+            && let Some(before) = manifest::fallback(&**store, generation, &decided).await?
+            && !doubt::is_committed(&decided, decider, graph, options).await?
+        {
+            decided = Manifest { decider: decided.decider, ..before };
+        }
+        // With no decider it differs from a manifest that had one, and so is written, which ends any doubt.
+        let fitted = fit::fit(Manifest { decider: None, ..decided.clone() }, graph, options);
+        let mut fitted = fitted.map_err(RunError::Unfit)?;
         if fitted.state_id.is_empty() {
             fitted.state_id = format!("{:012x}", fastrand::u64(..1 << 48));
         }
@@ -81,12 +90,18 @@ impl State {
         Some(Arc::new(attachments::OfOperator { store: self.store.clone()?, operator: operator.to_owned() }))
     }
 
-    /// Makes an epoch durable. One that changes nothing is not written.
+    /// Whether anything outlasts the run.
+    pub fn is_kept(&self) -> bool {
+        self.store.is_some()
+    }
+
+    /// Makes an epoch durable. One that changes nothing is not written. One that names a decider is in doubt until
+    /// the garbage is collected.
     pub async fn decide(&mut self, snapshot: Snapshot) -> Result<()> {
         let Snapshot { manifest, attached, letters } = snapshot;
-        let Manifest { state_id, epoch: _, closed, proven, operators } = &self.decided;
-        let is_same = (state_id, closed, proven, operators)
-            == (&manifest.state_id, &manifest.closed, &manifest.proven, &manifest.operators);
+        let Manifest { state_id, epoch: _, closed, proven, decider, operators } = &self.decided;
+        let is_same = (state_id, closed, proven, decider, operators)
+            == (&manifest.state_id, &manifest.closed, &manifest.proven, &manifest.decider, &manifest.operators);
         if let Some(store) = self.store.as_deref()
             && !(is_same && attached.is_empty() && letters.is_empty())
         {
@@ -97,8 +112,8 @@ impl State {
             }
             create(store, self.generation + 1, &manifest).await?;
             let (before, after) = (attachments::named_by(&self.decided)?, attachments::named_by(&manifest)?);
-            self.garbage.extend(before.difference(&after).cloned());
             self.garbage.push(manifest::name(self.generation));
+            self.garbage.extend(before.difference(&after).cloned());
             self.generation += 1;
         }
         self.decided = manifest;
@@ -154,7 +169,12 @@ async fn numbered(store: &dyn Store, folder: &str) -> Result<Vec<(u64, String)>>
 
 /// The columns that earlier runs inferred, by source.
 pub async fn inferred_schemas(store: &dyn Store) -> Result<BTreeMap<String, SchemaRef>> {
-    let operators = manifest::latest(store).await?.map(|(_, manifest)| manifest.operators).unwrap_or_default();
+    let operators = manifest::certain(store).await?.map(|manifest| manifest.operators).unwrap_or_default();
     let schemas = operators.into_iter().map(|(name, state)| Ok(state.inferred_schema()?.map(|schema| (name, schema))));
     schemas.filter_map(Result::transpose).collect()
+}
+
+/// The operators that have state, also those that the pipeline no longer has.
+pub async fn stored_operators(store: &dyn Store) -> Result<Vec<String>> {
+    Ok(manifest::latest(store).await?.into_iter().flat_map(|(_, manifest)| manifest.operators.into_keys()).collect())
 }

@@ -60,7 +60,6 @@ impl<'a> Decoding<'a> {
         };
         let (good, metrics) = (rows.as_ref().map_or(0, RecordBatch::num_rows), &self.node.metrics);
         metrics.records_in.add(good + failed.len() + chunk.rejected.len() + chunk.skipped);
-        metrics.records_out.add(good);
         metrics.skipped.add(chunk.skipped);
 
         let mut failures = self.raw_failures(chunk, failed).await?;

@@ -1,83 +1,101 @@
 //! A worker: its own copy of the pipeline, through which it takes one chunk at a time.
-//!
-//! A chunk is decoded, processed and encoded on one thread, so it stays in one cache. Nodes come after their inputs,
-//! so one pass over them carries it from its source to every sink.
 
 mod decode;
+mod pass;
 mod process;
+mod stages;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tailrace_core::{Context, Emitted, Parents, Processor, Result};
+use tailrace_core::{Context, Make, Processor, Result};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::failures::Failures;
 use crate::intake::Job;
-use crate::lineage::Traced;
 use crate::patience::patiently;
 use crate::queue::Queue;
-use crate::sink::{Inlet, Packer, Parcel};
+use crate::shared::{Shared, SharedStage};
+use crate::sink::{Inlet, Packer};
 use crate::supervisor::Supervisor;
 use crate::{Graph, NodeRole};
 use decode::Decoding;
-use process::{Processed, Processing};
+use pass::Pass;
+use stages::Stages;
 
 /// All that a worker is given. The maps are by node.
 pub struct Worker {
     pub number: usize,
     pub graph: Arc<Graph>,
+    pub shared: Arc<Shared>,
     pub failures: Arc<Failures>,
-    pub processors: BTreeMap<usize, (Box<dyn Processor>, Context)>,
+    pub contexts: BTreeMap<usize, Context>,
     pub sinks: BTreeMap<usize, Inlet>,
 }
 
-/// A worker's pipeline while it runs.
-struct Pass<'a> {
-    graph: &'a Graph,
-    failures: &'a Failures,
-    sources: BTreeMap<usize, Decoding<'a>>,
-    processors: BTreeMap<usize, Processing<'a>>,
-    sinks: BTreeMap<usize, (Packer<'a>, &'a Inlet)>,
-}
+/// By node and stage, a worker's own instances. It also opens and closes the shards of its number.
+type Instances = BTreeMap<usize, Vec<Option<Box<dyn Processor>>>>;
 
 impl Worker {
     /// Starts it. The receiver hears when its processors are open.
-    pub fn start(mut self, queue: Arc<Queue>, on: &Handle, supervisor: &Supervisor) -> oneshot::Receiver<()> {
+    pub fn start(self, queue: Arc<Queue>, on: &Handle, supervisor: &Supervisor) -> oneshot::Receiver<()> {
         let ((opened, ready), guard) = (oneshot::channel(), supervisor.clone());
+        let mut instances = self.instances();
         supervisor.spawn(on, async move {
-            guard.guard(self.run(opened, &queue)).await;
-            for (processor, _) in self.processors.values_mut() {
-                processor.close().await;
-            }
+            // A job that fails keeps its credits until the run has ended, or its epoch could be cut without it.
+            let mut job = None;
+            guard.guard(self.run(&mut instances, opened, &queue, &mut job)).await;
+            self.close(instances).await;
         });
         ready
     }
 
-    async fn run(&mut self, opened: oneshot::Sender<()>, queue: &Queue) -> Result<()> {
-        let number = self.number;
-        let mut pass = self.open().await?;
+    fn instances(&self) -> Instances {
+        let own = |stage: &SharedStage| match &stage.plan.make {
+            Make::Plain(make) if stage.shards.is_none() => Some(make()),
+            _ => None,
+        };
+        self.shared.stages.iter().map(|(index, stages)| (*index, stages.iter().map(own).collect())).collect()
+    }
+
+    async fn run(
+        &self,
+        instances: &mut Instances,
+        opened: oneshot::Sender<()>,
+        queue: &Queue,
+        job: &mut Option<Job>,
+    ) -> Result<()> {
+        let mut pass = self.open(instances).await?;
         let _ = opened.send(());
         loop {
-            pass.step(queue.next(number).await).await?;
+            pass.step(job.insert(queue.next(self.number).await)).await?;
+            *job = None;
             // This thread's sinks write now, while the rows are still in the cache.
             tokio::task::yield_now().await;
         }
     }
 
-    async fn open(&mut self) -> Result<Pass<'_>> {
-        let (graph, failures) = (&*self.graph, &*self.failures);
-        let mut pass = Pass { graph, failures, sources: [].into(), processors: [].into(), sinks: [].into() };
+    async fn open<'a>(&'a self, instances: &'a mut Instances) -> Result<Pass<'a>> {
+        let (graph, shared, failures) = (&*self.graph, &*self.shared, &*self.failures);
+        let mut pass = Pass { graph, shared, failures, sources: [].into(), processors: [].into(), sinks: [].into() };
         for (index, node, source) in graph.sources() {
             pass.sources.insert(index, Decoding::new(node, source, graph.columns_read(index).as_deref(), failures)?);
         }
-        for (index, (processor, cx)) in &mut self.processors {
-            let node = &graph.nodes[*index];
-            if let NodeRole::Processor(plan) = &node.role {
-                patiently!(&node.name, processor.open(cx).await).map_err(|error| error.context(&node.name))?;
-                pass.processors.insert(*index, Processing { node, plan, processor: &mut **processor });
+        for (index, own) in instances {
+            let (node, mut stages) = (&graph.nodes[*index], Vec::new());
+            for (stage, own) in shared.stages[index].iter().zip(own) {
+                let mut cx = self.contexts[index].clone();
+                cx.schema = stage.plan.schema.clone();
+                if let Some(processor) = own {
+                    open(&mut **processor, &cx).await?;
+                } else if let Some(shards) = stage.shards.as_ref().filter(|shards| self.number < shards.shards.len()) {
+                    cx.workers = shards.shards.len();
+                    open(shards.shards[self.number].hold().await.processor(), &cx).await?;
+                }
+                stages.push((stage, own.as_mut()));
             }
+            pass.processors.insert(*index, Stages { index: *index, node, worker: self.number, stages });
         }
         for (index, inlet) in &self.sinks {
             let node = &graph.nodes[*index];
@@ -87,56 +105,19 @@ impl Worker {
         }
         Ok(pass)
     }
+
+    async fn close(&self, instances: Instances) {
+        for mut processor in instances.into_values().flatten().flatten() {
+            processor.close().await;
+        }
+        for stage in self.shared.stages.values().flatten() {
+            if let Some(shard) = stage.shards.as_ref().and_then(|shards| shards.shards.get(self.number)) {
+                shard.hold().await.processor().close().await;
+            }
+        }
+    }
 }
 
-impl Pass<'_> {
-    async fn step(&mut self, job: Job) -> Result<()> {
-        let Job { chunk, origin, ticket } = &job;
-        let mut decoding = chunk.as_ref().zip(self.sources.get_mut(&origin.node));
-        // What the nodes have made in this turn so far, each with its node and stream.
-        let mut made: Vec<((usize, usize), Traced)> = Vec::new();
-        if let Some((chunk, decoding)) = &mut decoding {
-            made.extend(decoding.decode(chunk, origin).await?.map(|rows| ((origin.node, 0), rows)));
-        }
-
-        for (index, node) in self.graph.nodes.iter().enumerate() {
-            let mut inputs = Vec::new();
-            for edge in &node.inputs {
-                let on_edge = made.iter().filter(|(from, _)| *from == (edge.node, edge.stream));
-                inputs.extend(on_edge.map(|(_, rows)| (edge, rows.clone())));
-            }
-            node.metrics.records_in.add(inputs.iter().map(|(_, input)| input.rows.num_rows()).sum());
-
-            if let Some(processing) = self.processors.get_mut(&index) {
-                let mut emit = |Emitted { stream, rows, parents }, input: Option<&Traced>| {
-                    node.metrics.records_out.add(rows.num_rows());
-                    let rows = match input.filter(|_| !matches!(parents, Parents::None)) {
-                        Some(input) => input.children(rows, &parents),
-                        None => Traced::new(rows, origin.anew(index), None),
-                    };
-                    made.push(((index, stream), rows));
-                };
-                for (edge, input) in inputs {
-                    let processed = processing.process(edge.port, &input.rows).await;
-                    let Processed { emitted, failed } = processed.map_err(|error| error.context(&node.name))?;
-                    match decoding.as_mut().filter(|_| edge.node == origin.node) {
-                        Some((chunk, decoding)) => decoding.settle_rows(node, chunk, &input, failed).await?,
-                        None => self.failures.settle_rows(node, &self.graph.stream_name(edge), &input, failed).await?,
-                    }
-                    emitted.into_iter().for_each(|emitted| emit(emitted, Some(&input)));
-                }
-                if index == origin.node {
-                    let emitted = processing.tick().await.map_err(|error| error.context(&node.name))?;
-                    emitted.into_iter().for_each(|emitted| emit(emitted, None));
-                }
-            } else if let Some((packer, inlet)) = self.sinks.get_mut(&index) {
-                let mut packed = Vec::new();
-                for (edge, input) in inputs {
-                    packed.extend(packer.pack(self.graph.stream_name(edge).into(), input, 1).await?);
-                }
-                inlet.send(Parcel { turn: origin.turn, packed, _ticket: Some(ticket.clone()) });
-            }
-        }
-        Ok(())
-    }
+async fn open(processor: &mut dyn Processor, cx: &Context) -> Result<()> {
+    patiently!(&cx.operator, processor.open(cx).await).map_err(|error| error.context(&cx.operator))
 }

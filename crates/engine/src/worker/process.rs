@@ -1,9 +1,9 @@
-//! A processor's part on a worker: one batch in, with the retries that its `on_error` allows.
+//! One batch into one instance of a processor, with the retries that its `on_error` allows.
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use tailrace_core::{Emitted, Error, Output, Parents, Processor, ProcessorPlan, Result};
+use tailrace_core::{Emitted, Error, ErrorKind, Output, Parents, Processor, ProcessorPlan, Result, Time};
 
 use crate::Node;
 use crate::failures::FailedRow;
@@ -11,62 +11,101 @@ use crate::lineage::take;
 use crate::patience::patiently;
 
 /// What came of a batch in the end.
+#[derive(Default)]
 pub struct Processed {
     pub emitted: Vec<Emitted>,
-    /// In the order of their rows.
     pub failed: Vec<FailedRow>,
+    /// See [`Output::fail_results`].
+    pub unmade: Vec<(RecordBatch, Error)>,
 }
 
 pub struct Processing<'a> {
     pub node: &'a Node,
     pub plan: &'a ProcessorPlan,
-    pub processor: &'a mut dyn Processor,
+}
+
+impl Processed {
+    /// Adds what came of the rows at `indexes`, or of all.
+    pub fn add(&mut self, mut part: Self, indexes: Option<&[u32]>) {
+        if let Some(indexes) = indexes {
+            for emitted in &mut part.emitted {
+                if let Some(rows) = parents(emitted) {
+                    emitted.parents = Parents::Rows(rows.iter().map(|row| indexes[*row as usize]).collect());
+                }
+            }
+            part.failed.iter_mut().for_each(|failed| failed.row = indexes[failed.row] as usize);
+        }
+        self.emitted.extend(part.emitted);
+        self.failed.extend(part.failed);
+        self.unmade.extend(part.unmade);
+    }
+
+    /// Puts what came of several parts in the order of the input's rows.
+    pub fn in_order(mut self) -> Result<Self> {
+        self.failed.sort_by_key(|failed| failed.row);
+        let mut children: Vec<_> = self.emitted.extract_if(.., |one| !matches!(one.parents, Parents::None)).collect();
+        children.sort_by_key(|emitted| emitted.stream);
+        for parts in children.chunk_by(|one, other| one.stream == other.stream) {
+            let rows = concat_batches(parts[0].rows.schema_ref(), parts.iter().map(|part| &part.rows))?;
+            let mut order: Vec<(u32, u32)> = parts.iter().filter_map(parents).flatten().zip(0..).collect();
+            order.sort();
+            let (parents, indexes): (Vec<_>, Vec<_>) = order.into_iter().unzip();
+            let rows = if indexes.is_sorted() { rows } else { take(&rows, &indexes)? };
+            self.emitted.push(Emitted { stream: parts[0].stream, rows, parents: Parents::Rows(parents) });
+        }
+        Ok(self)
+    }
 }
 
 impl Processing<'_> {
-    pub async fn process(&mut self, port: usize, rows: &RecordBatch) -> Result<Processed> {
-        let Output { mut emitted, mut failed, .. } = self.try_once(port, rows).await?;
-        let (mut given_up, mut attempts, first_emitted) = (Vec::new(), 1, emitted.len());
-        loop {
-            let spent = failed.extract_if(.., |(_, error)| !self.node.on_error.tries_again(error, attempts));
-            given_up.extend(spent.map(|(row, error)| FailedRow { row, error, attempts }));
-            if failed.is_empty() {
-                break;
+    pub async fn process(
+        &self,
+        processor: &mut dyn Processor,
+        port: usize,
+        rows: &RecordBatch,
+        time: Time,
+    ) -> Result<Processed> {
+        let mut processed = self.try_once(processor, port, rows, time.clone(), 1).await?;
+        for attempts in 1.. {
+            let has_a_try = |failed: &mut FailedRow| self.node.on_error.tries_again(&failed.error, failed.attempts);
+            let again: Vec<_> = processed.failed.extract_if(.., has_a_try).map(|failed| failed.row as u32).collect();
+            if again.is_empty() {
+                return if attempts == 1 { Ok(processed) } else { processed.in_order() };
             }
             tokio::time::sleep(self.node.on_error.wait(attempts)).await;
-            attempts += 1;
-            let again: Vec<_> = failed.iter().map(|(row, _)| *row as u32).collect();
-            let out = self.try_once(port, &take(rows, &again)?).await?;
-            failed = out.failed.into_iter().map(|(row, error)| (again[row] as usize, error)).collect();
-            emitted.extend(out.emitted.into_iter().map(|emitted| match parents(&emitted) {
-                Some(rows) => {
-                    Emitted { parents: Parents::Rows(rows.iter().map(|row| again[*row as usize]).collect()), ..emitted }
-                }
-                None => emitted,
-            }));
+            let part = self.try_once(processor, port, &take(rows, &again)?, time.of_rows(&again), attempts + 1).await?;
+            processed.add(part, Some(&again));
         }
-        if emitted.len() > first_emitted {
-            emitted = self.in_order(emitted)?;
-        }
-        given_up.sort_by_key(|failed| failed.row);
-        Ok(Processed { emitted, failed: given_up })
+        Ok(processed)
     }
 
-    pub async fn tick(&mut self) -> Result<Vec<Emitted>> {
+    pub async fn tick(&self, processor: &mut dyn Processor, time: Time) -> Result<Processed> {
         let mut out;
         patiently!(&self.node.name, {
-            out = Output::default();
-            self.processor.tick(&mut out).await
+            out = Output::at(time.clone());
+            processor.tick(&mut out).await
         })?;
-        self.check(&out, 0)?;
-        Ok(out.emitted)
+        self.unprompted(out)
     }
 
-    async fn try_once(&mut self, port: usize, rows: &RecordBatch) -> Result<Output> {
+    /// What a call with no rows gave.
+    pub fn unprompted(&self, out: Output) -> Result<Processed> {
+        self.check(&out, 0)?;
+        Ok(Processed { emitted: out.emitted, failed: Vec::new(), unmade: out.unmade })
+    }
+
+    async fn try_once(
+        &self,
+        processor: &mut dyn Processor,
+        port: usize,
+        rows: &RecordBatch,
+        time: Time,
+        attempts: u32,
+    ) -> Result<Processed> {
         let mut out;
         let result = patiently!(&self.node.name, {
-            out = Output::default();
-            self.processor.process(port, rows, &mut out).await
+            out = Output::at(time.clone());
+            processor.process(port, rows, &mut out).await
         });
         if let Err(error) = result {
             if !error.is_about_a_record() {
@@ -77,11 +116,12 @@ impl Processing<'_> {
         }
         out.failed.sort_by_key(|(row, _)| *row);
         out.failed.dedup_by_key(|(row, _)| *row);
-        if let Some((_, error)) = out.failed.iter().find(|(_, error)| error.kind() == tailrace_core::ErrorKind::Fatal) {
+        if let Some((_, error)) = out.failed.iter().find(|(_, error)| error.kind() == ErrorKind::Fatal) {
             return Err(error.clone());
         }
         self.check(&out, rows.num_rows())?;
-        Ok(out)
+        let failed = out.failed.into_iter().map(|(row, error)| FailedRow { row, error, attempts }).collect();
+        Ok(Processed { emitted: out.emitted, failed, unmade: out.unmade })
     }
 
     fn schema(&self, stream: usize) -> Option<&SchemaRef> {
@@ -118,22 +158,6 @@ impl Processing<'_> {
             }
             _ => Ok(()),
         }
-    }
-
-    /// Puts what retries gave among its neighbours.
-    fn in_order(&self, emitted: Vec<Emitted>) -> Result<Vec<Emitted>> {
-        let (mut merged, emitted): (Vec<_>, Vec<_>) =
-            emitted.into_iter().partition(|emitted| matches!(emitted.parents, Parents::None));
-        for stream in 0..=self.plan.streams.len() {
-            let parts = || emitted.iter().filter(|emitted| emitted.stream == stream);
-            let Some(first) = parts().next() else { continue };
-            let rows = concat_batches(first.rows.schema_ref(), parts().map(|part| &part.rows))?;
-            let mut order: Vec<(u32, u32)> = parts().filter_map(parents).flatten().zip(0..).collect();
-            order.sort_unstable();
-            let (parents, indexes): (Vec<_>, Vec<_>) = order.into_iter().unzip();
-            merged.push(Emitted { stream, rows: take(&rows, &indexes)?, parents: Parents::Rows(parents) });
-        }
-        Ok(merged)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod acks;
 mod behaviour;
+mod event_time;
 mod operators;
 mod simulator;
 mod stored_state;

@@ -14,7 +14,7 @@ use tailrace_core::{
     Batch, Chunk, Context, Error, Output, Parents, Places, Planning, Processor, ProcessorPlan, Read, Registry, Result,
     Sink, SinkPlan, Source, SourcePlan, schema,
 };
-use tailrace_engine::{DeadLetter, Edge, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Store};
+use tailrace_engine::{DeadLetter, Edge, Graph, Node, NodeRole, SinkNode, SourceNode, Store};
 
 pub fn columns() -> SchemaRef {
     schema::parse(&json!({"n": "bigint"})).unwrap()
@@ -35,14 +35,7 @@ pub fn line(n: i64) -> String {
 
 pub fn node(name: &str, inputs: &[usize], role: NodeRole) -> Node {
     let inputs = inputs.iter().map(|node| Edge { node: *node, stream: 0, port: 0 }).collect();
-    Node {
-        name: name.into(),
-        kind: "model".into(),
-        inputs,
-        on_error: OnError::default(),
-        metrics: Arc::default(),
-        role,
-    }
+    Node::new(name, "model", inputs, role)
 }
 
 pub fn source(name: &str, plan: SourcePlan) -> Node {
@@ -57,8 +50,7 @@ pub fn sink(name: &str, inputs: &[usize], plan: SinkPlan) -> Node {
 }
 
 pub fn graph(nodes: Vec<Node>) -> Graph {
-    let (checkpoint_interval, message_timeout) = (Duration::from_millis(100), Duration::from_secs(30));
-    Graph { name: "test".into(), nodes, dead_letters: None, json: json(), checkpoint_interval, message_timeout }
+    Graph { checkpoint_interval: Duration::from_millis(100), ..Graph::new("test", nodes, json()) }
 }
 
 pub async fn dead_letters(store: &dyn Store) -> Vec<DeadLetter> {

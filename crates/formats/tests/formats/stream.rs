@@ -38,7 +38,7 @@ pub fn cut<'a>(
     from: Option<&Mark>,
     pieces: impl IntoIterator<Item = &'a [u8]>,
     limit: usize,
-) -> Result<(Vec<Chunk>, Vec<(usize, Mark)>)> {
+) -> Result<(Vec<Chunk>, Marks)> {
     let mut framer = reader.framer("in", schema, from)?;
     let (mut chunks, mut marks) = (Vec::new(), Vec::new());
     for piece in pieces.into_iter().map(Some).chain([None]) {
@@ -102,3 +102,5 @@ pub fn assert_failed(failed: &[String], expected: &[(u64, &str)]) {
     };
     assert!(failed.len() == expected.len() && failed.iter().zip(expected).all(fits), "{failed:#?}");
 }
+
+type Marks = Vec<(usize, Mark)>;

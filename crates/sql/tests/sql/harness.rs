@@ -70,7 +70,7 @@ pub fn plan(query: &str, streams: &[Stream]) -> Result<Planned, PlanError> {
 impl Planned {
     /// Feeds each input in turn. With `prune`, columns that the plan does not read arrive as `Null`.
     pub fn run(&self, batch_rows: usize, prune: bool) -> Outcome {
-        let (mut processor, mut outcome) = ((self.plan.make)(), Outcome::default());
+        let (mut processor, mut outcome) = (self.plan.instance().unwrap(), Outcome::default());
         for (port, stream) in self.ports.iter().enumerate() {
             let mut decoder = ReaderBuilder::new(stream.schema.clone()).build_decoder().unwrap();
             decoder.serialize(&stream.rows).unwrap();

@@ -41,6 +41,7 @@ fn check_nacks(graph: &Graph) -> Result<(), PlanError> {
         for other in graph.upstream(index).into_iter().map(|other| &graph.nodes[other]) {
             let why = match &other.role {
                 NodeRole::Source(source) if !source.can_be_told() => "cannot be told that a message failed",
+                _ if other.detaches() => "holds rows back, so what follows it comes from no one message",
                 _ => continue,
             };
             let error = PlanError::new(format_args!(

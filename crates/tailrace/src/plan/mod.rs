@@ -4,6 +4,7 @@
 //! the sources in that position, the caller finds what it can, and [`Draft::plan`] judges all that those columns allow.
 
 mod clashes;
+mod event_time;
 mod operator;
 mod settings;
 mod source;
@@ -21,7 +22,8 @@ use tailrace_core::options::Period;
 use tailrace_core::{PlanError, Planning, ProcessorPlan, Registry, SinkPlan, SourcePlan, Streams};
 use tailrace_engine::{DeadLetter, Graph, Node, NodeRole, SinkNode};
 
-use operator::{DeadLetterOptions, ProcessorOptions, SinkOptions, Written};
+pub(crate) use operator::shared_options;
+use operator::{DeadLetterOptions, OnLate, ProcessorOptions, SinkOptions, Written};
 use settings::{DEAD_LETTERS, positive};
 pub(crate) use settings::{Settings, check_state};
 use source::Source;
@@ -96,6 +98,7 @@ impl<'a> Draft<'a> {
             json: self.planning(&mut Arc::new(Schema::empty())).format(None, Some("json"))?,
             checkpoint_interval: self.settings.checkpoint.interval.0,
             message_timeout: self.settings.message_timeout.0,
+            max_state_bytes: self.settings.max_state_memory.map(|size| size.0),
         };
         clashes::check(&graph)?;
         Ok(Planned { graph, unjudged: progress.unjudged })
@@ -134,7 +137,7 @@ impl<'a> Draft<'a> {
         if let Some(obstacle) = wiring.obstacle {
             return Ok(Err(obstacle));
         }
-        let plan = plan?;
+        let plan: ProcessorPlan = plan?;
         if wiring.ignored_input() {
             let error = PlanError::new(format_args!("the {} processor takes no `input`", written.kind));
             return Err(error.hint("remove it: its other options name what it reads").at_key("input"));
@@ -142,7 +145,12 @@ impl<'a> Draft<'a> {
         if wiring.edges.is_empty() {
             return Err(PlanError::new(format_args!("the processor `{name}` reads no source or processor")));
         }
-        Ok(Ok(written.node(wiring.edges, written.common.on_error, NodeRole::Processor(plan))))
+        let ends = wiring.edges.iter().all(|edge| progress.ends(edge.node));
+        let event_time =
+            written.common.event_time.as_ref().map(|option| option.plan(&plan.schema, ends)).transpose()?;
+        let skips_late = written.common.on_late == OnLate::Skip;
+        let node = written.node(wiring.edges, written.common.on_error, NodeRole::Processor(plan));
+        Ok(Ok(Node { event_time, skips_late, ..node }))
     }
 
     fn sink(&self, name: &str, options: &Value, progress: &Progress) -> Attempt {

@@ -1,15 +1,15 @@
 //! One operator's options, split into its type's own and those that every operator of its kind takes.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tailrace_core::options::{self, List, Period};
-use tailrace_core::{PlanError, Planning, Registry, Role};
+use tailrace_core::{Kind, PlanError, Planning, Registry, Role};
 use tailrace_engine::{Edge, Node, NodeRole, OnError, Then};
+
+use super::event_time::EventTimeOption;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct SourceOptions {
@@ -21,6 +21,8 @@ pub(super) struct SourceOptions {
     /// The most records a second.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub max_rate: Option<f64>,
+    /// The column that says when each record happened, for windows and joins.
+    pub event_time: Option<EventTimeOption>,
     /// What happens to a record that cannot be decoded.
     pub on_error: Option<OnErrorOption>,
 }
@@ -32,6 +34,20 @@ pub(super) struct ProcessorOptions {
     pub input: List<String>,
     /// What happens to a row that fails.
     pub on_error: Option<OnErrorOption>,
+    /// What happens to a row that comes after its window.
+    #[serde(default)]
+    #[schemars(extend("default" = "dead_letter"))]
+    pub on_late: OnLate,
+    /// The column of its output that says when each row happened, for windows and joins after it.
+    pub event_time: Option<EventTimeOption>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum OnLate {
+    #[default]
+    DeadLetter,
+    Skip,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,11 +70,13 @@ pub(super) struct DeadLetterOptions {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 pub(super) struct OnErrorOption {
     /// Tries after the first, for a failure that might not repeat.
-    #[schemars(range(max = 1_000_000))]
+    #[schemars(range(max = 1_000_000), extend("default" = OnError::default().retries))]
     retries: Option<u32>,
     /// The wait before the first retry; it doubles with each.
+    #[schemars(extend("default" = Period(OnError::default().backoff)))]
     backoff: Option<Period>,
     /// What happens when no try is left.
+    #[schemars(extend("default" = "dead_letter"))]
     then: Option<ThenOption>,
 }
 
@@ -82,6 +100,16 @@ impl From<OnErrorOption> for OnError {
         });
         let backoff = option.backoff.map_or(default.backoff, |backoff| backoff.0);
         Self { retries: option.retries.unwrap_or(default.retries), backoff, then, handler: None, written: true }
+    }
+}
+
+/// The JSON Schema of the options that every operator of a kind takes, if there are any.
+pub(crate) fn shared_options(kind: Kind) -> Option<Value> {
+    match kind {
+        Kind::Source => Some(options::schema_of::<SourceOptions>()),
+        Kind::Processor => Some(options::schema_of::<ProcessorOptions>()),
+        Kind::Sink => Some(options::schema_of::<SinkOptions>()),
+        _ => None,
     }
 }
 
@@ -123,6 +151,6 @@ impl<C: DeserializeOwned + JsonSchema> Written<C> {
 
     pub fn node(&self, inputs: Vec<Edge>, on_error: Option<OnErrorOption>, role: NodeRole) -> Node {
         let on_error = on_error.map(OnError::from).unwrap_or_default();
-        Node { name: self.name.clone(), kind: self.kind.clone(), inputs, on_error, metrics: Arc::default(), role }
+        Node { on_error, ..Node::new(&self.name, &self.kind, inputs, role) }
     }
 }

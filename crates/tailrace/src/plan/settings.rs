@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use tailrace_core::PlanError;
-use tailrace_core::options::{self, Period};
+use tailrace_core::options::{self, Period, Size};
 
 /// The key of the dead letters' sink, which is also its name.
 pub(super) const DEAD_LETTERS: &str = "dead_letters";
@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     /// How long an operator may hold a record unanswered.
     #[serde(default = "seconds::<30>")]
     pub(super) message_timeout: Period,
+    /// The memory that windows, joins and other state may take in all. The default is half of the machine's.
+    pub(super) max_state_memory: Option<Size>,
     /// Where records come from, by name.
     pub(super) sources: Map<String, Value>,
     /// What turns rows into other rows, by name.

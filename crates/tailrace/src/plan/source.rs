@@ -72,6 +72,8 @@ impl Source {
             metadata: self.metadata.clone(),
             max_rate: options.max_rate,
         };
-        Ok(Some(self.written.node(Vec::new(), options.on_error, NodeRole::Source(source))))
+        let event_time = options.event_time.as_ref().map(|option| option.plan(&source.output(), self.plan.ends));
+        let node = self.written.node(Vec::new(), options.on_error, NodeRole::Source(source));
+        Ok(Some(Node { event_time: event_time.transpose()?, ..node }))
     }
 }

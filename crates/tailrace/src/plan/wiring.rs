@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
-use tailrace_core::{Input, PlanError, Streams, schema};
+use tailrace_core::{Input, PlanError, Streams, TimeColumn, schema};
 use tailrace_engine::{Edge, Node, NodeRole};
 
 use super::Settings;
@@ -26,13 +26,38 @@ pub(super) struct Progress {
     pub waiting: Vec<String>,
 }
 
+impl Progress {
+    /// Whether every source that feeds a node ends.
+    pub fn ends(&self, node: usize) -> bool {
+        let mut is_upstream = vec![false; node + 1];
+        is_upstream[node] = true;
+        self.nodes[..=node].iter().enumerate().rev().all(|(index, node)| {
+            if is_upstream[index] {
+                node.inputs.iter().for_each(|edge| is_upstream[edge.node] = true);
+            }
+            !is_upstream[index] || !matches!(&node.role, NodeRole::Source(source) if !source.plan.ends)
+        })
+    }
+
+    /// The columns of a stream that hold its event time.
+    fn times(&self, edge: &Edge) -> Vec<TimeColumn> {
+        let node = &self.nodes[edge.node];
+        match (&node.event_time, &node.role) {
+            _ if edge.stream > 0 => Vec::new(),
+            (Some(declared), _) => vec![TimeColumn::new(declared.path.clone(), 0)],
+            (None, NodeRole::Processor(plan)) => plan.times.clone(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 pub(super) struct Wiring<'a> {
     settings: &'a Settings,
     progress: &'a Progress,
     /// The operator's `input` option.
     option: &'a [String],
     /// For each port, the stream that was asked for by name; none for the port of `input`.
-    ports: Vec<(Option<String>, SchemaRef)>,
+    ports: Vec<(Option<String>, Input)>,
     pub edges: Vec<Edge>,
     pub obstacle: Option<Obstacle>,
 }
@@ -47,14 +72,16 @@ impl<'a> Wiring<'a> {
     }
 
     fn port(&self, name: Option<&str>) -> Option<Input> {
-        let port = self.ports.iter().position(|(other, _)| other.as_deref() == name)?;
-        Some(Input::new(port, self.ports[port].1.clone()))
+        self.ports.iter().find(|(other, _)| other.as_deref() == name).map(|(_, input)| input.clone())
     }
 
     fn connect(&mut self, name: Option<&str>, edges: Vec<Edge>, schema: SchemaRef) -> Input {
+        let mut input = Input::new(self.ports.len(), schema);
+        input.times = edges.first().map(|first| self.progress.times(first)).unwrap_or_default();
+        input.times.retain(|time| edges.iter().all(|edge| self.progress.times(edge).contains(time)));
         self.edges.extend(edges);
-        self.ports.push((name.map(str::to_owned), schema.clone()));
-        Input::new(self.ports.len() - 1, schema)
+        self.ports.push((name.map(str::to_owned), input.clone()));
+        input
     }
 
     /// The edge from the stream `name` to the next free port, with its columns.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringArray};
 use serde_json::Value;
-use tailrace_core::{Chunk, Context, Result};
+use tailrace_core::{Chunk, Context, Result, SplitState};
 
 use super::listing::Listed;
 use super::open_file::OpenFile;
@@ -15,6 +15,9 @@ use super::position::{Position, VERSION, VERSION_KEY};
 use super::recognition::{begins_as, recognise};
 use super::stream::Stream;
 use super::{Files, Start, unreadable};
+
+/// The split that stands for all files that are not yet opened.
+const UNOPENED: &str = "";
 
 pub(super) struct Pass {
     files: Arc<Files>,
@@ -24,6 +27,8 @@ pub(super) struct Pass {
     current: Option<(OpenFile, u64)>,
     /// Positions to set or forget that no record stands behind. They ride on the next chunk, all in one epoch.
     news: Vec<(String, Option<Value>)>,
+    /// Files that were read to their ends since the last chunk.
+    finished: Vec<Arc<str>>,
     finished_bytes: u64,
     /// This is a later run, and it has given no record yet.
     nothing_new: bool,
@@ -38,6 +43,7 @@ impl Pass {
             waiting: VecDeque::new(),
             current: None,
             news: Vec::new(),
+            finished: Vec::new(),
             finished_bytes: 0,
         };
         if let Err(error) = pass.find_work() {
@@ -104,7 +110,7 @@ impl Pass {
                 self.nothing_new = false;
                 self.news.push((file.name.to_string(), Some(file.position(false).to_value()?)));
                 let metadata = self.cx.metadata.iter().map(|field| metadata(field, &file.name, &chunk)).collect();
-                chunk.metadata(metadata)
+                chunk.metadata(metadata).split_is(file.name.clone(), SplitState::Behind)
             }
             _ if !self.news.is_empty() => Chunk::empty(self.files.selection.path()),
             _ => {
@@ -115,6 +121,9 @@ impl Pass {
                 return Ok(None);
             }
         };
+        let unopened = if self.waiting.is_empty() { SplitState::Ended } else { SplitState::Behind };
+        let chunk = chunk.split_is(UNOPENED, unopened);
+        let chunk = self.finished.drain(..).fold(chunk, |chunk, file| chunk.split_is(file, SplitState::Ended));
         Ok(Some(self.news.drain(..).fold(chunk, |chunk, (key, value)| match value {
             Some(value) => chunk.position(key, value),
             None => chunk.forget(key),
@@ -129,6 +138,7 @@ impl Pass {
                     return Ok(Some(chunk));
                 }
                 self.news.push((file.name.to_string(), Some(file.position(true).to_value()?)));
+                self.finished.push(file.name.clone());
                 self.finished_bytes += *size_bytes;
                 self.current = None;
             }

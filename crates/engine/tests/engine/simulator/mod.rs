@@ -3,17 +3,19 @@
 //! number of workers. `TAILRACE_SEEDS` says how many seeds to try.
 
 mod models;
+mod tally;
 mod world;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tailrace_core::{Error, SinkPlan, SourcePlan};
-use tailrace_engine::{Ending, Graph, RunError, RunOptions};
+use tailrace_core::{Error, ProcessorPlan, SinkPlan, SourcePlan};
+use tailrace_engine::{Ending, Graph, NodeRole, RunError, RunOptions};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::operators::{Lines, dead_letters, flat_map, graph, line, sink, source};
-use models::{Folder, Log, Queue};
+use crate::operators::{Lines, columns, dead_letters, flat_map, graph, line, node, sink, source};
+use models::{Folder, Log, Queue, Table};
+use tally::Tally;
 pub use world::World;
 use world::{Fault, Sabotage};
 
@@ -29,7 +31,12 @@ fn step(n: i64) -> Option<Vec<i64>> {
     (n % 29 != 3).then(|| (0..n % 3).map(|child| n * 10 + child).collect())
 }
 
-fn pipeline(world: &World) -> Graph {
+/// The transactional sinks of a seed: the first decides each epoch, and the second follows.
+fn tables(seed: u64) -> &'static [&'static str] {
+    &["decider", "follower"][..seed as usize % 3]
+}
+
+fn pipeline(world: &World, seed: u64) -> Graph {
     let sources = SOURCES.map(|(name, numbers)| {
         let lines = Lines::new(numbers.map(|n| if is_malformed(n) { format!("bad {n}") } else { line(n) }));
         let queue = Queue { world: world.clone(), name, lines };
@@ -50,6 +57,14 @@ fn pipeline(world: &World) -> Graph {
 
     let mut nodes = sources.to_vec();
     nodes.extend([flat_map("step", &[0, 1], flaky), sink("folder", &[2], folder), sink("log", &[2], log("log"))]);
+    nodes.extend(tables(seed).iter().map(|name| {
+        let table = Table { world: world.clone(), name, open: Vec::new() };
+        sink(name, &[2], SinkPlan::transactional(None, move || table.clone()))
+    }));
+    let tally = ProcessorPlan::stateful(columns(), "a tally", Tally::default).key(0, [0]).detaches();
+    let (first, digit) = (nodes.len(), |n| Ok(vec![n / 10 % 7]));
+    nodes.extend([flat_map("digit", &[2], digit), node("tally", &[first], NodeRole::Processor(tally))]);
+    nodes.push(sink("tallies", &[first + 1], log("tallies")));
     Graph { dead_letters: Some(sink("copies", &[], log("copies"))), ..graph(nodes) }
 }
 
@@ -67,12 +82,13 @@ fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<usize, String> {
         let options = RunOptions { workers, store: Some(store), stop, threads: false, ..RunOptions::default() };
         let before = world.durable().visible.clone();
         // Dropping the runtime drops every task where it stands.
-        let outcome = runtime().block_on(crashed.run_until_cancelled(tailrace_engine::run(pipeline(&world), options)));
+        let outcome =
+            runtime().block_on(crashed.run_until_cancelled(tailrace_engine::run(pipeline(&world, seed), options)));
         if before.iter().any(|(name, rows)| world.durable().visible.get(name) != Some(rows)) {
             return Err("a visible file changed".into());
         }
         match outcome {
-            Some(Ok(Ending::InputEnded)) => return verify(&world).map(|()| faults),
+            Some(Ok(Ending::InputEnded)) => return verify(&world, seed).map(|()| faults),
             Some(Err(RunError::Failed(error))) if fault == Fault::IoError && error.to_string().contains("injected") => {
             }
             Some(Err(error)) => return Err(error.to_string()),
@@ -82,7 +98,7 @@ fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<usize, String> {
     unreachable!()
 }
 
-fn verify(world: &World) -> Result<(), String> {
+fn verify(world: &World, seed: u64) -> Result<(), String> {
     fn same<T: Ord + std::fmt::Debug>(what: &str, found: Vec<T>, expected: Vec<T>) -> Result<(), String> {
         if found == expected { Ok(()) } else { Err(format!("{what}: found {found:?}, expected {expected:?}")) }
     }
@@ -94,7 +110,7 @@ fn verify(world: &World) -> Result<(), String> {
     world.begin(None);
     let letters = runtime().block_on(dead_letters(world));
     let durable = world.durable();
-    let (mut rows, mut failures) = (Vec::new(), Vec::new());
+    let (mut rows, mut failures, mut tallies) = (Vec::new(), Vec::new(), [0; 7]);
     for (name, numbers) in SOURCES {
         let mut own = Vec::new();
         for (place, n) in (1..).zip(numbers.clone()) {
@@ -104,16 +120,28 @@ fn verify(world: &World) -> Result<(), String> {
                 None => fail("step"),
                 Some(made) => {
                     made.iter().filter(|n| Folder::rejects(**n)).for_each(|_| fail("folder"));
+                    for table in tables(seed) {
+                        made.iter().filter(|n| Table::rejects(**n)).for_each(|_| fail(table));
+                    }
+                    made.iter().for_each(|n| tallies[(n / 10 % 7) as usize] += 1);
                     own.extend(made);
                 }
             }
         }
-        let logged = durable.logs["log"].iter().map(|n| n.parse().unwrap());
-        same("the log, in order", logged.filter(|n| numbers.contains(&(n / 10))).collect(), own.clone())?;
+        let logged = |log: &str| {
+            let logged = durable.logs.get(log).into_iter().flatten().map(|n| n.parse().unwrap());
+            logged.filter(|n| numbers.contains(&(n / 10))).collect()
+        };
+        same("the log, in order", logged("log"), own.clone())?;
+        for table in tables(seed) {
+            same(table, logged(table), own.iter().copied().filter(|n| !Table::rejects(*n)).collect())?;
+        }
         same("acknowledged", vec![durable.acknowledged[name]], vec![numbers.count()])?;
         rows.extend(own.into_iter().filter(|n| !Folder::rejects(*n)));
     }
     same("the folder", sorted(durable.visible.values().flatten().copied()), rows)?;
+    let expected = (0..).zip(tallies).map(|(key, count)| Tally::result(key, count).to_string());
+    same("tallies", sorted(durable.logs["tallies"].clone()), sorted(expected))?;
     let found = letters.iter().map(|letter| format!("{} {} {}", letter.source, letter.position, letter.operator));
     same("dead letters", sorted(found), sorted(failures))?;
     let ids: BTreeSet<_> = letters.into_iter().map(|letter| letter.id).collect();
@@ -142,7 +170,7 @@ fn a_seed_always_gives_the_same_run() {
 
 #[test]
 fn steps_in_the_wrong_order_are_caught() {
-    for sabotage in [Sabotage::CommitBeforeDecide, Sabotage::DecideBeforeDeadLetters] {
+    for sabotage in [Sabotage::CommitBeforeDecide, Sabotage::DecideBeforeDeadLetters, Sabotage::NumberAfterRows] {
         let caught = (0..100).find_map(|seed| Some((seed, simulate(seed, Some(sabotage)).err()?)));
         let (seed, why) = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
         println!("{sabotage:?}: seed {seed}: {why:.40}");

@@ -1,13 +1,13 @@
-//! A source and two sinks that keep to the protocol, one of each kind that real connectors are.
+//! A source and three sinks that keep to the protocol, one of each kind that real connectors are.
 
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tailrace_core::{Batch, Commit, Context, Cut, Error, Read, Result, Saved, Sink, Source};
+use tailrace_core::{Batch, Commit, Context, Cut, Error, Read, Result, Saved, Sink, Source, TransactionalSink};
 
-use super::world::World;
+use super::world::{Sabotage, World};
 use crate::operators::{Lines, numbers};
 
 /// Like a broker: what is acknowledged is gone.
@@ -34,7 +34,7 @@ impl Source for Queue {
 
     async fn commit(&mut self, commit: &Commit) -> Result<()> {
         let next = commit.positions.get("next").and_then(Value::as_u64).unwrap_or(0) as usize;
-        self.world.ask(|durable| drop(durable.acknowledged.insert(self.name.into(), next))).await
+        self.world.ask(|durable| _ = durable.acknowledged.insert(self.name.into(), next)).await
     }
 }
 
@@ -163,5 +163,50 @@ impl Sink for Folder {
         }
         self.saved.staged = None;
         Ok(())
+    }
+}
+
+/// Like a database: a transaction is lost with its connection, and some rows are rejected.
+#[derive(Clone)]
+pub struct Table {
+    pub world: World,
+    pub name: &'static str,
+    pub open: Vec<String>,
+}
+
+impl Table {
+    pub fn rejects(n: i64) -> bool {
+        n % 43 == 11
+    }
+}
+
+#[async_trait]
+impl TransactionalSink for Table {
+    async fn roll_back(&mut self) -> Result<Option<u64>> {
+        self.open.clear();
+        self.world.ask(|durable| durable.epochs.get(self.name).copied()).await
+    }
+
+    async fn write(&mut self, batch: &Batch) -> Result<()> {
+        self.world.ask(|_| ()).await.inspect_err(|_| self.open.clear())?;
+        for (row, n) in numbers(batch.rows()).into_iter().enumerate() {
+            match Self::rejects(n) {
+                true => batch.reject(row, Error::invalid("never")),
+                false => self.open.push(n.to_string()),
+            }
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self, epoch: u64) -> Result<()> {
+        let (name, mut rows) = (self.name, std::mem::take(&mut self.open));
+        if self.world.sabotage == Some(Sabotage::NumberAfterRows) {
+            self.world.act(|durable| durable.logs.entry(name.into()).or_default().append(&mut rows)).await?;
+        }
+        let commit = |durable: &mut super::world::Durable| {
+            durable.logs.entry(name.into()).or_default().extend(rows);
+            durable.epochs.insert(name.into(), epoch);
+        };
+        self.world.ask(commit).await
     }
 }

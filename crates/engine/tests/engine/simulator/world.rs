@@ -25,6 +25,8 @@ pub enum Sabotage {
     CommitBeforeDecide,
     /// Dead letters become durable only after their manifest.
     DecideBeforeDeadLetters,
+    /// A transaction's rows are committed, and its epoch's number only a step later.
+    NumberAfterRows,
 }
 
 #[derive(Default)]
@@ -33,6 +35,8 @@ pub struct Durable {
     pub staged: BTreeMap<String, Vec<i64>>,
     pub visible: BTreeMap<String, Vec<i64>>,
     pub logs: BTreeMap<String, Vec<String>>,
+    /// The epoch that each transactional sink committed last.
+    pub epochs: BTreeMap<String, u64>,
     /// How many records of each source have been acknowledged.
     pub acknowledged: BTreeMap<String, usize>,
 }
@@ -52,7 +56,7 @@ struct Run {
 pub struct World {
     durable: Arc<Mutex<Durable>>,
     run: Arc<Mutex<Run>>,
-    sabotage: Option<Sabotage>,
+    pub sabotage: Option<Sabotage>,
 }
 
 impl World {

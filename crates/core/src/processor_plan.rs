@@ -1,0 +1,158 @@
+//! A planned processor.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::SchemaRef;
+
+use crate::{Processor, Stateful, TimeColumn};
+
+#[doc(hidden)]
+#[derive(Clone)]
+pub enum Make {
+    Plain(Arc<dyn Fn() -> Box<dyn Processor> + Send + Sync>),
+    /// With the fingerprint of its state.
+    Stateful(Arc<dyn Fn() -> Box<dyn Stateful> + Send + Sync>, String),
+    Staged(Vec<Stage>),
+}
+
+/// What one port of a [`Stage`] reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Feed {
+    /// The operator's input with this port.
+    Port(usize),
+    /// The earlier stage with this index.
+    Stage(usize),
+}
+
+/// One part of a [staged](ProcessorPlan::staged) processor.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Stage {
+    /// What it does.
+    pub plan: ProcessorPlan,
+    /// What it reads, by port.
+    pub feeds: Vec<Feed>,
+}
+
+impl Stage {
+    /// See the fields.
+    pub fn new(plan: ProcessorPlan, feeds: Vec<Feed>) -> Self {
+        Self { plan, feeds }
+    }
+}
+
+/// A planned processor: its output columns and how to make an instance.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ProcessorPlan {
+    #[doc(hidden)]
+    pub make: Make,
+    #[doc(hidden)]
+    pub schema: SchemaRef,
+    #[doc(hidden)]
+    pub streams: Vec<(String, SchemaRef)>,
+    #[doc(hidden)]
+    pub reads: BTreeMap<usize, Vec<usize>>,
+    #[doc(hidden)]
+    pub tick: Option<Duration>,
+    #[doc(hidden)]
+    pub keys: BTreeMap<usize, Vec<usize>>,
+    #[doc(hidden)]
+    pub times: Vec<TimeColumn>,
+    #[doc(hidden)]
+    pub detaches: bool,
+}
+
+impl ProcessorPlan {
+    fn of(schema: SchemaRef, make: Make) -> Self {
+        let (streams, reads, keys, times) = Default::default();
+        Self { make, schema, streams, reads, tick: None, keys, times, detaches: false }
+    }
+
+    /// A processor that emits rows of `schema`.
+    pub fn new<P: Processor + 'static>(schema: SchemaRef, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
+        Self::of(schema, Make::Plain(Arc::new(move || Box::new(make()))))
+    }
+
+    /// A processor with state. With no [`key`](Self::key), one instance has all rows.
+    ///
+    /// `fingerprint` says in words what the state means, such as "10s windows of count(*) by k". Stored state fits only
+    /// a plan with the same one, in this release and in every later one.
+    pub fn stateful<S: Stateful + 'static>(
+        schema: SchemaRef,
+        fingerprint: impl Into<String>,
+        make: impl Fn() -> S + Send + Sync + 'static,
+    ) -> Self {
+        Self::of(schema, Make::Stateful(Arc::new(move || Box::new(make())), fingerprint.into()))
+    }
+
+    /// A processor made of several, none of which is staged itself. The last one's rows are of `schema`.
+    ///
+    /// A row that fails in any stage is a failure of the operator's input row that it was made from, if there is one.
+    /// Columns [read](Self::reads) and [event times](Self::time_column) are declared on the whole.
+    pub fn staged(schema: SchemaRef, stages: Vec<Stage>) -> Self {
+        let detaches = stages.iter().any(|stage| stage.plan.detaches);
+        Self { detaches, ..Self::of(schema, Make::Staged(stages)) }
+    }
+
+    /// An instance to drive by hand, unless it is staged.
+    #[doc(hidden)]
+    pub fn instance(&self) -> Option<Box<dyn Processor>> {
+        match &self.make {
+            Make::Plain(make) => Some(make()),
+            Make::Stateful(make, _) => Some(make()),
+            Make::Staged(_) => None,
+        }
+    }
+
+    /// What the state of each stateful stage means.
+    #[doc(hidden)]
+    pub fn fingerprints(&self) -> Vec<String> {
+        match &self.make {
+            Make::Plain(_) => Vec::new(),
+            Make::Stateful(_, fingerprint) => vec![fingerprint.clone()],
+            Make::Staged(stages) => stages.iter().flat_map(|stage| stage.plan.fingerprints()).collect(),
+        }
+    }
+
+    /// Asks for [`Processor::tick`] on each instance, between batches, this often.
+    pub fn ticks(mut self, period: Duration) -> Self {
+        self.tick = Some(period);
+        self
+    }
+
+    /// Adds a further output, which others read as `OPERATOR.NAME`.
+    pub fn stream(mut self, name: impl Into<String>, schema: SchemaRef) -> Self {
+        self.streams.push((name.into(), schema));
+        self
+    }
+
+    /// Promises to look only at these columns of an input, so that a source need not decode the rest. Those may
+    /// then arrive [pruned](crate::schema::pruned).
+    pub fn reads(mut self, port: usize, columns: impl IntoIterator<Item = usize>) -> Self {
+        self.reads.entry(port).or_default().extend(columns);
+        self
+    }
+
+    /// Rows that are equal in these columns of an input reach the same instance, in the sources' order. The keys of
+    /// all ports have the same types.
+    pub fn key(mut self, port: usize, columns: impl IntoIterator<Item = usize>) -> Self {
+        self.keys.insert(port, columns.into_iter().collect());
+        self
+    }
+
+    /// Says that a column of its output holds its inputs' event time.
+    pub fn time_column(mut self, column: TimeColumn) -> Self {
+        self.times.push(column);
+        self
+    }
+
+    /// Says that it holds rows back and emits them with no parents, as a window does. `then: nack` cannot follow it.
+    pub fn detaches(mut self) -> Self {
+        self.detaches = true;
+        self
+    }
+}

@@ -1,0 +1,78 @@
+//! Event time, as processors see it. Every instant is in microseconds since the Unix epoch.
+
+use std::sync::Arc;
+
+/// A column that holds event time, and so is bounded by its stream's watermark. It holds no null.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TimeColumn {
+    /// The column's index, and then that of each nested field on the way to it.
+    pub path: Vec<usize>,
+    /// How far its values may trail the watermark, as a window's start does by the window's size.
+    pub lag_micros: i64,
+}
+
+impl TimeColumn {
+    /// See the fields.
+    pub fn new(path: Vec<usize>, lag_micros: i64) -> Self {
+        Self { path, lag_micros }
+    }
+}
+
+/// What a source knows of one of its splits. A split that gives records with no such news is caught up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SplitState {
+    /// It has records that are not yet read, so it holds the watermark back for as long as that takes.
+    Behind,
+    /// It has nothing to read, and is idle once that has lasted for `idle_after`.
+    CaughtUp,
+    /// It gives no more in this run.
+    Ended,
+}
+
+/// Where time stands for one call of a processor. Over files, all but `now` is the same in every run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Time {
+    /// Processing time. It is the same for everything in one turn, and never falls within a run.
+    pub now: i64,
+    /// The lowest watermark of the operator's inputs: before these rows in `process`, and after them in `advance`.
+    /// It is `i64::MIN` until there is one and `i64::MAX` at the end of the input, and never falls within a run.
+    pub watermark: i64,
+    /// The highest event time that was seen when an earlier run's input ended, or `i64::MIN`. That end fired every
+    /// window which starts at or before it.
+    pub flushed: i64,
+    /// Whether every source upstream has ended, and none says `on_end: keep`.
+    pub ended: bool,
+    #[doc(hidden)]
+    pub marks: Option<Arc<[i64]>>,
+}
+
+impl Default for Time {
+    fn default() -> Self {
+        Self { now: 0, watermark: i64::MIN, flushed: i64::MIN, ended: false, marks: None }
+    }
+}
+
+impl Time {
+    /// The watermark that one row of the batch meets: its own split's at its place, if the row is behind that and it
+    /// is higher than [`watermark`](Self::watermark).
+    #[inline]
+    pub fn watermark_of(&self, row: usize) -> i64 {
+        self.marks.as_ref().map_or(self.watermark, |marks| marks[row].max(self.watermark))
+    }
+
+    /// The same time, for a batch of the rows at these indexes.
+    pub fn of_rows(&self, rows: &[u32]) -> Self {
+        let marks = self.marks.as_ref().map(|marks| rows.iter().map(|row| marks[*row as usize]).collect());
+        Self { marks, ..*self }
+    }
+
+    /// The same time, as it holds for a column that trails the watermark.
+    pub fn lagged(&self, lag_micros: i64) -> Self {
+        let lag = |time: i64| if time == i64::MAX { time } else { time.saturating_sub(lag_micros) };
+        let marks = self.marks.as_ref().map(|marks| marks.iter().copied().map(lag).collect());
+        Self { watermark: lag(self.watermark), marks, ..*self }
+    }
+}

@@ -1,0 +1,251 @@
+//! Makes a sink of a transactional one, by keeping the epoch's rows until they are committed.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Intent, TransactionalSink};
+use crate::format::{Encoded, Writer};
+use crate::{Batch, Context, Cut, Error, ErrorKind, Rejections, Result, Saved, Sink};
+
+/// So many kept rows end the epoch early, which bounds their memory.
+const KEPT_BYTES: usize = 64 << 20;
+
+pub(crate) struct Keeper {
+    sink: Box<dyn TransactionalSink>,
+    writer: Option<Writer>,
+    cx: Context,
+    kept: Vec<Arc<Kept>>,
+    kept_bytes: usize,
+    /// The service may have dropped the transaction.
+    is_lost: bool,
+    committed: Option<u64>,
+}
+
+/// One write of the open transaction.
+struct Kept {
+    batch: Batch,
+    rejected: Mutex<BTreeSet<usize>>,
+}
+
+/// Some rows of a write, by their indexes in it; all, if there are none.
+struct Part(Arc<Kept>, Vec<u32>);
+
+impl Rejections for Part {
+    fn reject(&self, row: usize, error: Error) {
+        let row = self.1.get(row).map_or(row, |row| *row as usize);
+        if self.0.rejected.lock().unwrap_or_else(PoisonError::into_inner).insert(row) {
+            self.0.batch.reject(row, error);
+        }
+    }
+}
+
+/// The first rejection of rows whose epoch is decided, and which so can be no dead letters.
+#[derive(Default)]
+struct Refusal(std::sync::OnceLock<Error>);
+
+impl Rejections for Refusal {
+    fn reject(&self, _row: usize, error: Error) {
+        self.0.get_or_init(|| error);
+    }
+}
+
+impl Kept {
+    /// The rows that were not rejected, with their indexes unless that is all.
+    fn accepted(&self) -> Result<(RecordBatch, Vec<u32>)> {
+        let (rows, rejected) = (self.batch.rows(), self.rejected.lock().unwrap_or_else(PoisonError::into_inner));
+        if rejected.is_empty() {
+            return Ok((rows.clone(), Vec::new()));
+        }
+        let indexes: Vec<_> =
+            (0..rows.num_rows()).filter(|row| !rejected.contains(row)).map(|row| row as u32).collect();
+        Ok((take_record_batch(rows, &UInt32Array::from(indexes.clone()))?, indexes))
+    }
+}
+
+impl Keeper {
+    pub fn new(sink: Box<dyn TransactionalSink>, writer: Option<Writer>) -> Self {
+        let cx = Context::detached("");
+        Self { sink, writer, cx, kept: Vec::new(), kept_bytes: 0, is_lost: false, committed: None }
+    }
+
+    async fn encode(&mut self, rows: &RecordBatch) -> Result<Encoded> {
+        let Some(writer) = &self.writer else { return Ok(Encoded::default()) };
+        match writer.encode(&mut *writer.encoder()?, rows, 0).await? {
+            (encoded, failed) if failed.is_empty() => Ok(encoded),
+            (_, failed) => Err(Error::fatal(format_args!("cannot encode a row again: {}", failed[0].1))),
+        }
+    }
+
+    fn rejected(&self) -> usize {
+        self.kept.iter().map(|kept| kept.rejected.lock().unwrap_or_else(PoisonError::into_inner).len()).sum()
+    }
+
+    /// Writes the epoch's rows in a new transaction.
+    async fn write_again(&mut self) -> Result<()> {
+        for kept in self.kept.clone() {
+            let (rows, indexes) = kept.accepted()?;
+            if rows.num_rows() > 0 {
+                let encoded =
+                    if indexes.is_empty() { kept.batch.encoded().clone() } else { self.encode(&rows).await? };
+                self.offer(Batch::new(rows, encoded, Arc::new(Part(kept, indexes)))).await?;
+            }
+        }
+        self.sink.flush().await
+    }
+
+    async fn offer(&mut self, batch: Batch) -> Result<()> {
+        match self.sink.write(&batch).await {
+            Err(error) if error.is_about_a_record() => {
+                (0..batch.rows().num_rows()).for_each(|row| batch.reject(row, error.clone()));
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    async fn mend(&mut self) -> Result<()> {
+        if self.is_lost {
+            self.sink.roll_back().await?;
+            self.write_again().await?;
+            self.is_lost = false;
+        }
+        Ok(())
+    }
+
+    /// Notes a lost transaction, which the next call mends.
+    fn survive(&mut self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                tracing::warn!("{}: {error}; writing the epoch again", self.cx.operator);
+                self.is_lost = true;
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    async fn finish_decided(&mut self, epoch: u64, attachment: &str) -> Result<()> {
+        let (bytes, refusal) = (self.cx.attachment(attachment).await?, Arc::<Refusal>::default());
+        for rows in StreamReader::try_new(&*bytes, None)? {
+            let rows = rows?;
+            if rows.schema_ref().fields() != self.cx.schema.fields() {
+                return Err(Error::fatal(
+                    "it has rows of other columns to finish: run the pipeline as it was and stop it cleanly",
+                ));
+            }
+            let encoded = self.encode(&rows).await?;
+            self.offer(Batch::new(rows, encoded, refusal.clone())).await?;
+        }
+        let flushed = self.sink.flush().await;
+        match refusal.0.get() {
+            Some(error) if error.kind() == ErrorKind::Unavailable => Err(error.clone()),
+            Some(error) => Err(Error::fatal(format_args!(
+                "it now rejects a row that it had accepted before the last run ended: {error}. Let it accept the row, \
+                 or give up that epoch's rows with `--reset {}`",
+                self.cx.operator
+            ))),
+            None => flushed,
+        }?;
+        self.sink.commit(epoch).await?;
+        self.committed = Some(epoch);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Sink for Keeper {
+    async fn open(&mut self, cx: &Context) -> Result<()> {
+        self.cx = cx.clone();
+        self.sink.open(cx).await
+    }
+
+    async fn recover(&mut self, epoch: u64, saved: &[Value]) -> Result<()> {
+        self.committed = self.sink.roll_back().await?;
+        if let Some(found) = self.committed.filter(|found| *found > epoch && !self.cx.fresh) {
+            return Err(Error::fatal(format_args!(
+                "the service holds epoch {found}, but the state ends at {epoch}, so it is an older copy. Use the newest, \
+                 or write those rows again with `--reset {}`",
+                self.cx.operator
+            )));
+        }
+        let intent = Option::<Intent>::deserialize(saved.first().unwrap_or(&Value::Null)).map_err(Error::fatal)?;
+        match intent.as_ref().and_then(|intent| Some((intent, intent.rows.as_ref()?))) {
+            Some((intent, rows)) if !intent.is_committed(self.committed)? => {
+                self.finish_decided(intent.epoch, rows).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(&mut self, batch: &Batch) -> Result<()> {
+        self.mend().await?;
+        let kept = Arc::new(Kept { batch: batch.clone(), rejected: Mutex::default() });
+        self.kept.push(kept.clone());
+        let before_bytes = self.kept_bytes;
+        self.kept_bytes += batch.rows().get_array_memory_size() + batch.encoded().bytes().len();
+        if (before_bytes..self.kept_bytes).contains(&KEPT_BYTES) {
+            self.cx.request_cut();
+        }
+        let noted = Batch::new(batch.rows().clone(), batch.encoded().clone(), Arc::new(Part(kept, Vec::new())));
+        let outcome = self.offer(noted).await;
+        self.survive(outcome)
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        if !self.is_lost && !self.kept.is_empty() {
+            let outcome = self.sink.flush().await;
+            self.survive(outcome)?;
+        }
+        self.mend().await
+    }
+
+    async fn prepare(&mut self, cut: Cut) -> Result<Saved> {
+        if self.kept.is_empty() {
+            return Ok(Saved::default());
+        }
+        let rows = (!self.cx.decides).then(|| format!("rows-{}", cut.epoch));
+        let saved = Saved::new(&Intent { epoch: cut.epoch, before: self.committed, rows: rows.clone() })?;
+        let Some(name) = rows else { return Ok(saved) };
+        let mut stream = StreamWriter::try_new(Vec::new(), &self.cx.schema)?;
+        for kept in &self.kept {
+            let (rows, _) = kept.accepted()?;
+            if rows.num_rows() > 0 {
+                stream.write(&rows)?;
+            }
+        }
+        Ok(saved.attach(name, stream.into_inner()?))
+    }
+
+    async fn commit(&mut self, epoch: u64) -> Result<()> {
+        if self.kept.is_empty() {
+            return Ok(());
+        }
+        // It stays lost if this future fails or is dropped, since the outcome is then unknown.
+        if !std::mem::replace(&mut self.is_lost, true) {
+            self.sink.commit(epoch).await?;
+        } else if self.sink.roll_back().await? != Some(epoch) {
+            let rejected = self.rejected();
+            self.write_again().await?;
+            if self.rejected() > rejected {
+                // The snapshot is written, so it is too late for a dead letter.
+                return Err(Error::fatal("it rejected a row that it had accepted before its transaction was lost"));
+            }
+            self.sink.commit(epoch).await?;
+        }
+        (self.is_lost, self.kept_bytes, self.committed) = (false, 0, Some(epoch));
+        self.kept.clear();
+        Ok(())
+    }
+
+    async fn close(&mut self) {
+        self.sink.close().await;
+    }
+}

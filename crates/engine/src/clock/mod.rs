@@ -1,0 +1,112 @@
+//! Event time: the watermark of a node that declares it, and what follows from that for the nodes after it.
+//!
+//! A clock sees its node's rows in the order of their turns, so over files nothing that it says depends on timing or
+//! on the number of workers.
+
+mod alignment;
+mod reading;
+mod span;
+mod splits;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tailrace_core::{Error, Result, SplitState};
+
+use crate::Graph;
+use crate::intake::{Job, Work};
+use crate::lineage::Traced;
+use crate::turnstile::Turnstile;
+pub use alignment::Alignment;
+pub use span::Span;
+use splits::Splits;
+
+/// A node's `event_time`.
+#[derive(Clone, Debug)]
+pub struct EventTime {
+    /// The column, as the user knows it.
+    pub column: String,
+    /// Its index in the node's output, and then that of each nested field on the way to it.
+    pub path: Vec<usize>,
+    /// How far a split's watermark trails its highest time. With none, only the end of the input moves it.
+    pub max_delay: Option<Duration>,
+    /// How long a split may have nothing to read and still hold the watermark back.
+    pub idle_after: Duration,
+    /// Whether the watermark follows the clock while no split is active.
+    pub advances_when_idle: bool,
+    /// Whether the end of the input fires every window.
+    pub fires_at_end: bool,
+    /// How far past the clock a time may be.
+    pub max_ahead: Duration,
+    /// How far a split may get ahead of one that is behind, before it is paused.
+    pub max_lead: Duration,
+}
+
+/// What a snapshot holds of a clock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredClock {
+    column: String,
+    watermark: i64,
+    highest: i64,
+    /// The highest time of each active split, by source and then by split.
+    splits: BTreeMap<String, BTreeMap<String, i64>>,
+}
+
+pub struct Clock {
+    node: usize,
+    options: EventTime,
+    splits: Turnstile<Splits>,
+}
+
+/// What a clock made of one batch.
+pub struct Timed {
+    /// The rows that have a time, with their marks.
+    pub rows: Traced,
+    pub failed: Vec<(usize, Error)>,
+}
+
+impl Clock {
+    pub fn new(graph: &Graph, node: usize, options: &EventTime, stored: Option<&StoredClock>) -> Self {
+        let stored = stored.filter(|stored| stored.column == options.column);
+        Self { node, options: options.clone(), splits: Turnstile::new(Splits::new(graph, node, options, stored)) }
+    }
+
+    /// Takes in all that its node made in a turn.
+    pub async fn pass(&self, job: &Job, made: &[&Traced], alignment: &Alignment) -> Result<(Span, Vec<Timed>)> {
+        let read = made.iter().map(|rows| reading::read(rows, &self.options, job.moment.now));
+        let mut read = read.collect::<Result<Vec<_>>>()?;
+
+        let mut splits = self.splits.enter(job.origin.turn).await;
+        let before = splits.level();
+        let chunk = job.work.chunk().filter(|_| splits.follows(job.origin.node));
+        if chunk.is_some() {
+            splits.begin(job.origin.node);
+        }
+        for (timed, times) in read.iter_mut().filter(|(_, times)| !times.is_empty()) {
+            let split = chunk.filter(|_| timed.rows.origin.records.is_some());
+            let split = split.map(|chunk| (job.origin.node, chunk.split.clone()));
+            timed.rows.marks = splits.observe(split, times, job.moment.now);
+        }
+        // A split that takes over from one that ends must hold the watermark first.
+        let news = || chunk.iter().flat_map(|chunk| &chunk.splits);
+        let goes_on = news().filter(|(_, state)| *state != SplitState::Ended);
+        for (split, state) in goes_on.chain(news().filter(|(_, state)| *state == SplitState::Ended)) {
+            splits.hear((job.origin.node, split.clone()), *state);
+        }
+        splits.settle(&job.moment);
+        if matches!(job.work, Work::Pulse) {
+            alignment.report(self.node, splits.report());
+        }
+        Ok((splits.span(before), read.into_iter().map(|(timed, _)| timed).collect()))
+    }
+
+    /// Only to be called between turns.
+    pub async fn store(&self, graph: &Graph) -> StoredClock {
+        self.splits.hold().await.store(graph)
+    }
+}
+
+fn micros(length: Duration) -> i64 {
+    i64::try_from(length.as_micros()).unwrap_or(i64::MAX)
+}

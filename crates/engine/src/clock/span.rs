@@ -1,0 +1,60 @@
+//! How one node's time moves in one turn.
+
+use std::sync::Arc;
+
+use tailrace_core::Time;
+
+use crate::keyed::Progress;
+
+/// How one node's time moves in one turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// The watermark before the turn and after it, unless nothing upstream declares event time.
+    pub watermarks: Option<(i64, i64)>,
+    /// The highest event time so far.
+    pub highest: i64,
+    /// See [`Time::flushed`].
+    pub flushed: i64,
+    /// See [`Time::ended`].
+    pub ended: bool,
+}
+
+impl Span {
+    /// That of a source with no event time.
+    pub fn untimed(ended: bool) -> Self {
+        Self { watermarks: None, highest: i64::MIN, flushed: i64::MIN, ended }
+    }
+
+    /// That of a node which reads both.
+    pub fn meet(self, other: Self) -> Self {
+        let both = self.watermarks.zip(other.watermarks).map(|(one, other)| (one.0.min(other.0), one.1.min(other.1)));
+        Self {
+            watermarks: both.or(self.watermarks).or(other.watermarks),
+            highest: self.highest.max(other.highest),
+            flushed: self.flushed.max(other.flushed),
+            ended: self.ended && other.ended,
+        }
+    }
+
+    /// The same, but never behind where an earlier run had come.
+    pub fn resumed(self, from: Progress) -> Self {
+        let watermarks = self.watermarks.map(|(before, after)| (before.max(from.watermark), after.max(from.watermark)));
+        Self { watermarks, flushed: self.flushed.max(from.flushed), ..self }
+    }
+
+    /// The time that the turn's rows meet.
+    pub fn before(&self, now: i64, marks: Option<Arc<[i64]>>) -> Time {
+        let mut time = self.after(now);
+        (time.watermark, time.ended) = (self.watermarks.map_or(i64::MIN, |(before, _)| before), false);
+        time.marks = marks;
+        time
+    }
+
+    /// The time that the turn leaves.
+    pub fn after(&self, now: i64) -> Time {
+        let mut time = Time::default();
+        (time.now, time.flushed, time.ended) = (now, self.flushed, self.ended);
+        time.watermark = if self.ended { i64::MAX } else { self.watermarks.map_or(i64::MIN, |(_, after)| after) };
+        time
+    }
+}

@@ -1,0 +1,172 @@
+//! A watermark as the lowest of its active splits'.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tailrace_core::SplitState;
+
+use super::alignment::Report;
+use super::{EventTime, Span, StoredClock, micros};
+use crate::Graph;
+use crate::intake::Moment;
+
+/// A turn adds at most this to a split's idle time. A longer wait is the pipeline's own, and says nothing of the split.
+const LONGEST_GAP_MICROS: i64 = 1_000_000;
+
+/// A split's source, by node, and its name.
+pub type SplitId = (usize, Arc<str>);
+
+struct Split {
+    /// Its highest time, capped at the clock.
+    highest: i64,
+    is_behind: bool,
+    idle_micros: i64,
+}
+
+pub struct Splits {
+    node: usize,
+    options: EventTime,
+    /// Every source upstream.
+    sources: Vec<usize>,
+    /// Whether rows reach the node in their own chunk's turn. If not, they are all one split.
+    keeps_splits: bool,
+    /// Sources that have given nothing yet, which hold the watermark back as a split does.
+    unheard: BTreeMap<usize, Split>,
+    active: BTreeMap<SplitId, Split>,
+    watermark: i64,
+    highest: i64,
+    now: Option<i64>,
+    ended: bool,
+}
+
+impl Split {
+    fn new(highest: i64, is_behind: bool) -> Self {
+        Self { highest, is_behind, idle_micros: 0 }
+    }
+
+    /// Lets time pass, and says whether it is still active.
+    fn wait(&mut self, gap_micros: i64, idle_after_micros: i64) -> bool {
+        self.idle_micros += if self.is_behind { 0 } else { gap_micros };
+        self.idle_micros <= idle_after_micros
+    }
+}
+
+impl Splits {
+    pub fn new(graph: &Graph, node: usize, options: &EventTime, stored: Option<&StoredClock>) -> Self {
+        let upstream = graph.upstream(node);
+        let keeps_splits = !upstream.iter().any(|node| graph.nodes[*node].detaches());
+        let sources: Vec<_> = graph.sources().filter(|(index, ..)| upstream.contains(index)).collect();
+        let unheard = sources.iter().filter(|_| keeps_splits);
+        let unheard = unheard.map(|(index, _, source)| (*index, Split::new(i64::MIN, source.plan.ends))).collect();
+        let mut active = BTreeMap::new();
+        for index in upstream {
+            let splits = stored.and_then(|stored| stored.splits.get(&graph.nodes[index].name)).into_iter().flatten();
+            active.extend(splits.map(|(name, highest)| ((index, name.as_str().into()), Split::new(*highest, false))));
+        }
+        let (watermark, highest) = stored.map_or((i64::MIN, i64::MIN), |stored| (stored.watermark, stored.highest));
+        let (options, sources) = (options.clone(), sources.iter().map(|(index, ..)| *index).collect());
+        Self { node, options, sources, keeps_splits, unheard, active, watermark, highest, now: None, ended: false }
+    }
+
+    /// Whether this source's splits are the clock's.
+    pub fn follows(&self, source: usize) -> bool {
+        self.keeps_splits && self.sources.contains(&source)
+    }
+
+    /// A source has given a chunk, and by that has named the splits that it is behind on.
+    pub fn begin(&mut self, source: usize) {
+        self.unheard.remove(&source);
+    }
+
+    fn trailing(&self, highest: i64) -> i64 {
+        self.options.max_delay.map_or(i64::MIN, |delay| highest.saturating_sub(micros(delay)))
+    }
+
+    /// Takes in some times of a split, or of rows that belong to none. Gives, for each that is behind the split's
+    /// watermark at its place, that watermark.
+    pub fn observe(&mut self, split: Option<SplitId>, times: &[i64], now: i64) -> Option<Arc<[i64]>> {
+        let id = split.unwrap_or_else(|| (self.node, "".into()));
+        let split = self.active.entry(id).or_insert_with(|| Split::new(i64::MIN, false));
+        let (mut running, mut marks) = (split.highest, None);
+        let highest = times.iter().copied().max().unwrap_or(i64::MIN);
+        if let Some(delay) = self.options.max_delay.map(micros) {
+            for (row, time) in times.iter().enumerate() {
+                let mark = running.saturating_sub(delay);
+                if *time < mark {
+                    marks.get_or_insert_with(|| vec![i64::MIN; times.len()])[row] = mark;
+                }
+                running = running.max(now.min(*time));
+            }
+        }
+        (split.highest, split.idle_micros) = (split.highest.max(highest.min(now)), 0);
+        self.highest = self.highest.max(highest);
+        marks.map(Arc::from)
+    }
+
+    pub fn hear(&mut self, id: SplitId, state: SplitState) {
+        if state == SplitState::Ended {
+            // The last split to end leaves its watermark behind.
+            self.rise();
+            self.active.remove(&id);
+        } else {
+            self.active.entry(id).or_insert_with(|| Split::new(i64::MIN, false)).is_behind =
+                state == SplitState::Behind;
+        }
+    }
+
+    /// Raises the watermark to the lowest active split's, and says whether there is one.
+    fn rise(&mut self) -> bool {
+        let lowest = self.active.values().chain(self.unheard.values()).map(|split| split.highest).min();
+        self.watermark = self.watermark.max(lowest.map_or(i64::MIN, |lowest| self.trailing(lowest)));
+        lowest.is_some()
+    }
+
+    /// Ends a turn.
+    pub fn settle(&mut self, moment: &Moment) {
+        self.rise();
+        let gap = self.now.replace(moment.now).map_or(0, |before| (moment.now - before).min(LONGEST_GAP_MICROS));
+        let idle_after = micros(self.options.idle_after);
+        self.unheard.retain(|source, split| !moment.ended[*source] && split.wait(gap, idle_after));
+        self.active.retain(|(source, _), split| !moment.ended[*source] && split.wait(gap, idle_after));
+        self.ended = self.sources.iter().all(|source| moment.ended[*source]);
+        if !self.rise() && self.options.advances_when_idle && !self.ended {
+            self.watermark = self.watermark.max(self.trailing(moment.now));
+        }
+    }
+
+    fn has_fired(&self) -> bool {
+        self.ended && self.options.fires_at_end
+    }
+
+    /// The watermark, as the nodes downstream see it.
+    pub fn level(&self) -> i64 {
+        if self.has_fired() { i64::MAX } else { self.watermark }
+    }
+
+    pub fn span(&self, before: i64) -> Span {
+        Span { watermarks: Some((before, self.level())), highest: self.highest, ..Span::untimed(self.has_fired()) }
+    }
+
+    pub fn report(&self) -> Report {
+        let behind = self.active.values().chain(self.unheard.values()).filter(|split| split.is_behind);
+        let unheard = self.unheard.keys().map(|source| ((*source, "".into()), i64::MIN));
+        Report {
+            lowest_behind: behind.map(|split| self.trailing(split.highest).max(self.watermark)).min(),
+            max_lead_micros: micros(self.options.max_lead),
+            splits: self
+                .active
+                .iter()
+                .map(|(id, split)| (id.clone(), self.trailing(split.highest)))
+                .chain(unheard)
+                .collect(),
+        }
+    }
+
+    pub fn store(&self, graph: &Graph) -> StoredClock {
+        let mut splits = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for ((source, name), split) in self.active.iter().filter(|(_, split)| split.highest > i64::MIN) {
+            splits.entry(graph.nodes[*source].name.clone()).or_default().insert(name.to_string(), split.highest);
+        }
+        StoredClock { column: self.options.column.clone(), watermark: self.watermark, highest: self.highest, splits }
+    }
+}

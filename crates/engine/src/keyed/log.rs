@@ -1,0 +1,66 @@
+//! A shard's state in snapshots: one whole save, and then what changed in each epoch. Each is an attachment of Arrow
+//! IPC streams, one for each batch.
+
+use arrow::array::RecordBatch;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use bytes::Bytes;
+use tailrace_core::Result;
+
+use super::Progress;
+
+/// State under this size is always saved whole.
+const SMALL_BYTES: usize = 256 << 10;
+/// A log starts anew when it is this many times the state's size, or has this many parts.
+const GROWTH: usize = 3;
+const PARTS: usize = 256;
+
+#[derive(Default)]
+pub struct Log {
+    parts: Vec<String>,
+    size_bytes: usize,
+}
+
+/// One shard's part of a snapshot.
+pub struct SavedLog {
+    pub parts: Vec<String>,
+    /// The last of them, if it is new.
+    pub attached: Option<(String, Bytes)>,
+    pub progress: Progress,
+}
+
+impl Log {
+    pub fn wants_whole(&self, state_bytes: usize) -> bool {
+        state_bytes < SMALL_BYTES || self.size_bytes > GROWTH * state_bytes || self.parts.len() >= PARTS
+    }
+
+    /// Adds a part, unless there are no rows.
+    pub fn append(&mut self, name: String, batches: Vec<RecordBatch>) -> Result<Option<(String, Bytes)>> {
+        let mut bytes = Vec::new();
+        for rows in batches.into_iter().filter(|rows| rows.num_rows() > 0) {
+            let mut stream = StreamWriter::try_new(&mut bytes, rows.schema_ref())?;
+            stream.write(&rows)?;
+            stream.finish()?;
+        }
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        self.size_bytes += bytes.len();
+        self.parts.push(name.clone());
+        Ok(Some((name, bytes.into())))
+    }
+
+    pub fn saved(&self, attached: Option<(String, Bytes)>, progress: Progress) -> SavedLog {
+        SavedLog { parts: self.parts.clone(), attached, progress }
+    }
+}
+
+pub fn decode(mut bytes: &[u8]) -> Result<Vec<RecordBatch>> {
+    let mut batches = Vec::new();
+    while !bytes.is_empty() {
+        for rows in StreamReader::try_new(&mut bytes, None)? {
+            batches.push(rows?);
+        }
+    }
+    Ok(batches)
+}

@@ -1,0 +1,130 @@
+//! What the workers of a run have in common besides the graph: each processor's stages, the shards, and the clocks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tailrace_core::{Context, Feed, Make, ProcessorPlan, Result, Stage};
+use tokio::sync::oneshot;
+
+use crate::clock::{Alignment, Clock, StoredClock};
+use crate::keyed::{Budget, Progress, SavedLog, Shards, StoredKeyed};
+use crate::state::{Manifest, Snapshot};
+use crate::supervisor::{Supervisor, Thread, answer};
+use crate::{Graph, Node, NodeRole};
+
+/// One stage of a processor. One that is not staged has a single one.
+pub struct SharedStage {
+    pub plan: ProcessorPlan,
+    pub feeds: Vec<Feed>,
+    /// `None` if each worker has an instance of its own.
+    pub shards: Option<Shards>,
+}
+
+/// The maps are by node.
+pub struct Shared {
+    graph: Arc<Graph>,
+    pub stages: BTreeMap<usize, Vec<SharedStage>>,
+    pub clocks: BTreeMap<usize, Clock>,
+    /// Where the last run left each stateful node.
+    pub resumed: BTreeMap<usize, Progress>,
+    pub alignment: Alignment,
+}
+
+fn stages(node: &Node, plan: &ProcessorPlan) -> Vec<Stage> {
+    match &plan.make {
+        Make::Staged(stages) => stages.clone(),
+        _ => {
+            let ports = node.inputs.iter().map(|edge| edge.port + 1).max().unwrap_or(0);
+            vec![Stage::new(plan.clone(), (0..ports).map(Feed::Port).collect())]
+        }
+    }
+}
+
+impl Shared {
+    pub fn new(graph: Arc<Graph>, manifest: &Manifest, workers: usize) -> Self {
+        let (mut all_stages, mut clocks, mut resumed) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let budget = Arc::new(Budget::new(graph.max_state_bytes));
+        for (index, node) in graph.nodes.iter().enumerate() {
+            let stored = manifest.operators.get(&node.name);
+            if let NodeRole::Processor(plan) = &node.role {
+                let stages = stages(node, plan).into_iter().map(|Stage { plan, feeds, .. }| {
+                    let shards = Shards::new(&plan, workers, &budget);
+                    SharedStage { plan, feeds, shards }
+                });
+                all_stages.insert(index, stages.collect());
+                resumed.extend(stored.and_then(|stored| stored.keyed.as_ref()).map(|keyed| (index, keyed.progress)));
+            }
+            if let Some(options) = &node.event_time {
+                let stored = stored.and_then(|stored| stored.clock.as_ref());
+                clocks.insert(index, Clock::new(&graph, index, options, stored));
+            }
+        }
+        Self { alignment: Alignment::new(&graph), graph, stages: all_stages, clocks, resumed }
+    }
+
+    /// A node's stateful stages.
+    fn stateful(&self, node: usize) -> impl Iterator<Item = &Shards> {
+        let stages = self.stages.get(&node).into_iter().flatten();
+        stages.filter(|stage| matches!(stage.plan.make, Make::Stateful(..))).filter_map(|stage| stage.shards.as_ref())
+    }
+
+    /// Gives a node's open shards their state.
+    pub async fn restore(&self, node: usize, cx: &Context, stored: &StoredKeyed) -> Result<()> {
+        for (shards, log) in self.stateful(node).zip(&stored.logs) {
+            shards.restore(cx, log, stored.progress).await.map_err(|error| error.context(&cx.operator))?;
+        }
+        Ok(())
+    }
+
+    /// Begins to save the clocks and the shards, which must be between turns.
+    pub async fn save(&self, epoch: u64, writes: bool, tasks: (&[Thread], &Supervisor)) -> Saving {
+        let mut saving = Saving { clocks: Vec::new(), nodes: Vec::new() };
+        for (index, node) in self.graph.nodes.iter().enumerate() {
+            if let Some(clock) = self.clocks.get(&index) {
+                saving.clocks.push((node.name.clone(), clock.store(&self.graph).await));
+            }
+            let mut stages = Vec::new();
+            for (stage, shards) in self.stateful(index).enumerate() {
+                stages.push(shards.save(&format!("{epoch}-{stage}"), writes, tasks).await);
+            }
+            if !stages.is_empty() {
+                saving.nodes.push((node.name.clone(), node.fingerprints(), stages));
+            }
+        }
+        saving
+    }
+}
+
+/// For each shard of a stage, what it is saving.
+type SavingStage = Vec<oneshot::Receiver<SavedLog>>;
+
+/// The clocks and shards as of a cut, each with its node's name.
+pub struct Saving {
+    clocks: Vec<(String, StoredClock)>,
+    /// Each with its fingerprints.
+    nodes: Vec<(String, Vec<String>, Vec<SavingStage>)>,
+}
+
+impl Saving {
+    pub async fn add_to(self, snapshot: &mut Snapshot) {
+        for (name, clock) in self.clocks {
+            snapshot.manifest.operator(&name).clock = Some(clock);
+        }
+        for (name, fingerprints, stages) in self.nodes {
+            let mut keyed = StoredKeyed { fingerprints, ..StoredKeyed::default() };
+            for shards in stages {
+                let mut log = Vec::new();
+                for shard in shards {
+                    let SavedLog { parts, attached, progress } = answer(shard).await;
+                    log.extend(parts);
+                    keyed.progress = Progress { now: keyed.progress.now.max(progress.now), ..progress };
+                    snapshot.attached.extend(attached.map(|(own, bytes)| (name.clone(), own, bytes)));
+                }
+                keyed.logs.push(log);
+            }
+            let state = snapshot.manifest.operator(&name);
+            state.attachments = keyed.logs.iter().flatten().cloned().collect();
+            state.keyed = Some(keyed);
+        }
+    }
+}
