@@ -20,6 +20,11 @@ pub type Positions = BTreeMap<String, Value>;
 #[async_trait]
 pub trait Attachments: Send + Sync {
     async fn get(&self, name: &str) -> Result<Bytes>;
+
+    /// Fails if another run has taken the state.
+    async fn check_owner(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// An instance's view of the run. Clone it to keep it.

@@ -55,7 +55,7 @@ impl Batch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cut {
-    /// The epoch's number. Numbers rise, with gaps; one that was never committed may come again after a crash.
+    /// The epoch's number. Numbers rise, with gaps, and none is used by two runs.
     pub epoch: u64,
     /// No row follows in this run, so whatever is open should be finished.
     pub last: bool,

@@ -116,7 +116,7 @@ impl Coordinator<'_> {
         let manifest = self.manifest(entered, proven, occasion)?;
         let mut snapshot = self.snapshot(manifest, saved, letters).await?;
         saving.add_to(&mut snapshot).await;
-        let decider = snapshot.manifest.decider.clone();
+        let decider = snapshot.manifest.decider.clone().map(|decider| decider.sink);
         self.state.decide(snapshot).await?;
         if let Some((_, sink)) = self.sinks.iter().find(|(name, _)| Some(name) == decider.as_ref()) {
             sink.commit(cut.epoch).await;
@@ -183,7 +183,8 @@ impl Coordinator<'_> {
             }
         }
         let decider = self.graph.decider().map(|node| node.name.clone());
-        manifest.decider = decider.filter(|name| manifest.operator(name).has_saved());
+        manifest.decider =
+            decider.filter(|name| manifest.operator(name).has_saved()).map(|name| self.state.decider(name));
         try_join_all(pending).await?;
         Ok(Snapshot { manifest, attached, letters })
     }

@@ -84,6 +84,15 @@ impl Keeper {
         }
     }
 
+    /// Rolling back wins the service from any other run, so it is only then certain that this run may go on.
+    async fn roll_back(&mut self) -> Result<Option<u64>> {
+        let committed = self.sink.roll_back().await?;
+        if let Some(state) = &self.cx.attachments {
+            state.check_owner().await?;
+        }
+        Ok(committed)
+    }
+
     fn rejected(&self) -> usize {
         self.kept.iter().map(|kept| kept.rejected.lock().unwrap_or_else(PoisonError::into_inner).len()).sum()
     }
@@ -113,7 +122,7 @@ impl Keeper {
 
     async fn mend(&mut self) -> Result<()> {
         if self.is_lost {
-            self.sink.roll_back().await?;
+            self.roll_back().await?;
             self.write_again().await?;
             self.is_lost = false;
         }
@@ -168,7 +177,7 @@ impl Sink for Keeper {
     }
 
     async fn recover(&mut self, epoch: u64, saved: &[Value]) -> Result<()> {
-        self.committed = self.sink.roll_back().await?;
+        self.committed = self.roll_back().await?;
         if let Some(found) = self.committed.filter(|found| *found > epoch && !self.cx.fresh) {
             return Err(Error::fatal(format_args!(
                 "the service holds epoch {found}, but the state ends at {epoch}, so it is an older copy. Use the newest, \
@@ -231,7 +240,7 @@ impl Sink for Keeper {
         // It stays lost if this future fails or is dropped, since the outcome is then unknown.
         if !std::mem::replace(&mut self.is_lost, true) {
             self.sink.commit(epoch).await?;
-        } else if self.sink.roll_back().await? != Some(epoch) {
+        } else if self.roll_back().await? != Some(epoch) {
             let rejected = self.rejected();
             self.write_again().await?;
             if self.rejected() > rejected {

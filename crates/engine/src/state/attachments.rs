@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tailrace_core::{Attachments, Error, Result};
 
 use super::manifest::Manifest;
-use super::seal;
+use super::{ownership, seal};
 use crate::Store;
 
 pub const FOLDER: &str = "attachments";
@@ -30,6 +30,7 @@ pub fn named_by(manifest: &Manifest) -> Result<BTreeSet<String>> {
 pub struct OfOperator {
     pub store: Arc<dyn Store>,
     pub operator: String,
+    pub owner: String,
 }
 
 #[async_trait]
@@ -37,5 +38,9 @@ impl Attachments for OfOperator {
     async fn get(&self, attachment: &str) -> Result<Bytes> {
         let name = name(&self.operator, attachment)?;
         seal::read(&*self.store, &name).await?.ok_or_else(|| seal::damaged(&*self.store, &name, "is missing"))
+    }
+
+    async fn check_owner(&self) -> Result<()> {
+        ownership::check(&*self.store, &self.owner).await
     }
 }

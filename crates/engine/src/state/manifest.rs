@@ -1,6 +1,7 @@
 //! The snapshot of one epoch. Creating it is what decides the epoch.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
@@ -21,16 +22,27 @@ pub const FOLDER: &str = "manifests";
 #[serde(default)]
 pub struct Manifest {
     pub state_id: String,
+    /// A random mark of the run that wrote it.
+    pub owner: String,
     pub epoch: u64,
     /// Its run ended well, so no sink has anything left to finish.
     pub closed: bool,
     /// Some record has passed, so the pipeline is no longer new.
     pub proven: bool,
-    /// The sink whose transaction decides this epoch. Until the manifest before this one is gone, it is in doubt.
+    /// Epochs that recent runs passed over when they took the state, and that so never count.
+    pub voided: Vec<RangeInclusive<u64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub decider: Option<String>,
+    pub decider: Option<Decider>,
     /// Also those that the pipeline no longer has, which may come back.
     pub operators: BTreeMap<String, OperatorState>,
+}
+
+/// The sink whose transaction decides an epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decider {
+    pub sink: String,
+    /// The generation that holds if the transaction did not commit. Once that is deleted, it did.
+    pub fallback: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +70,11 @@ pub struct OperatorState {
 }
 
 impl Manifest {
+    /// Whether what was written for an epoch is committed.
+    pub fn counts(&self, epoch: u64) -> bool {
+        epoch <= self.epoch && !self.voided.iter().any(|voided| voided.contains(&epoch))
+    }
+
     pub fn operator(&mut self, name: &str) -> &mut OperatorState {
         self.operators.entry(name.to_owned()).or_default()
     }
@@ -98,18 +115,18 @@ pub async fn latest(store: &dyn Store) -> Result<Option<(u64, Manifest)>> {
     }
 }
 
-/// The manifest that holds if the one of this generation is in doubt and its transaction did not commit.
-pub async fn fallback(store: &dyn Store, generation: u64, manifest: &Manifest) -> Result<Option<Manifest>> {
-    match manifest.decider {
-        Some(_) => read(store, generation.saturating_sub(1)).await,
+/// If a manifest is in doubt, the one that holds unless its transaction committed.
+pub async fn fallback(store: &dyn Store, manifest: &Manifest) -> Result<Option<Manifest>> {
+    match &manifest.decider {
+        Some(decider) => read(store, decider.fallback).await,
         None => Ok(None),
     }
 }
 
 /// The newest manifest that is known to hold, for a reader beside the run.
 pub async fn certain(store: &dyn Store) -> Result<Option<Manifest>> {
-    let Some((generation, manifest)) = latest(store).await? else { return Ok(None) };
-    Ok(fallback(store, generation, &manifest).await?.or(Some(manifest)))
+    let Some((_, manifest)) = latest(store).await? else { return Ok(None) };
+    Ok(fallback(store, &manifest).await?.or(Some(manifest)))
 }
 
 async fn read(store: &dyn Store, generation: u64) -> Result<Option<Manifest>> {

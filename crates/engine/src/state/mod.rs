@@ -7,6 +7,7 @@ mod doubt;
 mod fit;
 mod letters;
 mod manifest;
+mod ownership;
 mod seal;
 
 use std::collections::BTreeMap;
@@ -15,12 +16,13 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use tailrace_core::{Attachments, Error, Result};
+use tailrace_core::{Attachments, Result};
 
 use crate::patience::patiently;
 use crate::{DeadLetter, Graph, RunError, RunOptions, Store};
+use doubt::Doubt;
 pub use letters::read_dead_letters;
-pub(crate) use manifest::Manifest;
+pub(crate) use manifest::{Decider, Manifest};
 
 /// How many attachments are written at a time.
 const CONCURRENT_WRITES: usize = 8;
@@ -38,48 +40,56 @@ pub(crate) struct State {
     store: Option<Arc<dyn Store>>,
     generation: u64,
     decided: Manifest,
+    /// The epoch of the last manifest that was written.
+    written_epoch: u64,
     /// What the last decision made needless.
     garbage: Vec<String>,
 }
 
 impl State {
-    /// Loads the state, fits it to the pipeline, and discards whatever an undecided epoch left.
+    /// Takes the state, fits it to the pipeline, and discards whatever an undecided epoch left.
     pub async fn recover(graph: &Graph, options: &RunOptions) -> Result<Self, RunError> {
-        let store = options.store.clone();
-        let found = match &store {
-            Some(store) => load(&**store).await?,
-            None => None,
-        };
-        let (generation, mut decided) = found.unwrap_or_default();
-        if let (Some(store), Some(decider)) = (&store, &decided.decider)
-            && let Some(before) = manifest::fallback(&**store, generation, &decided).await?
-            && !doubt::is_committed(&decided, decider, graph, options).await?
-        {
-            decided = Manifest { decider: decided.decider, ..before };
+        let (store, owner) = (options.store.clone(), random_id());
+        let (mut generation, mut newest, mut fallback, mut garbage) = Default::default();
+        if let Some(store) = store.as_deref() {
+            (generation, newest) = load(store).await?.unwrap_or_default();
+            fallback = manifest::fallback(store, &newest).await?;
+            garbage = numbered(store, manifest::FOLDER).await?.into_iter().map(|(_, name)| name).collect::<Vec<_>>();
+            garbage.extend(patiently!("state", store.list(attachments::FOLDER).await)?);
         }
-        // With no decider it differs from a manifest that had one, and so is written, which ends any doubt.
-        let fitted = fit::fit(Manifest { decider: None, ..decided.clone() }, graph, options);
-        let mut fitted = fitted.map_err(RunError::Unfit)?;
-        if fitted.state_id.is_empty() {
-            fitted.state_id = format!("{:012x}", fastrand::u64(..1 << 48));
+        let newest: Manifest = Manifest { owner: owner.clone(), ..newest };
+        let (newest_epoch, mut holding) = (newest.epoch, newest.clone());
+        if let (Some(store), Some(decider), Some(fallback)) = (store.as_deref(), &newest.decider, fallback) {
+            let doubt = Doubt::new(&newest, &decider.sink, graph, options)?;
+            // The run that left the doubt may be alive, and must not commit once the sink has been asked.
+            generation += 1;
+            ownership::create(store, generation, &newest).await?;
+            garbage.insert(0, manifest::name(generation));
+            if !doubt.settle().await? {
+                holding = fallback;
+            }
         }
-        let mut state = Self { store, generation, decided, garbage: Vec::new() };
-        state.find_leftovers().await?;
+        let taken = Manifest { owner, decider: None, ..ownership::taken(holding, newest_epoch) };
+        let mut decided = fit::fit(taken, graph, options).map_err(RunError::Unfit)?;
+        if decided.state_id.is_empty() {
+            decided.state_id = random_id();
+        }
         // The id, and a decision to drop state, must be durable before any sink acts on them.
-        state.decide(Snapshot { manifest: fitted, attached: Vec::new(), letters: Vec::new() }).await?;
+        if let Some(store) = store.as_deref() {
+            generation += 1;
+            ownership::create(store, generation, &decided).await?;
+            letters::discard_voided(store, &decided).await?;
+        }
+        let kept = attachments::named_by(&decided)?;
+        garbage.retain(|name| !kept.contains(name));
+        let mut state = Self { store, generation, written_epoch: decided.epoch, decided, garbage };
         state.collect_garbage().await?;
         Ok(state)
     }
 
-    async fn find_leftovers(&mut self) -> Result<()> {
-        let Some(store) = self.store.as_deref() else { return Ok(()) };
-        letters::discard_after(store, self.decided.epoch).await?;
-        let kept = attachments::named_by(&self.decided)?;
-        let attachments = patiently!("state", store.list(attachments::FOLDER).await)?;
-        self.garbage.extend(attachments.into_iter().filter(|name| !kept.contains(name)));
-        let manifests = numbered(store, manifest::FOLDER).await?;
-        self.garbage.extend(manifests.into_iter().filter(|(other, _)| *other < self.generation).map(|(_, name)| name));
-        Ok(())
+    /// What a manifest says to have `sink`'s transaction decide it.
+    pub fn decider(&self, sink: String) -> Decider {
+        Decider { sink, fallback: self.generation }
     }
 
     pub fn decided(&self) -> &Manifest {
@@ -87,7 +97,8 @@ impl State {
     }
 
     pub fn attachments(&self, operator: &str) -> Option<Arc<dyn Attachments>> {
-        Some(Arc::new(attachments::OfOperator { store: self.store.clone()?, operator: operator.to_owned() }))
+        let (operator, owner) = (operator.to_owned(), self.decided.owner.clone());
+        Some(Arc::new(attachments::OfOperator { store: self.store.clone()?, operator, owner }))
     }
 
     /// Whether anything outlasts the run.
@@ -99,9 +110,8 @@ impl State {
     /// the garbage is collected.
     pub async fn decide(&mut self, snapshot: Snapshot) -> Result<()> {
         let Snapshot { manifest, attached, letters } = snapshot;
-        let Manifest { state_id, epoch: _, closed, proven, decider, operators } = &self.decided;
-        let is_same = (state_id, closed, proven, decider, operators)
-            == (&manifest.state_id, &manifest.closed, &manifest.proven, &manifest.decider, &manifest.operators);
+        self.decided.epoch = manifest.epoch;
+        let is_same = self.decided == manifest && manifest.epoch < self.written_epoch + ownership::UNWRITTEN_EPOCHS;
         if let Some(store) = self.store.as_deref()
             && !(is_same && attached.is_empty() && letters.is_empty())
         {
@@ -110,11 +120,11 @@ impl State {
             if !letters.is_empty() {
                 letters::write(store, manifest.epoch, &letters).await?;
             }
-            create(store, self.generation + 1, &manifest).await?;
+            ownership::create(store, self.generation + 1, &manifest).await?;
             let (before, after) = (attachments::named_by(&self.decided)?, attachments::named_by(&manifest)?);
             self.garbage.push(manifest::name(self.generation));
             self.garbage.extend(before.difference(&after).cloned());
-            self.generation += 1;
+            (self.generation, self.written_epoch) = (self.generation + 1, manifest.epoch);
         }
         self.decided = manifest;
         Ok(())
@@ -146,16 +156,8 @@ async fn attach(store: &dyn Store, (operator, name, bytes): (String, String, Byt
     patiently!("state", store.put(&name, sealed.clone()).await)
 }
 
-async fn create(store: &dyn Store, generation: u64, manifest: &Manifest) -> Result<()> {
-    let content = Bytes::from(serde_json::to_vec(manifest).map_err(Error::fatal)?);
-    let (name, sealed) = (manifest::name(generation), seal::seal(content.clone()));
-    // A try that seemed to fail may have gone through, and the next then finds this very manifest.
-    if patiently!("state", store.create(&name, sealed.clone()).await)?
-        || seal::read(store, &name).await? == Some(content)
-    {
-        return Ok(());
-    }
-    Err(Error::fatal(format_args!("another process has taken over the state in {}", store.locate(""))))
+fn random_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
 /// The objects in a folder whose names are numbers, in ascending order.

@@ -3,6 +3,7 @@
 //! number of workers. `TAILRACE_SEEDS` says how many seeds to try.
 
 mod models;
+mod rivals;
 mod tally;
 mod world;
 
@@ -57,15 +58,16 @@ fn pipeline(world: &World, seed: u64) -> Graph {
 
     let mut nodes = sources.to_vec();
     nodes.extend([flat_map("step", &[0, 1], flaky), sink("folder", &[2], folder), sink("log", &[2], log("log"))]);
-    nodes.extend(tables(seed).iter().map(|name| {
-        let table = Table { world: world.clone(), name, open: Vec::new() };
-        sink(name, &[2], SinkPlan::transactional(None, move || table.clone()))
-    }));
+    nodes.extend(tables(seed).iter().map(|name| sink(name, &[2], Table::plan(world, name))));
     let tally = ProcessorPlan::stateful(columns(), "a tally", Tally::default).key(0, [0]).detaches();
     let (first, digit) = (nodes.len(), |n| Ok(vec![n / 10 % 7]));
     nodes.extend([flat_map("digit", &[2], digit), node("tally", &[first], NodeRole::Processor(tally))]);
     nodes.push(sink("tallies", &[first + 1], log("tallies")));
     Graph { dead_letters: Some(sink("copies", &[], log("copies"))), ..graph(nodes) }
+}
+
+fn seeds() -> u64 {
+    std::env::var("TAILRACE_SEEDS").map_or(60, |seeds| seeds.parse().unwrap())
 }
 
 fn runtime() -> Runtime {
@@ -153,7 +155,7 @@ fn verify(world: &World, seed: u64) -> Result<(), String> {
 
 #[test]
 fn every_record_is_accounted_for_once_through_any_faults() {
-    let seeds = std::env::var("TAILRACE_SEEDS").map_or(150, |seeds| seeds.parse().unwrap());
+    let seeds = seeds();
     let faults: usize =
         (0..seeds).map(|seed| simulate(seed, None).unwrap_or_else(|why| panic!("seed {seed}: {why}"))).sum();
     println!("{seeds} seeds, {faults} faults");

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tailrace_core::{Batch, Commit, Context, Cut, Error, Read, Result, Saved, Sink, Source, TransactionalSink};
+use tailrace_core::{
+    Batch, Commit, Context, Cut, Error, Read, Result, Saved, Sink, SinkPlan, Source, TransactionalSink,
+};
 
-use super::world::{Sabotage, World};
+use super::world::{Durable, Sabotage, World};
 use crate::operators::{Lines, numbers};
 
 /// Like a broker: what is acknowledged is gone.
@@ -171,10 +173,16 @@ impl Sink for Folder {
 pub struct Table {
     pub world: World,
     pub name: &'static str,
-    pub open: Vec<String>,
+    open: Vec<String>,
+    session: u64,
 }
 
 impl Table {
+    pub fn plan(world: &World, name: &'static str) -> SinkPlan {
+        let table = Self { world: world.clone(), name, open: Vec::new(), session: 0 };
+        SinkPlan::transactional(None, move || table.clone())
+    }
+
     pub fn rejects(n: i64) -> bool {
         n % 43 == 11
     }
@@ -184,7 +192,11 @@ impl Table {
 impl TransactionalSink for Table {
     async fn roll_back(&mut self) -> Result<Option<u64>> {
         self.open.clear();
-        self.world.ask(|durable| durable.epochs.get(self.name).copied()).await
+        let connect = |durable: &mut Durable| {
+            self.session = *durable.sessions.entry(self.name.into()).and_modify(|count| *count += 1).or_default();
+            durable.epochs.get(self.name).copied()
+        };
+        self.world.ask(connect).await
     }
 
     async fn write(&mut self, batch: &Batch) -> Result<()> {
@@ -203,10 +215,14 @@ impl TransactionalSink for Table {
         if self.world.sabotage == Some(Sabotage::NumberAfterRows) {
             self.world.act(|durable| durable.logs.entry(name.into()).or_default().append(&mut rows)).await?;
         }
-        let commit = |durable: &mut super::world::Durable| {
+        let commit = |durable: &mut Durable| {
+            if durable.sessions[name] != self.session {
+                return Err(Error::unavailable("the connection was ended"));
+            }
             durable.logs.entry(name.into()).or_default().extend(rows);
             durable.epochs.insert(name.into(), epoch);
+            Ok(())
         };
-        self.world.ask(commit).await
+        self.world.ask(commit).await?
     }
 }

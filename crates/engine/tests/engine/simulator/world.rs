@@ -9,6 +9,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use tailrace_core::{Error, Result};
 use tailrace_engine::Store;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub enum Fault {
     Crash,
     IoError,
     Signal,
+    /// Nothing that the run does has any effect for this long, and then it goes on.
+    Freeze(Duration),
 }
 
 /// A way to break the protocol, to show that the simulator notices.
@@ -37,6 +40,8 @@ pub struct Durable {
     pub logs: BTreeMap<String, Vec<String>>,
     /// The epoch that each transactional sink committed last.
     pub epochs: BTreeMap<String, u64>,
+    /// How often each transactional sink has connected. Only the last connection may commit.
+    pub sessions: BTreeMap<String, u64>,
     /// How many records of each source have been acknowledged.
     pub acknowledged: BTreeMap<String, usize>,
 }
@@ -48,6 +53,7 @@ struct Run {
     fault: Option<(Fault, usize)>,
     crashed: CancellationToken,
     stop: CancellationToken,
+    thaws: Option<Instant>,
     /// A write that sabotage holds back.
     delayed: Option<(String, Bytes)>,
 }
@@ -63,8 +69,13 @@ impl World {
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let (chance, crashed, stop) =
             (fastrand::Rng::with_seed(seed), CancellationToken::new(), CancellationToken::new());
-        let run = Run { chance, fault: None, crashed, stop, delayed: None };
+        let run = Run { chance, fault: None, crashed, stop, thaws: None, delayed: None };
         Self { durable: Arc::default(), run: Arc::new(Mutex::new(run)), sabotage }
+    }
+
+    /// The same world, as another process meets it.
+    pub fn rival(&self, seed: u64) -> Self {
+        Self { durable: self.durable.clone(), ..Self::new(seed, self.sabotage) }
     }
 
     pub fn durable(&self) -> MutexGuard<'_, Durable> {
@@ -78,7 +89,7 @@ impl World {
     /// Gets ready for a run. Gives the tokens that say that it has crashed, and that ask it to stop.
     pub fn begin(&self, fault: Option<(Fault, usize)>) -> (CancellationToken, CancellationToken) {
         let mut run = self.run.lock();
-        (run.fault, run.delayed) = (fault, None);
+        (run.fault, run.thaws, run.delayed) = (fault, None, None);
         (run.crashed, run.stop) = Default::default();
         (run.crashed.clone(), run.stop.clone())
     }
@@ -86,16 +97,20 @@ impl World {
     /// Lets other tasks run, and perhaps strikes.
     pub async fn step(&self) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(self.below(12) as u64)).await;
-        let crashed = {
+        let (crashed, thaws) = {
             let mut run = self.run.lock();
             match run.fault.take() {
                 Some((Fault::Crash, 0)) => run.crashed.cancel(),
                 Some((Fault::Signal, 0)) => run.stop.cancel(),
+                Some((Fault::Freeze(length), 0)) => run.thaws = Some(Instant::now() + length),
                 Some((Fault::IoError, 0)) => return Err(Error::fatal("injected")),
                 other => run.fault = other.map(|(fault, steps)| (fault, steps - 1)),
             }
-            run.crashed.is_cancelled()
+            (run.crashed.is_cancelled(), run.thaws)
         };
+        if let Some(thaws) = thaws {
+            tokio::time::sleep_until(thaws).await;
+        }
         if crashed { std::future::pending().await } else { Ok(()) }
     }
 
@@ -136,6 +151,7 @@ impl Store for World {
 
     async fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool> {
         if self.sabotage == Some(Sabotage::CommitBeforeDecide) {
+            self.release();
             self.run.lock().delayed = Some((name.into(), parts.concat().into()));
             return Ok(true);
         }

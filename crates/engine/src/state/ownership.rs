@@ -1,0 +1,53 @@
+//! Which run owns a state that two can reach, as in a bucket, where no lock keeps the second out.
+//!
+//! A run takes the state by creating the next manifest, so the other's next one is refused. Until it finds that out,
+//! the other may write things that bear its epochs' numbers. So the new owner passes over every number that the old one
+//! can have reached, and those never count.
+
+use bytes::Bytes;
+use tailrace_core::{Error, Result};
+
+use super::manifest::{self, Manifest};
+use super::{numbered, seal};
+use crate::Store;
+use crate::patience::patiently;
+
+/// A manifest is written at least every so many epochs, also when nothing has changed.
+pub const UNWRITTEN_EPOCHS: u64 = 90;
+const PASSED_OVER_EPOCHS: u64 = 100;
+/// How many runs back a run that wakes from a freeze is still harmless.
+const REMEMBERED_RUNS: usize = 32;
+
+/// `holding`, as a new run's first manifest. `newest_epoch` is that of the newest manifest, which may not hold.
+pub fn taken(mut holding: Manifest, newest_epoch: u64) -> Manifest {
+    let epoch = newest_epoch + PASSED_OVER_EPOCHS;
+    holding.voided.drain(..holding.voided.len().saturating_sub(REMEMBERED_RUNS - 1));
+    holding.voided.push(holding.epoch + 1..=epoch);
+    Manifest { epoch, ..holding }
+}
+
+/// Creates a manifest, unless another run has taken the state.
+pub async fn create(store: &dyn Store, generation: u64, manifest: &Manifest) -> Result<()> {
+    let content = Bytes::from(serde_json::to_vec(manifest).map_err(Error::fatal)?);
+    let (name, sealed) = (manifest::name(generation), seal::seal(content.clone()));
+    // A try that seemed to fail may have gone through, and the next then finds this very manifest.
+    let is_created = patiently!("state", store.create(&name, sealed.clone()).await)?
+        || seal::read(store, &name).await? == Some(content);
+    // The name may have been free only because the new owner is so far on that it has deleted it.
+    match is_created && numbered(store, manifest::FOLDER).await?.iter().all(|(other, _)| *other <= generation) {
+        true => Ok(()),
+        false => Err(lost(store)),
+    }
+}
+
+/// Fails unless the newest manifest is by the run with this mark.
+pub async fn check(store: &dyn Store, mark: &str) -> Result<()> {
+    match manifest::latest(store).await? {
+        Some((_, newest)) if newest.owner == mark => Ok(()),
+        _ => Err(lost(store)),
+    }
+}
+
+fn lost(store: &dyn Store) -> Error {
+    Error::fatal(format_args!("another process has taken over the state in {}", store.locate("")))
+}
