@@ -106,6 +106,7 @@ async fn max_rate_is_even() {
 struct Stuck {
     hangs: usize,
     tries: usize,
+    is_open: bool,
     closed: Arc<AtomicUsize>,
 }
 
@@ -115,9 +116,9 @@ impl Sink for Stuck {
         Ok(())
     }
 
-    async fn commit(&mut self, epoch: u64) -> Result<()> {
+    async fn commit(&mut self, _epoch: u64) -> Result<()> {
         self.tries += 1;
-        if epoch > 1 && self.tries <= self.hangs {
+        if std::mem::replace(&mut self.is_open, true) && self.tries <= self.hangs {
             std::future::pending::<()>().await;
         }
         self.tries = 0;
@@ -130,7 +131,7 @@ impl Sink for Stuck {
 }
 
 fn stuck(hangs: usize) -> (Graph, Arc<AtomicUsize>) {
-    let stuck = Stuck { hangs, tries: 0, closed: Arc::default() };
+    let stuck = Stuck { hangs, tries: 0, is_open: false, closed: Arc::default() };
     let closed = stuck.closed.clone();
     (graph(vec![counting(5).node("in"), sink("out", &[0], SinkPlan::new(move || stuck.clone()))]), closed)
 }

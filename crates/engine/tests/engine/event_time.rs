@@ -167,7 +167,7 @@ async fn a_source_far_ahead_waits_for_one_that_is_behind() {
     let (watcher, world) = start();
     let behind = |wait, second| (wait, chunk("x", &[second]).split_is("x", SplitState::Behind));
     let fast = source("fast", (1..=5).map(|step| behind(1, step * 1000 + 1)));
-    let slow = source("slow", (1..=5).map(|step| behind(10, step * 1000)));
+    let slow = source("slow", (1..=5).map(|step| behind(10 * u64::from(step > 1), step * 1000)));
     watcher.run(vec![fast, slow], &world).await;
     let rows = watcher.rows.lock();
     assert_eq!(rows.len(), 10);
