@@ -10,7 +10,7 @@ use super::Failure;
 use crate::file::Secrets;
 
 #[derive(Clone)]
-pub(super) struct Console {
+pub(crate) struct Console {
     /// Hidden until a run shows it.
     pub bar: ProgressBar,
     secrets: Arc<OnceLock<Secrets>>,

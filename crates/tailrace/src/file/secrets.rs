@@ -7,12 +7,15 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use tailrace_core::nearest;
+use serde_json::Value;
 
 use super::tree::{Content, Tree};
 
 const WORDS: [&str; 9] =
     ["password", "passphrase", "secret", "token", "credential", "authorization", "apikey", "accesskey", "privatekey"];
+
+/// The keys of these options are columns, and a column called `token` has no secret for its type.
+const COLUMNS: [&str; 2] = ["schema", "metadata"];
 
 /// A shorter secret is masked only where it is quoted, or it would blot out parts of ordinary words.
 const SHORTEST: usize = 4;
@@ -29,7 +32,9 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     let joined = name.replace(['_', '-', '.'], "");
     let is_secret_word = |word: &str| {
-        ["pass", "pwd"].contains(&word) || (word.len() > 3 && nearest(word, WORDS[..4].iter().copied()).is_some())
+        // A short word has room for one slip only: `then` and `open` are two from `token`.
+        let is_misspelt = |secret: &&str| strsim::osa_distance(word, secret) <= secret.len() / 4;
+        ["pass", "pwd"].contains(&word) || WORDS[..4].iter().any(is_misspelt)
     };
     WORDS.iter().any(|word| joined.contains(word)) || name.split(['_', '-', '.']).any(is_secret_word)
 }
@@ -71,10 +76,22 @@ impl Secrets {
             Content::Scalar { text, .. } if is_secret_name(name) => self.add(text),
             Content::Scalar { text, .. } => url_passwords(text).for_each(|bytes| self.add(&text[bytes])),
             Content::List(items) => items.iter().for_each(|item| self.learn(name, item)),
-            // The keys of these are columns, and a column called `token` has no secret for its type.
-            Content::Map(_) if ["schema", "metadata"].contains(&name) => {}
+            Content::Map(_) if COLUMNS.contains(&name) => {}
             Content::Map(entries) => entries.iter().for_each(|(name, entry)| self.learn(name, &entry.value)),
             Content::Nothing => {}
+        }
+    }
+
+    /// As [`learn`](Self::learn), for options that came from no file.
+    pub fn learn_value(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::String(text) if is_secret_name(name) => self.add(text),
+            Value::String(text) => url_passwords(text).for_each(|bytes| self.add(&text[bytes])),
+            Value::Array(items) => items.iter().for_each(|item| self.learn_value(name, item)),
+            Value::Object(entries) if !COLUMNS.contains(&name) => {
+                entries.iter().for_each(|(name, value)| self.learn_value(name, value));
+            }
+            _ => {}
         }
     }
 

@@ -8,6 +8,9 @@ use tailrace_engine::{Edge, Node, NodeRole};
 
 use super::Settings;
 
+/// What a query calls the streams of its `input` option.
+const INPUT: &str = "input";
+
 /// Why an operator cannot be planned yet. It outranks whatever the operator made of being refused an input.
 pub(super) enum Obstacle {
     /// This processor must be planned first.
@@ -89,7 +92,7 @@ impl<'a> Wiring<'a> {
         let Progress { nodes, unjudged, waiting } = self.progress;
         let operator = name.split_once('.').map_or(name, |(operator, _)| operator);
         let unknown = |names: Vec<String>| {
-            let others = names.into_iter().filter(|other| Some(other) != waiting.last());
+            let others = names.into_iter().filter(|other| Some(other) != waiting.last() && other != INPUT);
             PlanError::new(format_args!("no source or processor is named `{name}`")).suggest(name, others)
         };
         if self.settings.sinks.contains_key(operator) {
@@ -167,6 +170,9 @@ impl Streams for Wiring<'_> {
     }
 
     fn named(&mut self, name: &str) -> Result<Input, PlanError> {
+        if name == INPUT && !self.option.is_empty() {
+            return self.input();
+        }
         if let Some(input) = self.port(Some(name)) {
             return Ok(input);
         }
@@ -177,6 +183,10 @@ impl Streams for Wiring<'_> {
     fn names(&self) -> Vec<String> {
         let further = self.progress.nodes.iter().flat_map(|node| streams(node).into_iter().skip(1));
         let operators = self.settings.sources.keys().chain(self.settings.processors.keys());
-        operators.cloned().chain(further.map(|(name, _)| name)).collect()
+        let mut names: Vec<_> = operators.cloned().chain(further.map(|(name, _)| name)).collect();
+        if !self.option.is_empty() && !names.iter().any(|name| name == INPUT) {
+            names.push(INPUT.to_owned());
+        }
+        names
     }
 }

@@ -1,0 +1,32 @@
+//! An instant that is read and written as the number that its column holds.
+
+use std::fmt;
+
+use chrono::{DateTime, SecondsFormat};
+use serde::{Deserialize, Serialize};
+
+/// The name by which serde tells it from any other number.
+pub(super) const NAME: &str = "tailrace::Timestamp";
+
+/// The value of a `timestamp` column: microseconds since 1970, in UTC.
+///
+/// A field may also be a `chrono::DateTime<Utc>`, which is slower because serde passes it as text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename = "tailrace::Timestamp")]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    pub(super) fn rfc3339(self) -> Option<String> {
+        DateTime::from_timestamp_micros(self.0).map(|time| time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+/// As in RFC 3339, or as the count if the year is out of range.
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.rfc3339() {
+            Some(text) => f.write_str(&text),
+            None => self.0.fmt(f),
+        }
+    }
+}

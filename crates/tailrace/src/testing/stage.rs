@@ -1,0 +1,127 @@
+//! Setting a test up, and running it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tailrace_core::{Kind, PlanError};
+use tailrace_engine::{Graph, NodeRole, RunOptions, read_dead_letters};
+use tokio::time::Instant;
+
+use super::faults::Fault;
+use super::feed::Playing;
+use super::store::MemoryStore;
+use super::swap::{check_name, operators};
+use super::{Collector, Outcome, Subject, Test, collector, feed};
+use crate::builder::Assembly;
+use crate::file::Overrides;
+use crate::plan::Found;
+use crate::{PipelineError, Report};
+
+fn mistake(error: PlanError) -> PipelineError {
+    PipelineError::Mistake(error.to_string())
+}
+
+impl Test {
+    pub(super) async fn perform(&self) -> Result<Outcome, PipelineError> {
+        let mut assembly = match &self.subject {
+            Subject::Built(pipeline) => pipeline.assemble()?,
+            Subject::File(path, registry) => {
+                let overrides = Overrides { variables: self.variables.clone(), ..Overrides::default() };
+                Assembly::of_file(path, &overrides, registry.clone())?
+            }
+        };
+        let outcome = async {
+            let real = self.swap_operators(&mut assembly).map_err(mistake)?;
+            let mut graph = self.plan(&mut assembly).await?;
+            let sinks = self.stand_in(&mut graph, &real).map_err(mistake)?;
+            self.run_graph(graph, sinks).await
+        };
+        outcome.await.map_err(|error| assembly.masked(error))
+    }
+
+    /// Gives the names of the operators that are to run as the pipeline then has them.
+    fn swap_operators(&self, assembly: &mut Assembly) -> Result<BTreeSet<String>, PlanError> {
+        let operators = operators(assembly);
+        self.given.keys().try_for_each(|name| check_name(&operators, Some(Kind::Source), name))?;
+        self.kept.iter().try_for_each(|name| check_name(&operators, None, name))?;
+        for fault in &self.faults {
+            check_name(&operators, fault.on_commit.then_some(Kind::Sink), &fault.operator)?;
+        }
+
+        let mut real = BTreeSet::from_iter(self.kept.clone());
+        for swap in &self.swaps {
+            real.extend(swap.apply(&operators, assembly)?);
+        }
+        for found in operators {
+            if [feed::TYPE, collector::TYPE].iter().any(|in_memory| found.options["type"] == *in_memory) {
+                real.insert(found.name);
+            } else if found.kind == Kind::Source && !real.contains(&found.name) && !self.given.contains_key(&found.name)
+            {
+                let error = PlanError::new(format_args!("the test gives the source `{}` no records", found.name));
+                return Err(error.hint("use `given`, `swap`, or `keep` to really read it"));
+            }
+        }
+        Ok(real)
+    }
+
+    async fn plan(&self, assembly: &mut Assembly) -> Result<Graph, PipelineError> {
+        let (first, mut found) = (assembly.plan(&Found::new())?, Found::new());
+        for (name, source) in &first.undeclared {
+            let columns = match (self.given.get(name), &source.discover) {
+                (Some(feed), _) => feed.infer(&*first.planned.graph.json, source.reader.as_ref()).await,
+                (None, Some(discover)) => discover().await,
+                (None, None) => continue,
+            };
+            found.insert(name.clone(), columns.map_err(|error| error.context(name))?);
+        }
+        Ok(assembly.plan(&found)?.planned.graph)
+    }
+
+    /// Puts feeds, collectors and faults into a planned graph, and gives the collectors.
+    fn stand_in(&self, graph: &mut Graph, real: &BTreeSet<String>) -> Result<BTreeMap<String, Collector>, PlanError> {
+        let mut sinks = BTreeMap::<_, Collector>::new();
+        for node in graph.nodes.iter_mut().chain(&mut graph.dead_letters) {
+            // A test may well give nothing but bad records, which would otherwise be taken for a wrong pipeline.
+            node.on_error.written = true;
+            match (&mut node.role, self.given.get(&node.name)) {
+                (NodeRole::Source(source), Some(feed)) => {
+                    let metadata = source.metadata.iter().map(|(field, _)| field.clone()).collect();
+                    let playing = Playing { json: graph.json.clone(), reader: source.plan.reader.clone(), metadata };
+                    source.plan = feed.clone().plan(playing);
+                }
+                (NodeRole::Sink(sink), _) if !real.contains(&node.name) => {
+                    sink.plan = sinks.entry(node.name.clone()).or_default().plan(graph.json.clone(), &sink.schema)?;
+                }
+                _ => {}
+            }
+            if !self.faults.is_empty() && matches!(node.role, NodeRole::Source(_)) {
+                Fault::none().inject(&mut node.role);
+            }
+            // The last to be injected is the first to strike.
+            let faults = self.faults.iter().rev().filter(|fault| fault.operator == node.name);
+            faults.for_each(|fault| fault.inject(&mut node.role));
+        }
+        Ok(sinks)
+    }
+
+    async fn run_graph(&self, graph: Graph, sinks: BTreeMap<String, Collector>) -> Result<Outcome, PipelineError> {
+        let (store, started) = (Arc::new(MemoryStore::default()), Instant::now());
+        let options =
+            RunOptions { workers: self.workers, store: Some(store.clone()), threads: false, ..Default::default() };
+        if let Some(time) = self.stop_after {
+            let stop = options.stop.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(time).await;
+                stop.cancel();
+            });
+        }
+        let report = Report::of_running(graph, options).await?;
+        let (elapsed, mut dead_letters) = (started.elapsed(), Vec::new());
+        read_dead_letters(&*store, |letter| {
+            dead_letters.push(letter);
+            Ok(())
+        })
+        .await?;
+        Ok(Outcome { dead_letters, report, elapsed, sinks })
+    }
+}
