@@ -237,7 +237,7 @@ impl<'a> Launch<'a> {
             planned: planned.clone(),
             cx: self.context(node, &planned.schema, state, worker, of),
             failures: self.failures.clone(),
-            recovery: (worker == 0).then(|| (decided.epoch, saved())),
+            recovery: (worker == 0).then(|| (decided.committed_epoch(), saved())),
             ordered: planned.plan.single && is_fed_by_workers,
         };
         let on = if planned.plan.single { &Handle::current() } else { &self.threads[worker].handle };

@@ -31,6 +31,8 @@ pub struct Manifest {
     pub proven: bool,
     /// Epochs that recent runs passed over when they took the state, and that so never count.
     pub voided: Vec<RangeInclusive<u64>>,
+    /// The last epoch that was committed before the newest of those runs.
+    pub resumed_epoch: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decider: Option<Decider>,
     /// Also those that the pipeline no longer has, which may come back.
@@ -70,6 +72,15 @@ pub struct OperatorState {
 }
 
 impl Manifest {
+    /// The epoch that the sinks saved their values for. A run's first manifest bears a later number, which is void.
+    pub fn committed_epoch(&self) -> u64 {
+        if self.voided.last().is_some_and(|voided| voided.contains(&self.epoch)) {
+            self.resumed_epoch
+        } else {
+            self.epoch
+        }
+    }
+
     /// Whether what was written for an epoch is committed.
     pub fn counts(&self, epoch: u64) -> bool {
         epoch <= self.epoch && !self.voided.iter().any(|voided| voided.contains(&epoch))

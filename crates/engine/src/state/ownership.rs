@@ -21,6 +21,7 @@ const REMEMBERED_RUNS: usize = 32;
 /// `holding`, as a new run's first manifest. `newest_epoch` is that of the newest manifest, which may not hold.
 pub fn taken(mut holding: Manifest, newest_epoch: u64) -> Manifest {
     let epoch = newest_epoch + PASSED_OVER_EPOCHS;
+    holding.resumed_epoch = holding.committed_epoch();
     holding.voided.drain(..holding.voided.len().saturating_sub(REMEMBERED_RUNS - 1));
     holding.voided.push(holding.epoch + 1..=epoch);
     Manifest { epoch, ..holding }
