@@ -129,6 +129,13 @@ fn a_shown_line_holds_no_secret() {
 }
 
 #[test]
+fn an_ordinary_word_names_no_secret() {
+    for name in ["then", "open", "select", "broken"] {
+        assert_has(&refusal(GOOD.replace("count: 3", &format!("{name}: visible"))), &["visible"]);
+    }
+}
+
+#[test]
 fn two_operators_cannot_share_standard_input_or_a_file() {
     let sinks = "sinks: {x: {type: file, input: a, path: o.csv}, y: {type: file, input: b, path: ./o.csv}}";
     let sources = |options: &str| format!("sources: {{a: {{{options}}}, b: {{{options}}}}}\n{sinks}");

@@ -1,0 +1,136 @@
+//! One running child and its three pipes.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, BytesMut};
+use tailrace_core::{Error, Result};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::task::JoinHandle;
+
+use super::alarm::Alarm;
+use super::fault::Fault;
+use super::program::Program;
+use super::tether::Tether;
+
+const READ_BYTES: usize = 64 * 1024;
+/// A longer line of standard error is logged in pieces.
+const LOG_LINE_BYTES: u64 = 16 * 1024;
+/// How long a child has to exit after its input is closed, and again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long to wait for a dead child's pipes to close. Only a descendant that left its group can hold them open.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Dropping it kills the child and its descendants.
+pub struct Child {
+    /// What is yet to be written to it.
+    pub outbox: BytesMut,
+    stdin: Option<ChildStdin>,
+    stdout: Option<ChildStdout>,
+    log: Option<JoinHandle<()>>,
+    tether: Option<Tether>,
+    process: tokio::process::Child,
+    status: Option<ExitStatus>,
+}
+
+impl Child {
+    pub fn start(program: &Program, operator: &Arc<str>, stdin: Stdio) -> Result<Self> {
+        let mut command = program.command();
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let (mut process, tether) = Tether::spawn(command).map_err(|error| {
+            let hint = match error.kind() {
+                io::ErrorKind::NotFound if program.name.contains(' ') => {
+                    "; give each argument its own item of `command`"
+                }
+                io::ErrorKind::NotFound => "; name a program on PATH, or a path from the pipeline file such as `./run`",
+                _ => "",
+            };
+            Error::fatal(format_args!("cannot start `{}`: {error}{hint}", program.name))
+        })?;
+        Ok(Self {
+            outbox: BytesMut::new(),
+            stdin: process.stdin.take(),
+            stdout: process.stdout.take(),
+            log: process.stderr.take().map(|stderr| tokio::spawn(log(operator.clone(), stderr))),
+            tether: Some(tether),
+            process,
+            status: None,
+        })
+    }
+
+    /// Writes the outbox until the child prints something, which is added to `into`. It loses nothing when dropped.
+    pub async fn exchange(&mut self, into: &mut BytesMut) -> Result<usize, Fault> {
+        into.reserve(READ_BYTES);
+        let mut alarm = Alarm::default();
+        loop {
+            let Self { outbox, stdin, stdout, process, status, .. } = self;
+            if let (None, Some(status)) = (&stdout, *status) {
+                return Err(Fault::Exited(status));
+            }
+            tokio::select! {
+                biased;
+                Some(written) = async { Some(stdin.as_mut()?.write(outbox).await) }, if !outbox.is_empty() => {
+                    match written {
+                        Ok(count @ 1..) => outbox.advance(count),
+                        // What it printed before it stopped reading still counts.
+                        _ => *stdin = None,
+                    }
+                }
+                Some(read) = async { Some(stdout.as_mut()?.read_buf(into).await) } => match read {
+                    Ok(count @ 1..) => return Ok(count),
+                    _ => *stdout = None,
+                },
+                exited = process.wait(), if status.is_none() => {
+                    // Waiting fails only where SIGCHLD is ignored, and the status is lost.
+                    *status = Some(exited.unwrap_or_else(|_| std::os::unix::process::ExitStatusExt::from_raw(1 << 8)));
+                    self.tether = None;
+                }
+                () = alarm.until(Instant::now() + LINGER), if status.is_some() => *stdout = None,
+            }
+        }
+    }
+
+    /// Ends it politely: by the end of its input, then by SIGTERM, and only then by SIGKILL.
+    pub async fn close(mut self) {
+        if self.stdin.take().is_some() {
+            self.await_exit(GRACE).await;
+        }
+        self.tether.iter().for_each(|tether| tether.signal(libc::SIGTERM));
+        self.await_exit(GRACE).await;
+        self.kill().await;
+    }
+
+    /// Ends it at once, and waits until its last words are in the log.
+    pub async fn kill(mut self) {
+        self.tether = None;
+        let gone = async {
+            let _ = self.process.wait().await;
+            if let Some(log) = self.log.take() {
+                let _ = log.await;
+            }
+        };
+        Alarm::default().before(Instant::now() + LINGER, gone).await;
+    }
+
+    async fn await_exit(&mut self, patience: Duration) {
+        let mut unwanted = BytesMut::new();
+        let exit = async {
+            while self.exchange(&mut unwanted).await.is_ok() {
+                unwanted.clear();
+            }
+        };
+        Alarm::default().before(Instant::now() + patience, exit).await;
+    }
+}
+
+/// Standard error goes through the log, which names the operator and hides secrets.
+async fn log(operator: Arc<str>, stderr: ChildStderr) {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    while let Ok(1..) = (&mut stderr).take(LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
+        tracing::info!("{operator}: {}", String::from_utf8_lossy(&line).trim_end());
+        line.clear();
+    }
+}

@@ -1,0 +1,182 @@
+//! What became of each row of a batch, and what the child made of them.
+//!
+//! Nothing leaves before the batch is over, since what a failed try emitted must be discarded. A record with several
+//! anchors is kept if any of them passes: those that fail are tried again, and a repeat is better than a loss.
+
+use std::ops::Range;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use bytes::Bytes;
+use tailrace_core::format::Decoder;
+use tailrace_core::{Error, Frames, Output, Parents, Result};
+
+/// Keeps the frames of one decoding, and the offsets of its columns, well within 32 bits.
+const PIECE_BYTES: usize = 64 << 20;
+/// Stands for an anchor whose try was cut short by a restart.
+const VOID: u32 = u32::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Open,
+    Passed,
+    Failed,
+}
+
+/// The rows that a record came from.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Anchored(&'a [u32]),
+    /// None is named, so the record is kept whatever happens. If it is bad, this row is charged.
+    Loose(Option<u32>),
+}
+
+#[derive(Clone)]
+struct Anchors {
+    /// Within the ledger's `anchors`.
+    rows: Range<usize>,
+    loose: bool,
+}
+
+struct Made {
+    stream: usize,
+    span: Range<usize>,
+    anchors: Anchors,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    first_id: u64,
+    fates: Vec<Fate>,
+    failed: Vec<(u32, Error)>,
+    /// A child broke down, so rows may have failed through no fault of their own.
+    troubled: bool,
+    bytes: Vec<u8>,
+    made: Vec<Made>,
+    flaws: Vec<(Anchors, Error)>,
+    anchors: Vec<u32>,
+}
+
+impl Ledger {
+    pub fn has_begun(&self) -> bool {
+        !self.fates.is_empty()
+    }
+
+    pub fn begin(&mut self, first_id: u64, rows: usize) {
+        (self.first_id, self.fates) = (first_id, vec![Fate::Open; rows]);
+    }
+
+    /// A name for the row that no other batch uses.
+    pub fn id(&self, row: u32) -> u64 {
+        self.first_id + u64::from(row)
+    }
+
+    pub fn row(&self, id: u64) -> Option<u32> {
+        id.checked_sub(self.first_id).filter(|row| *row < self.fates.len() as u64).map(|row| row as u32)
+    }
+
+    pub fn is_open(&self, row: u32) -> bool {
+        self.is(row, Fate::Open)
+    }
+
+    pub fn pass(&mut self, row: u32) {
+        self.fates[row as usize] = Fate::Passed;
+    }
+
+    pub fn fail(&mut self, row: u32, error: Error) {
+        self.fates[row as usize] = Fate::Failed;
+        self.failed.push((row, error));
+    }
+
+    pub fn add(&mut self, stream: usize, record: &[u8], origin: Origin<'_>) {
+        let (start, anchors) = (self.bytes.len(), self.note(origin));
+        self.bytes.extend_from_slice(record);
+        self.made.push(Made { stream, span: start..self.bytes.len(), anchors });
+    }
+
+    /// Notes output that is no record. The rows behind it fail, even if the child passes them.
+    pub fn add_flaw(&mut self, error: Error, origin: Origin<'_>) {
+        let anchors = self.note(origin);
+        self.flaws.push((anchors, error));
+    }
+
+    pub fn note_trouble(&mut self) {
+        self.troubled = true;
+    }
+
+    /// The child is gone, and the open rows start anew with the next.
+    pub fn void_open_tries(&mut self) {
+        self.note_trouble();
+        let is_open = |row: u32| self.fates.get(row as usize) == Some(&Fate::Open);
+        self.anchors.iter_mut().filter(|row| is_open(**row)).for_each(|row| *row = VOID);
+    }
+
+    /// How many of the failed rows may owe that to a neighbour.
+    pub fn suspects(&self) -> usize {
+        if self.troubled { self.failed.len() } else { 0 }
+    }
+
+    /// Decodes what was made, with a decoder for each stream, and hands over all that came from rows that passed.
+    pub async fn deliver(mut self, decoders: &mut [Box<dyn Decoder>], out: &mut Output) -> Result<()> {
+        let (bytes, made) = (Bytes::from(std::mem::take(&mut self.bytes)), std::mem::take(&mut self.made));
+        let mut pieces = Vec::new();
+        for (stream, decoder) in decoders.iter_mut().enumerate() {
+            let made: Vec<&Made> = made.iter().filter(|made| made.stream == stream).collect();
+            for piece in made.chunk_by(|a, b| a.span.start / PIECE_BYTES == b.span.start / PIECE_BYTES) {
+                let start = piece[0].span.start;
+                let spans = piece.iter().map(|made| (made.span.start - start) as u32..(made.span.end - start) as u32);
+                let decoded = decoder.decode(&Frames::new(bytes.slice(start..), spans.collect(), Bytes::new())).await?;
+                let flaws = decoded.failed.into_iter().map(|(frame, error)| (piece[frame].anchors.clone(), error));
+                self.flaws.extend(flaws);
+                let anchors: Vec<_> = decoded.frames.iter().map(|frame| &piece[*frame as usize].anchors).collect();
+                pieces.push((stream, decoded.rows, anchors));
+            }
+        }
+        self.charge_flaws()?;
+        for (stream, rows, anchors) in pieces {
+            let parents: Vec<_> = anchors.iter().map(|anchors| self.parent(anchors)).collect();
+            let anchored = keep(&rows, parents.iter().map(Option::is_some))?;
+            out.emit_to(stream, anchored, Parents::Rows(parents.into_iter().flatten().collect()));
+            out.emit_to(stream, keep(&rows, anchors.iter().map(|anchors| anchors.loose))?, Parents::None);
+        }
+        self.failed.into_iter().for_each(|(row, error)| out.fail(row as usize, error));
+        Ok(())
+    }
+
+    fn charge_flaws(&mut self) -> Result<()> {
+        for (anchors, error) in std::mem::take(&mut self.flaws) {
+            if anchors.rows.is_empty() {
+                let why = format!("the child emitted a bad tuple with no anchor, so no record can be charged: {error}");
+                return Err(Error::fatal(why));
+            }
+            for index in anchors.rows {
+                if self.is(self.anchors[index], Fate::Passed) {
+                    self.fail(self.anchors[index], error.clone().context("the child's output"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn parent(&self, anchors: &Anchors) -> Option<u32> {
+        self.anchors[anchors.rows.clone()].iter().copied().find(|row| !anchors.loose && self.is(*row, Fate::Passed))
+    }
+
+    fn is(&self, row: u32, fate: Fate) -> bool {
+        self.fates.get(row as usize) == Some(&fate)
+    }
+
+    fn note(&mut self, origin: Origin<'_>) -> Anchors {
+        let start = self.anchors.len();
+        match origin {
+            Origin::Anchored(rows) => self.anchors.extend_from_slice(rows),
+            Origin::Loose(suspect) => self.anchors.extend(suspect),
+        }
+        Anchors { rows: start..self.anchors.len(), loose: matches!(origin, Origin::Loose(_)) }
+    }
+}
+
+/// Keeping all of `rows`, or none, copies nothing.
+fn keep(rows: &RecordBatch, wanted: impl Iterator<Item = bool>) -> Result<RecordBatch> {
+    Ok(filter_record_batch(rows, &BooleanArray::new(wanted.collect(), None))?)
+}
