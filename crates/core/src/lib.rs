@@ -7,6 +7,8 @@
 
 mod chunk;
 mod context;
+#[doc(hidden)]
+pub mod convert;
 mod error;
 pub mod format;
 pub mod framing;
@@ -23,7 +25,10 @@ pub mod schema;
 mod sink;
 mod source;
 mod stateful;
+mod table;
+mod target;
 mod time;
+pub mod tls;
 mod transaction;
 
 pub use arrow;
@@ -43,6 +48,8 @@ pub use saved::Saved;
 pub use sink::{Batch, Cut, Rejections, Sink, SinkPlan};
 pub use source::{Commit, Read, Source, SourcePlan};
 pub use stateful::Stateful;
+pub use table::{Adopt, Lookup, Table, TablePlan, TableView};
+pub use target::{Fitted, Target};
 pub use time::{SplitState, Time, TimeColumn};
 pub use transaction::{Intent, TransactionalSink};
 

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use serde_json::{Map, Value};
 
 use crate::format::{Format, FormatOption};
-use crate::{PlanError, Registry, TimeColumn};
+use crate::{PlanError, Registry, Table, TimeColumn};
 
 /// One input of a processor or sink.
 #[derive(Clone, Debug)]
@@ -37,6 +37,14 @@ pub trait Streams {
     fn named(&mut self, name: &str) -> Result<Input, PlanError>;
     /// Every name that `named` knows.
     fn names(&self) -> Vec<String>;
+    /// The table of exactly this name.
+    fn table(&mut self, name: &str) -> Result<Table, PlanError> {
+        Err(PlanError::new(format_args!("no table is named `{name}`")))
+    }
+    /// Every name that `table` knows.
+    fn table_names(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// One input called `input`, for planning an operator by itself.
@@ -93,6 +101,16 @@ impl<'a> Planning<'a> {
     /// The names that [`stream`](Self::stream) knows.
     pub fn stream_names(&self) -> Vec<String> {
         self.streams.names()
+    }
+
+    #[doc(hidden)]
+    pub fn table(&mut self, name: &str) -> Result<Table, PlanError> {
+        self.streams.table(name)
+    }
+
+    #[doc(hidden)]
+    pub fn table_names(&self) -> Vec<String> {
+        self.streams.table_names()
     }
 
     /// Plans an operator's `format` option. `default` is the type to take when the option names none.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 
-use crate::{Processor, Stateful, TimeColumn};
+use crate::{Processor, Stateful, TableView, TimeColumn};
 
 #[doc(hidden)]
 #[derive(Clone)]
@@ -64,12 +64,14 @@ pub struct ProcessorPlan {
     pub times: Vec<TimeColumn>,
     #[doc(hidden)]
     pub detaches: bool,
+    #[doc(hidden)]
+    pub view: Option<Arc<dyn TableView>>,
 }
 
 impl ProcessorPlan {
     fn of(schema: SchemaRef, make: Make) -> Self {
         let (streams, reads, keys, times) = Default::default();
-        Self { make, schema, streams, reads, tick: None, keys, times, detaches: false }
+        Self { make, schema, streams, reads, tick: None, keys, times, detaches: false, view: None }
     }
 
     /// A processor that emits rows of `schema`.
@@ -115,6 +117,15 @@ impl ProcessorPlan {
             Make::Plain(_) => Vec::new(),
             Make::Stateful(_, fingerprint) => vec![fingerprint.clone()],
             Make::Staged(stages) => stages.iter().flat_map(|stage| stage.plan.fingerprints()).collect(),
+        }
+    }
+
+    /// What each stage keeps of a table.
+    #[doc(hidden)]
+    pub fn views(&self) -> Vec<Arc<dyn TableView>> {
+        match &self.make {
+            Make::Staged(stages) => stages.iter().flat_map(|stage| stage.plan.views()).collect(),
+            _ => self.view.iter().cloned().collect(),
         }
     }
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::format::Format;
-use crate::{PlanError, Planning, ProcessorPlan, SinkPlan, SourcePlan, options};
+use crate::{PlanError, Planning, ProcessorPlan, SinkPlan, SourcePlan, TablePlan, options};
 
 /// An operator's options, as one struct. Its serde and schemars attributes give the defaults and ranges, and its doc
 /// comments are what `describe` and the reference show.
@@ -17,7 +17,7 @@ pub trait Operator: DeserializeOwned + JsonSchema + 'static {
     /// What a pipeline file writes after `type:`.
     const TYPE: &'static str;
 
-    /// [`SourcePlan`], [`ProcessorPlan`], [`SinkPlan`] or `Arc<dyn Format>`.
+    /// [`SourcePlan`], [`TablePlan`], [`ProcessorPlan`], [`SinkPlan`] or `Arc<dyn Format>`.
     type Plan: Role;
 
     /// Checks the options against each other and against the input's columns. It opens no socket, starts no child
@@ -31,6 +31,8 @@ pub trait Operator: DeserializeOwned + JsonSchema + 'static {
 pub enum Kind {
     /// It gives records.
     Source,
+    /// It holds rows for a query to look up.
+    Table,
     /// It turns rows into rows.
     Processor,
     /// It takes rows.
@@ -43,6 +45,7 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Source => "source",
+            Self::Table => "table",
             Self::Processor => "processor",
             Self::Sink => "sink",
             Self::Format => "format",
@@ -69,7 +72,7 @@ macro_rules! roles {
     )*};
 }
 
-roles!(SourcePlan => Source, ProcessorPlan => Processor, SinkPlan => Sink, Arc<dyn Format> => Format);
+roles!(SourcePlan => Source, TablePlan => Table, ProcessorPlan => Processor, SinkPlan => Sink, Arc<dyn Format> => Format);
 
 type PlanFn = Arc<dyn Fn(&Value, &[&str], &mut Planning<'_>) -> Result<Box<dyn Any>, PlanError> + Send + Sync>;
 

@@ -149,3 +149,17 @@ pub fn column(schema: &Schema, name: &str) -> Result<usize, PlanError> {
         _ => Err(PlanError::new(format_args!("the input has no column `{name}`")).suggest(name, names())),
     }
 }
+
+/// The indexes of the one or more columns that an option names, each as [`column`] finds it.
+pub fn columns(schema: &Schema, names: &[String]) -> Result<Vec<usize>, PlanError> {
+    let mut found = Vec::new();
+    for (index, name) in names.iter().enumerate() {
+        match column(schema, name).map_err(|error| error.at(index))? {
+            column if found.contains(&column) => {
+                return Err(PlanError::new(format_args!("`{name}` is written twice")).at(index));
+            }
+            column => found.push(column),
+        }
+    }
+    if found.is_empty() { Err(PlanError::new("it names no column")) } else { Ok(found) }
+}

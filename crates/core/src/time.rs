@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
+
+use crate::{Error, Result};
+
 /// A column that holds event time, and so is bounded by its stream's watermark. It holds no null.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -16,6 +20,19 @@ impl TimeColumn {
     /// See the fields.
     pub fn new(path: Vec<usize>, lag_micros: i64) -> Self {
         Self { path, lag_micros }
+    }
+
+    /// Its values in `rows`.
+    pub fn read<'a>(&self, rows: &'a RecordBatch) -> Result<&'a TimestampMicrosecondArray> {
+        let find = || {
+            let (first, nested) = self.path.split_first()?;
+            let outer = rows.columns().get(*first)?;
+            nested
+                .iter()
+                .try_fold(outer, |outer, field| outer.as_struct_opt()?.columns().get(*field))?
+                .as_primitive_opt()
+        };
+        find().ok_or_else(|| Error::fatal("its input's event time is not among the columns that it reads"))
     }
 }
 

@@ -1,21 +1,66 @@
 //! A stream processor that accounts for every record.
 //!
-//! A binary with operators of its own adds them to the standard [`registry`], and gets every command:
+//! A [`Pipeline`] is written in Rust, with serde types and closures, and [`testing`] runs one in memory.
+//!
+//! A binary with operators of its own writes them against [`operator`], adds them to the standard [`Registry`], and
+//! gets every command:
 //!
 //! ```no_run
 //! fn main() -> std::process::ExitCode {
-//!     tailrace::main(tailrace::registry()) // .with::<MySink>()
+//!     tailrace::main(tailrace::Registry::standard()) // .with::<MySink>()
 //! }
 //! ```
 
+mod builder;
 mod cli;
 mod file;
 mod plan;
+mod registry;
+pub mod testing;
 
+pub use builder::{
+    AnyError, Configure, FieldKey, Files, OnError, Pipeline, PipelineError, Record, Report, Row, RowProcessor, Spec,
+    Stream, Timestamp, by_row,
+};
+pub use builder::{Aggregate, Bounds, Keyed, KeyedProcessor, KeyedStream, Stored, Window};
 pub use cli::main;
-pub use tailrace_core::Registry;
+pub use registry::Registry;
+pub use tailrace_core::{arrow, bytes};
+pub use tailrace_engine::{DeadLetter, Payload, Then};
 
-/// The built-in sources, formats, processors and sinks.
-pub fn registry() -> Registry {
-    tailrace_connectors::register(tailrace_sql::register(tailrace_formats::register(Registry::default())))
+/// What a source, processor, sink or format of your own is written against. `docs/operators.md` is the guide.
+///
+/// An [`Operator`](operator::Operator) is a struct of options, which turns into a plan with no I/O. The plan makes
+/// instances, which are opened with a [`Context`](operator::Context), called from one task at a time, and always closed.
+///
+/// | It | Its instance is a | Its plan is |
+/// |---|---|---|
+/// | Gives messages or rows | [`Source`](operator::Source) | [`SourcePlan::new`](operator::SourcePlan::new) |
+/// | Gives a stream of bytes | [`ByteSource`](operator::ByteSource) | [`SourcePlan::bytes`](operator::SourcePlan::bytes) |
+/// | Answers a join by key | [`Lookup`](operator::Lookup) | [`TablePlan::by_key`](operator::TablePlan::by_key) |
+/// | Turns rows into rows | [`Processor`](operator::Processor) | [`ProcessorPlan::new`](operator::ProcessorPlan::new) |
+/// | Takes rows | [`Sink`](operator::Sink) | [`SinkPlan::new`](operator::SinkPlan::new) |
+/// | Turns bytes into rows, and back | [`Decoder`](operator::Decoder), [`Encoder`](operator::Encoder) | An `Arc` of a [`Format`](operator::Format) |
+pub mod operator {
+    // Options and planning.
+    pub use tailrace_core::options::{List, Period, Size};
+    pub use tailrace_core::{Delivery, Input, Operator, PlanError, Planning, schema};
+    // What every instance meets.
+    pub use tailrace_core::{Context, Count, Error, ErrorKind, Metrics, Result, async_trait};
+    // Sources.
+    pub use tailrace_core::framing::{ByteSource, Fill, Framing, MessageOptions, Messages, ReadOptions, Reader};
+    pub use tailrace_core::{Chunk, Commit, Frames, Places, Positions, Read, Rejected, Source, SourcePlan};
+    // Tables.
+    pub use tailrace_core::{Lookup, TablePlan};
+    // Processors.
+    pub use tailrace_core::{Output, Parents, Processor, ProcessorPlan};
+    // Sinks.
+    pub use tailrace_core::{Batch, Cut, Saved, Sink, SinkPlan, TransactionalSink};
+    // Formats. The modules hold what few need: scanners of their own, and formats of whole files.
+    pub use tailrace_core::format::{Decoded, Decoder, Encoded, Encoder, Encoding, Format, FormatOption, Writer};
+    pub use tailrace_core::{format, framing};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/operators.md")]
+struct OperatorsGuide;

@@ -19,6 +19,11 @@ pub trait Encoder: Send {
         Vec::new()
     }
 
+    /// Whether most of its records hold a line end, so that they cannot be written as lines.
+    fn is_binary(&self) -> bool {
+        false
+    }
+
     /// Calls [`Encoding::record`] once for each row, in order. `Err` is for what is no row's fault.
     async fn encode(&mut self, rows: &RecordBatch, out: &mut Encoding) -> Result<()>;
 }
@@ -129,6 +134,10 @@ impl Writer {
     ) -> Result<Self, PlanError> {
         let schema = Arc::new(input.project(&columns).map_err(PlanError::new)?);
         let encoder = format.encoder(&schema).map_err(|error| error.at("format"))?;
+        if framing == Some(Framing::Lines) && encoder.is_binary() {
+            let error = PlanError::new(format_args!("{} records cannot be written as lines", format.extension()));
+            return Err(error.hint("set `framing: length_prefixed`, or write a folder of files").at("format"));
+        }
         // A record that is a message, or follows its length, stands alone.
         let header = if framing == Some(Framing::Lines) { encoder.header().into() } else { Bytes::new() };
         Ok(Self { format, schema, columns, framing, header })

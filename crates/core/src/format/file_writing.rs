@@ -7,7 +7,7 @@
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// What has been written of a file.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +47,12 @@ impl FileGroup {
 pub trait FileWriting: Send + Sync {
     /// How many rows make a full group. A group has fewer when its file ends or memory is short.
     fn group_rows(&self) -> usize;
+
+    /// The indexes of the rows that it cannot write, ascending, with the reasons. [`group`](Self::group) is not given
+    /// those.
+    fn refused(&self, _rows: &RecordBatch) -> Result<Vec<(usize, Error)>> {
+        Ok(Vec::new())
+    }
 
     /// Encodes `rows`, never none, as the file's next group.
     fn group(&self, file: FileSoFar<'_>, rows: &[RecordBatch]) -> Result<FileGroup>;

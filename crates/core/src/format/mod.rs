@@ -75,6 +75,11 @@ pub trait Format: Send + Sync {
         Err(PlanError::new("this format cannot be written to this sink"))
     }
 
+    /// The format to write to this topic, if that makes a difference: a schema registry's subject is named after it.
+    fn for_topic(&self, _topic: &str) -> Option<Arc<dyn Format>> {
+        None
+    }
+
     /// How its files are read, if not as a stream of records.
     fn file_reading(&self) -> Option<Arc<dyn FileReading>> {
         None

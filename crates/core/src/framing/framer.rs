@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use encoding_rs::{Encoding, UTF_8};
 
 use super::length_prefixed::LengthPrefixed;
@@ -106,7 +106,8 @@ impl Framer {
             self.scanner.scan(&mut scan).map_err(|error| error.context(&self.split))?;
             let found = scan.finish();
             if !found.spans.is_empty() || !found.rejected.is_empty() {
-                let bytes = pending.split_to(found.taken_bytes).freeze();
+                let taken = pending.split_to(found.taken_bytes).freeze();
+                let bytes = found.unpacked.map_or(taken, Bytes::from);
                 let frames = Frames::new(bytes, found.spans, self.scanner.layout());
                 let chunk = Chunk::frames(self.split.clone(), frames, found.places);
                 return Ok(Some(found.rejected.into_iter().fold(chunk, Chunk::reject)));

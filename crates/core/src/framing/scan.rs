@@ -12,6 +12,7 @@ use crate::{Error, Places, Rejected};
 
 /// Bounds a chunk however much was buffered, and so keeps its spans within 32 bits.
 const CHUNK_BYTES: usize = 4 << 20;
+const UNPACKED_CHUNK_BYTES: usize = 1 << 20;
 
 /// The beginning of a record that is too long to hold.
 pub(super) struct Spill {
@@ -34,6 +35,8 @@ pub(super) struct Progress {
 /// What a scan took.
 pub(super) struct Found {
     pub taken_bytes: usize,
+    /// What the spans lie in, if that is not the bytes that were taken.
+    pub unpacked: Option<Vec<u8>>,
     pub spans: Vec<Range<u32>>,
     pub places: Places,
     pub rejected: Vec<Rejected>,
@@ -52,7 +55,8 @@ pub struct Scan<'a> {
 impl<'a> Scan<'a> {
     pub(super) fn new(bytes: &'a [u8], ended: bool, limit: usize, progress: &'a mut Progress) -> Self {
         let spans = Vec::with_capacity(limit.min(bytes.len().min(CHUNK_BYTES) / 32));
-        let found = Found { taken_bytes: 0, spans, places: Places::From(progress.place), rejected: Vec::new() };
+        let places = Places::From(progress.place);
+        let found = Found { taken_bytes: 0, unpacked: None, spans, places, rejected: Vec::new() };
         Self { bytes, ended, room: limit, progress, found }
     }
 
@@ -115,6 +119,31 @@ impl<'a> Scan<'a> {
         {
             return self.reject(length, Error::invalid(format_args!("the record is not valid {encoding}")));
         }
+        self.add(self.found.taken_bytes, length);
+        self.found.taken_bytes += length;
+    }
+
+    /// Gives a record that is not in the stream as it stands, such as one out of a compressed block, and takes no
+    /// bytes. A scanner that calls this never calls [`record`](Self::record). It leaves a block in
+    /// [`rest`](Self::rest) until all its records are out, and counts those in its [state](super::Scanner::state).
+    #[inline]
+    pub fn unpacked(&mut self, record: &[u8]) {
+        if record.len() > self.max_record_bytes() {
+            self.found.rejected.push(Rejected::truncated(self.progress.place, record, self.too_long()));
+            self.room = 0;
+            return;
+        }
+        let unpacked = self.found.unpacked.get_or_insert_default();
+        let start = unpacked.len();
+        unpacked.extend_from_slice(record);
+        self.add(start, record.len());
+        if start + record.len() >= UNPACKED_CHUNK_BYTES {
+            self.room = 0;
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, start: usize, length: usize) {
         let (place, found) = (self.progress.place, &mut self.found);
         match &mut found.places {
             Places::From(first) if *first + found.spans.len() as u64 == place => {}
@@ -124,8 +153,7 @@ impl<'a> Scan<'a> {
             }
             Places::Listed(places) => places.push(place),
         }
-        found.spans.push(found.taken_bytes as u32..(found.taken_bytes + length) as u32);
-        found.taken_bytes += length;
+        found.spans.push(start as u32..(start + length) as u32);
         self.room = self.room.saturating_sub(1);
     }
 

@@ -21,14 +21,14 @@ pub(crate) struct Assembly {
     /// The file that the tree came from, which shows where a mistake is.
     file: Option<PipelineFile>,
     handlers: BTreeMap<String, ErrorHandler>,
-    /// The sources whose `schema` is only an offer.
+    /// The sources and tables whose `schema` is only an offer.
     offered: BTreeSet<String>,
 }
 
 /// A planned pipeline, and what it takes to plan the rest of it.
 pub(crate) struct Plan {
     pub planned: Planned,
-    /// The sources whose columns depend on their input.
+    /// The sources and tables whose columns depend on their input.
     pub undeclared: Vec<(String, SourcePlan)>,
     /// Where its state is, if it keeps any.
     pub state: PathBuf,
@@ -61,13 +61,15 @@ impl Assembly {
     ) -> Result<(), PlanError> {
         spec.write(&mut options, &mut self.catalog).map_err(|error| error.at(name).at(section))?;
         self.handlers.extend(spec.handler.clone().map(|handler| (name.to_owned(), handler)));
-        self.tree[section][name] = options.into();
+        self.tree.entry(section).or_insert(Value::Null)[name] = options.into();
         Ok(())
     }
 
-    /// Gives a source these columns, unless it has a `schema` or turns out to take none.
+    /// Gives a source or a table these columns, unless it has a `schema` or turns out to take none.
     pub fn offer_schema(&mut self, source: &str, schema: impl Into<Value>) {
-        let (options, mut schema) = (&mut self.tree["sources"][source], schema.into());
+        let is_table = self.tree.get("tables").is_some_and(|tables| tables.get(source).is_some());
+        let section = if is_table { "tables" } else { "sources" };
+        let (options, mut schema) = (&mut self.tree[section][source], schema.into());
         if let Some(columns) = schema.as_object_mut() {
             columns.retain(|column, _| options["metadata"].get(column).is_none());
         }
@@ -85,8 +87,8 @@ impl Assembly {
             };
             // Only planning a source tells whether it has columns of its own.
             match Vec::from_iter(error.path.iter().map(String::as_str))[..] {
-                ["sources", source, "schema"] if error.on_key && self.offered.remove(source) => {
-                    self.tree["sources"][source].as_object_mut().map(|options| options.shift_remove("schema"));
+                [section @ ("sources" | "tables"), source, "schema"] if error.on_key && self.offered.remove(source) => {
+                    self.tree[section][source].as_object_mut().map(|options| options.shift_remove("schema"));
                 }
                 ["processors", name, "input"]
                     if error.on_key && self.file.is_none() && self.tree["processors"][name]["type"] == "sql" =>

@@ -14,6 +14,7 @@ use crate::Registry;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Section {
     Sources,
+    Tables,
     Processors,
     Sinks,
 }
@@ -22,6 +23,7 @@ impl Section {
     fn key(self) -> &'static str {
         match self {
             Self::Sources => "sources",
+            Self::Tables => "tables",
             Self::Processors => "processors",
             Self::Sinks => "sinks",
         }
@@ -43,7 +45,7 @@ pub(super) struct Part {
     stem: &'static str,
     pub spec: Spec,
     inputs: Vec<Outlet>,
-    /// For a source, the columns of its Rust type.
+    /// For a source or a table, the columns of its Rust type.
     pub shape: Result<Option<Shape>, PlanError>,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tailrace_core::{Operator, PlanError, Planning, Registry, Role};
+use tailrace_core::{Kind, Operator, PlanError, Planning, Registry, Role, SourcePlan, TablePlan};
 
 type Plan<P> = Arc<dyn Fn(&mut Planning<'_>) -> Result<P, PlanError> + Send + Sync>;
 
@@ -39,6 +39,22 @@ impl Catalog {
             let plan = closures.get(closure).and_then(|plan| plan.downcast_ref::<Plan<P>>());
             plan.ok_or_else(|| PlanError::new(format_args!("its closure does not plan a {}", P::KIND)))?(cx)
         });
+        if matches!(P::KIND, Kind::Source | Kind::Table) {
+            self.add_tables(kind);
+        }
         options.into_iter().collect()
+    }
+
+    /// A closure that plans a source may stand for a whole table too.
+    fn add_tables(&mut self, kind: &'static str) {
+        let closures = self.closures.clone();
+        self.registry = std::mem::take(&mut self.registry).with_closure(kind, move |Reference { closure }, cx| {
+            let plan = closures.get(closure);
+            if let Some(source) = plan.and_then(|plan| plan.downcast_ref::<Plan<SourcePlan>>()) {
+                return source(cx).map(TablePlan::whole);
+            }
+            let plan = plan.and_then(|plan| plan.downcast_ref::<Plan<TablePlan>>());
+            plan.ok_or_else(|| PlanError::new("its closure does not plan a table"))?(cx)
+        });
     }
 }

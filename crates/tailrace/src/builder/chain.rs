@@ -18,7 +18,7 @@ pub(super) const OTHERS: &str = "others";
 pub(super) type Next<'a, T> = &'a mut dyn FnMut(u32, T) -> Result<()>;
 
 /// Gives all that comes of a batch to the next step, and returns the rows that failed, there or before.
-type Run<T> = Box<dyn Fn(&RecordBatch, Next<'_, T>) -> Vec<(u32, Error)> + Send + Sync>;
+pub(super) type Run<T> = Box<dyn Fn(&RecordBatch, Next<'_, T>) -> Vec<(u32, Error)> + Send + Sync>;
 
 /// For an input, the columns that the steps read and how to run them.
 type Plan<T> = dyn Fn(&Schema) -> Result<(Vec<usize>, Run<T>), PlanError> + Send + Sync;
@@ -52,6 +52,11 @@ impl<T: Record> Chain<T> {
             });
             Ok((columns, run))
         }))
+    }
+
+    /// For an input, the columns that the steps read and how to run them.
+    pub fn run_on(&self, input: &Schema) -> Result<(Vec<usize>, Run<T>), PlanError> {
+        self.0(input)
     }
 
     /// The steps as a processor. Records that `branch` refuses go to the stream [`OTHERS`].

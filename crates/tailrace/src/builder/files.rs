@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Configure, Spec};
 
-/// The `file` source or sink. A sink's path that ends in `/` is a folder.
+/// The `file` source, table or sink. A sink's path that ends in `/` is a folder.
 #[derive(Clone)]
 #[must_use]
 pub struct Files(Spec);

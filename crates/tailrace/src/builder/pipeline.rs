@@ -55,6 +55,14 @@ impl Pipeline {
         Stream::new(self.clone(), vec![self.add(part)], false)
     }
 
+    /// Adds a table, which queries `join` by this name. Its `schema` is found as a [source](Self::source)'s is.
+    pub fn table<T: Record>(&self, name: &str, table: impl Configure) -> Self {
+        let mut part = Part::new(Section::Tables, "table", table.named(name), Vec::new());
+        part.shape = T::shape();
+        self.add(part);
+        self.clone()
+    }
+
     /// Adds a query that reads [named](Stream::named) operators.
     pub fn sql<T: Record>(&self, query: &str) -> Stream<T> {
         let part = Part::new(Section::Processors, "sql", Spec::new("sql").option("query", query), Vec::new());

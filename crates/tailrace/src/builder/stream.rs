@@ -165,9 +165,18 @@ impl<T: Record> Stream<T> {
     }
 
     /// Makes an operator of the closures, even of none.
-    fn fuse(mut self, stem: &'static str, branch: Option<Predicate<T>>) -> Self {
+    fn fuse(self, stem: &'static str, branch: Option<Predicate<T>>) -> Self {
+        self.after_chain(stem, |chain| Spec::planned(move |cx| chain.plan(cx, branch.clone())))
+    }
+
+    /// Adds an operator that begins with the closures.
+    pub(super) fn after_chain<U: Record>(
+        mut self,
+        stem: &'static str,
+        spec: impl FnOnce(Chain<T>) -> Spec,
+    ) -> Stream<U> {
         let chain = std::mem::replace(&mut self.chain, Chain::new());
-        self.add(stem, Spec::planned(move |cx| chain.plan(cx, branch.clone())), true)
+        self.add(stem, spec(chain), true)
     }
 
     /// The same records, with no closure waiting.

@@ -54,7 +54,7 @@ fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
     }
     if !planned.unjudged.is_empty() {
         writeln!(out, "not judged: {}", planned.unjudged.join(", "))?;
-        writeln!(out, "  their columns depend on input that `check` does not read; give the source a `schema`")?;
+        writeln!(out, "  their columns depend on input that `check` does not read; give each source and table a `schema`")?;
     }
     out.flush()
 }

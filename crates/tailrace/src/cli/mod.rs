@@ -3,9 +3,11 @@
 mod check;
 mod console;
 mod dead_letters;
+mod describe;
 mod pipeline;
 mod progress;
 mod run;
+mod schema;
 mod summary;
 
 use std::process::ExitCode;
@@ -13,7 +15,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tailrace_core::Registry;
 
-use console::Console;
+pub(crate) use console::Console;
+pub(crate) use run::stop_on_signal;
 
 /// A stream processor that accounts for every record.
 #[derive(Parser)]
@@ -32,6 +35,12 @@ enum Command {
     /// Work with the records that failed
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
+    /// List the operators and formats that a pipeline can name
+    List,
+    /// Print one operator's options, with their types, defaults and ranges
+    Describe(describe::Describe),
+    /// Print the JSON Schema of a pipeline file, for an editor
+    Schema,
 }
 
 /// How a command failed, with all that is to be shown.
@@ -53,10 +62,10 @@ impl Failure {
 }
 
 /// Runs the command that the process was given, with the operators of `registry`.
-pub fn main(registry: Registry) -> ExitCode {
+pub fn main(registry: crate::Registry) -> ExitCode {
     let command = Arguments::parse().command;
     let console = Console::open();
-    let (status, message) = match execute(command, &registry, &console) {
+    let (status, message) = match execute(command, &registry.into(), &console) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Running(message)) => (1, message),
         Err(Failure::Mistake(message)) => (2, message),
@@ -74,6 +83,9 @@ fn execute(command: Command, registry: &Registry, console: &Console) -> Result<(
             Command::Run(run) => run.execute(registry, console).await,
             Command::Check(check) => check.execute(registry, console).await,
             Command::DeadLetters(dead_letters) => dead_letters.execute(console).await,
+            Command::List => describe::list(registry),
+            Command::Describe(describe) => describe.execute(registry),
+            Command::Schema => schema::print(registry),
         }
     });
     // Dropping the runtime would wait for a read of standard input that may never return.

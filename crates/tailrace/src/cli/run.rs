@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use clap::Args;
 use tailrace_core::{PlanError, Registry};
-use tailrace_engine::{Ending, LocalStore, RunError, RunOptions, Store};
+use tailrace_engine::{Ending, LocalStore, RunError, RunOptions, Store, stored_operators};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -38,7 +38,7 @@ impl Run {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
         let started = Instant::now();
         let pipeline = self.pipeline.read(console)?;
-        self.check_arguments(&pipeline)?;
+        self.check_arguments(&pipeline).await?;
         let stop = stop_on_signal(console.clone())
             .map_err(|error| Failure::running(format_args!("cannot listen for signals: {error}")))?;
 
@@ -82,8 +82,13 @@ impl Run {
         written
     }
 
-    fn check_arguments(&self, pipeline: &Pipeline) -> Result<(), Failure> {
-        let operators = || pipeline.settings.operators();
+    async fn check_arguments(&self, pipeline: &Pipeline) -> Result<(), Failure> {
+        // An operator that has left the pipeline may still have state to drop.
+        let stored = match self.reset.is_empty() {
+            true => Vec::new(),
+            false => stored_operators(&LocalStore::read_only(&pipeline.state)).await.map_err(Failure::running)?,
+        };
+        let operators = || pipeline.settings.operators().chain(stored.iter().map(String::as_str));
         if let Some(name) = self.reset.iter().find(|name| !operators().any(|operator| operator == *name)) {
             let error = PlanError::new(format_args!("there is no operator `{name}`")).suggest(name, operators());
             return Err(Failure::mistake(error.at("--reset")));
@@ -99,7 +104,7 @@ impl Run {
 }
 
 /// A token that SIGINT or SIGTERM cancels. A second signal ends the process, which state survives as it does a kill.
-fn stop_on_signal(console: Console) -> io::Result<CancellationToken> {
+pub(crate) fn stop_on_signal(console: Console) -> io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let token = CancellationToken::new();
     let stop = token.clone();

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Schema};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tailrace_core::options::Period;
 use tailrace_core::{PlanError, schema};
 use tailrace_engine::EventTime;
@@ -32,7 +32,7 @@ pub(crate) struct EventTimeOption {
     max_lead: Period,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum OnIdle {
     #[default]
@@ -40,7 +40,7 @@ enum OnIdle {
     Advance,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum OnEnd {
     #[default]

@@ -8,6 +8,7 @@ mod event_time;
 mod operator;
 mod settings;
 mod source;
+mod table;
 #[cfg(test)]
 mod tests;
 mod wiring;
@@ -27,18 +28,20 @@ use operator::{DeadLetterOptions, OnLate, ProcessorOptions, SinkOptions, Written
 use settings::{DEAD_LETTERS, positive};
 pub(crate) use settings::{Settings, check_state};
 use source::Source;
+use table::TableDraft;
 use wiring::{Obstacle, Progress, Wiring};
 
-/// Columns that were found from the input, by source.
+/// Columns that were found from the input, by source or table.
 pub(crate) type Found = BTreeMap<String, SchemaRef>;
 
-/// A pipeline whose sources are planned.
+/// A pipeline whose sources and tables are planned.
 pub(crate) struct Draft<'a> {
     registry: &'a Registry,
     settings: &'a Settings,
     name: &'a str,
     folder: &'a Path,
     sources: Vec<Source>,
+    tables: Vec<TableDraft>,
 }
 
 /// A pipeline, as far as it could be planned.
@@ -63,13 +66,19 @@ impl<'a> Draft<'a> {
         let sources = settings.sources.iter().map(|(name, options)| {
             Source::plan(name, options, registry, folder).map_err(|error| error.at(name).at("sources"))
         });
-        Ok(Self { registry, settings, name, folder, sources: sources.collect::<Result<_, _>>()? })
+        let tables = settings.tables.iter().map(|(name, options)| {
+            TableDraft::plan(name, options, registry, folder).map_err(|error| error.at(name).at("tables"))
+        });
+        let (sources, tables) = (sources.collect::<Result<_, _>>()?, tables.collect::<Result<_, _>>()?);
+        Ok(Self { registry, settings, name, folder, sources, tables })
     }
 
-    /// The sources whose columns depend on their input.
+    /// The sources and tables whose columns depend on their input.
     pub fn undeclared(&self) -> impl Iterator<Item = (&str, &SourcePlan)> {
         let undeclared = self.sources.iter().filter(|source| source.declared.is_none());
-        undeclared.map(|source| (source.written.name.as_str(), &source.plan))
+        let tables = self.tables.iter().filter(|table| table.declared.is_none());
+        let tables = tables.map(|table| (table.written.name.as_str(), &table.plan.source));
+        undeclared.map(|source| (source.written.name.as_str(), &source.plan)).chain(tables)
     }
 
     pub fn plan(&self, found: &Found) -> Result<Planned, PlanError> {
@@ -78,6 +87,13 @@ impl<'a> Draft<'a> {
             let name = &source.written.name;
             match source.node(found.get(name)).map_err(|error| error.at(name).at("sources"))? {
                 Some(node) => progress.nodes.push(node),
+                None => progress.unjudged.push(name.clone()),
+            }
+        }
+        for table in &self.tables {
+            let name = &table.written.name;
+            match table.table(found.get(name)).map_err(|error| error.at(name).at("tables"))? {
+                Some(table) => progress.tables.push(table),
                 None => progress.unjudged.push(name.clone()),
             }
         }
@@ -94,6 +110,7 @@ impl<'a> Draft<'a> {
         let graph = Graph {
             name: self.name.to_owned(),
             nodes: progress.nodes,
+            tables: progress.tables,
             dead_letters: dead_letters.transpose().map_err(|error| error.at(DEAD_LETTERS))?,
             json: self.planning(&mut Arc::new(Schema::empty())).format(None, Some("json"))?,
             checkpoint_interval: self.settings.checkpoint.interval.0,
@@ -187,13 +204,15 @@ impl Planned {
         nodes.any(|node| matches!(&node.role, NodeRole::Sink(sink) if !sink.plan.ephemeral))
     }
 
-    /// The sources and processors whose rows go nowhere.
+    /// The sources, tables and processors whose rows go nowhere.
     pub fn unread(&self) -> impl Iterator<Item = &str> {
         let nodes = &self.graph.nodes;
         let is_read = |index| nodes.iter().flat_map(|node| &node.inputs).any(|edge| edge.node == index);
         let unread = nodes.iter().enumerate().filter(move |(index, node)| {
             self.unjudged.is_empty() && !matches!(node.role, NodeRole::Sink(_)) && !is_read(*index)
         });
-        unread.map(|(_, node)| node.name.as_str())
+        let tables = self.graph.tables.iter().map(|table| table.name.as_str());
+        let tables = tables.filter(|name| self.unjudged.is_empty() && self.graph.views_of(name).is_empty());
+        unread.map(|(_, node)| node.name.as_str()).chain(tables)
     }
 }

@@ -28,6 +28,15 @@ pub(super) struct SourceOptions {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub(super) struct TableOptions {
+    /// The columns: a map from names to types.
+    pub schema: Option<Value>,
+    /// How long its rows are used before they are read again. The default is the whole run, or a minute for a table
+    /// that is asked by key.
+    pub refresh: Option<Period>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct ProcessorOptions {
     /// What it reads: a name, or a list of names with equal columns.
     #[serde(default)]
@@ -107,6 +116,7 @@ impl From<OnErrorOption> for OnError {
 pub(crate) fn shared_options(kind: Kind) -> Option<Value> {
     match kind {
         Kind::Source => Some(options::schema_of::<SourceOptions>()),
+        Kind::Table => Some(options::schema_of::<TableOptions>()),
         Kind::Processor => Some(options::schema_of::<ProcessorOptions>()),
         Kind::Sink => Some(options::schema_of::<SinkOptions>()),
         _ => None,

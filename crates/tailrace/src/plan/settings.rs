@@ -29,6 +29,9 @@ pub(crate) struct Settings {
     pub(super) max_state_memory: Option<Size>,
     /// Where records come from, by name.
     pub(super) sources: Map<String, Value>,
+    /// What queries look rows up in, by name.
+    #[serde(default)]
+    pub(super) tables: Map<String, Value>,
     /// What turns rows into other rows, by name.
     #[serde(default)]
     pub(super) processors: Map<String, Value>,
@@ -87,9 +90,14 @@ impl Settings {
     }
 
     fn check_operator_names(&self) -> Result<(), PlanError> {
-        let sections = [("sources", &self.sources), ("processors", &self.processors), ("sinks", &self.sinks)];
+        let sections = [
+            ("sources", &self.sources),
+            ("tables", &self.tables),
+            ("processors", &self.processors),
+            ("sinks", &self.sinks),
+        ];
         for (index, (section, operators)) in sections.into_iter().enumerate() {
-            if operators.is_empty() && section != "processors" {
+            if operators.is_empty() && ["sources", "sinks"].contains(&section) {
                 return Err(PlanError::new(format_args!("`{section}` is empty")).hint("add at least one").at(section));
             }
             for name in operators.keys() {

@@ -24,20 +24,7 @@ impl Source {
         let mut no_input = Arc::new(Schema::empty());
         let plan: SourcePlan = written.plan(registry, &mut Planning::new(registry, folder, &mut no_input))?;
         let kind = &written.kind;
-
-        let declared = match (&plan.schema, &written.common.schema) {
-            (Some(fixed), Some(_)) => {
-                let error = PlanError::new(format_args!("the {kind} source takes no `schema`")).at_key("schema");
-                return Err(error.hint(format_args!("its columns are {}", schema::describe(fixed.fields()))));
-            }
-            (Some(fixed), None) => Some(fixed.clone()),
-            (None, Some(columns)) => Some(schema::parse(columns).map_err(|error| error.at("schema"))?),
-            (None, None) => plan.reader.as_ref().and_then(|reader| reader.format().schema()),
-        };
-        if declared.is_none() && plan.discover.is_none() {
-            let error = PlanError::new(format_args!("the {kind} source needs a `schema`"));
-            return Err(error.hint("add its columns, such as `schema: {id: bigint, name: text}`"));
-        }
+        let declared = declared_columns(&plan, written.common.schema.as_ref(), &format!("the {kind} source"))?;
 
         let column = |(column, field): (&String, &String)| match plan.metadata.iter().find(|at| at.name() == field) {
             Some(offered) => Ok((offered.clone().with_name(column), field.clone())),
@@ -54,13 +41,7 @@ impl Source {
     pub fn node(&self, found: Option<&SchemaRef>) -> Result<Option<Node>, PlanError> {
         let Some(schema) = self.declared.as_ref().or(found) else { return Ok(None) };
         let options = &self.written.common;
-        if let Some(reader) = &self.plan.reader {
-            let blames_schema = |error: &PlanError| error.path.is_empty() && options.schema.is_some();
-            reader.format().decoder(schema).map_err(|error| match blames_schema(&error) {
-                true => error.at("schema"),
-                false => error.at("format"),
-            })?;
-        }
+        check_format(&self.plan, schema, options.schema.is_some())?;
         if let Some(column) = options.metadata.keys().find(|column| schema.index_of(column).is_ok()) {
             let error = PlanError::new(format_args!("the source has a column `{column}` already"));
             return Err(error.hint("give this one another name").at_key(column).at("metadata"));
@@ -75,5 +56,36 @@ impl Source {
         let event_time = options.event_time.as_ref().map(|option| option.plan(&source.output(), self.plan.ends));
         let node = self.written.node(Vec::new(), options.on_error, NodeRole::Source(source));
         Ok(Some(Node { event_time: event_time.transpose()?, ..node }))
+    }
+}
+
+/// The columns of `owner` ("the file source"), if its plan or its `schema` option tells them.
+pub(super) fn declared_columns(
+    plan: &SourcePlan,
+    option: Option<&Value>,
+    owner: &str,
+) -> Result<Option<SchemaRef>, PlanError> {
+    let declared = match (&plan.schema, option) {
+        (Some(fixed), Some(_)) => {
+            let error = PlanError::new(format_args!("{owner} takes no `schema`")).at_key("schema");
+            return Err(error.hint(format_args!("its columns are {}", schema::describe(fixed.fields()))));
+        }
+        (Some(fixed), None) => Some(fixed.clone()),
+        (None, Some(columns)) => Some(schema::parse(columns).map_err(|error| error.at("schema"))?),
+        (None, None) => plan.reader.as_ref().and_then(|reader| reader.format().schema()),
+    };
+    if declared.is_none() && plan.discover.is_none() {
+        let error = PlanError::new(format_args!("{owner} needs a `schema`"));
+        return Err(error.hint("add its columns, such as `schema: {id: bigint, name: text}`"));
+    }
+    Ok(declared)
+}
+
+/// Checks that its format can give these columns.
+pub(super) fn check_format(plan: &SourcePlan, schema: &SchemaRef, is_written: bool) -> Result<(), PlanError> {
+    match plan.reader.as_ref().and_then(|reader| reader.format().decoder(schema).err()) {
+        Some(error) if error.path.is_empty() && is_written => Err(error.at("schema")),
+        Some(error) => Err(error.at("format")),
+        None => Ok(()),
     }
 }

@@ -30,7 +30,7 @@ impl Operator for Split {
 }
 
 fn plan(pipeline: Value, found: &Found) -> Result<Planned, PlanError> {
-    let (registry, settings) = (crate::registry().with::<Split>(), Settings::read(&pipeline)?);
+    let (registry, settings) = (crate::Registry::standard().with::<Split>().into(), Settings::read(&pipeline)?);
     Draft::new(&registry, &settings, "test", Path::new("."))?.plan(found)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
-use tailrace_core::{Input, PlanError, Streams, TimeColumn, schema};
+use tailrace_core::{Input, PlanError, Streams, Table, TimeColumn, schema};
 use tailrace_engine::{Edge, Node, NodeRole};
 
 use super::Settings;
@@ -23,6 +23,7 @@ pub(super) enum Obstacle {
 #[derive(Default)]
 pub(super) struct Progress {
     pub nodes: Vec<Node>,
+    pub tables: Vec<Table>,
     /// The operators that depend on unknown columns.
     pub unjudged: Vec<String>,
     /// The processors being planned, each of which reads the next.
@@ -89,7 +90,7 @@ impl<'a> Wiring<'a> {
 
     /// The edge from the stream `name` to the next free port, with its columns.
     fn find(&mut self, name: &str) -> Result<(Edge, SchemaRef), PlanError> {
-        let Progress { nodes, unjudged, waiting } = self.progress;
+        let Progress { nodes, unjudged, waiting, .. } = self.progress;
         let operator = name.split_once('.').map_or(name, |(operator, _)| operator);
         let unknown = |names: Vec<String>| {
             let others = names.into_iter().filter(|other| Some(other) != waiting.last() && other != INPUT);
@@ -97,6 +98,10 @@ impl<'a> Wiring<'a> {
         };
         if self.settings.sinks.contains_key(operator) {
             return Err(PlanError::new(format_args!("`{operator}` is a sink, and cannot be read")));
+        }
+        if self.settings.tables.contains_key(operator) {
+            let error = PlanError::new(format_args!("`{operator}` is a table, and cannot be read as a stream"));
+            return Err(error.hint("`join` it to a stream in a query, or move it to `sources`"));
         }
         if let Some(node) = nodes.iter().position(|node| node.name == operator) {
             let mut streams = streams(&nodes[node]).into_iter().enumerate();
@@ -188,5 +193,16 @@ impl Streams for Wiring<'_> {
             names.push(INPUT.to_owned());
         }
         names
+    }
+
+    fn table(&mut self, name: &str) -> Result<Table, PlanError> {
+        self.progress.tables.iter().find(|table| table.name == name).cloned().ok_or_else(|| {
+            self.obstacle.get_or_insert(Obstacle::Unjudged);
+            PlanError::new(format_args!("the columns of `{name}` are not known yet"))
+        })
+    }
+
+    fn table_names(&self) -> Vec<String> {
+        self.settings.tables.keys().cloned().collect()
     }
 }

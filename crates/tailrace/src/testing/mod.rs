@@ -43,7 +43,7 @@ use swap::{Swap, Target};
 
 /// One run of a pipeline, with some of its operators replaced.
 ///
-/// Each source must be [given](Self::given) records, [swapped](Self::swap) or [kept](Self::keep), so that no test reads
+/// Each source and table must be [given](Self::given) records, [swapped](Self::swap) or [kept](Self::keep), so that no test reads
 /// a service by mistake. Each sink is collected unless it is swapped or kept.
 #[derive(Clone)]
 #[must_use]
@@ -87,13 +87,13 @@ impl Test {
         self
     }
 
-    /// Plays `feed` in the place of a source, with that source's columns and format.
+    /// Plays `feed` in the place of a source or a table, with its columns and format.
     pub fn given(mut self, source: &str, feed: Feed) -> Self {
         self.given.insert(source.to_owned(), feed);
         self
     }
 
-    /// Really runs a source or a sink.
+    /// Really runs a source, a table or a sink.
     pub fn keep(mut self, operator: &str) -> Self {
         self.kept.push(operator.to_owned());
         self

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tailrace_core::{Kind, PlanError};
+use tailrace_core::{Kind, PlanError, TablePlan};
 use tailrace_engine::{Graph, NodeRole, RunOptions, read_dead_letters};
 use tokio::time::Instant;
 
@@ -42,7 +42,10 @@ impl Test {
     /// Gives the names of the operators that are to run as the pipeline then has them.
     fn swap_operators(&self, assembly: &mut Assembly) -> Result<BTreeSet<String>, PlanError> {
         let operators = operators(assembly);
-        self.given.keys().try_for_each(|name| check_name(&operators, Some(Kind::Source), name))?;
+        let is_table = |name: &String| operators.iter().any(|found| found.kind == Kind::Table && found.name == *name);
+        for name in self.given.keys().filter(|name| !is_table(name)) {
+            check_name(&operators, Some(Kind::Source), name)?;
+        }
         self.kept.iter().try_for_each(|name| check_name(&operators, None, name))?;
         for fault in &self.faults {
             check_name(&operators, fault.on_commit.then_some(Kind::Sink), &fault.operator)?;
@@ -55,9 +58,12 @@ impl Test {
         for found in operators {
             if [feed::TYPE, collector::TYPE].iter().any(|in_memory| found.options["type"] == *in_memory) {
                 real.insert(found.name);
-            } else if found.kind == Kind::Source && !real.contains(&found.name) && !self.given.contains_key(&found.name)
+            } else if matches!(found.kind, Kind::Source | Kind::Table)
+                && !real.contains(&found.name)
+                && !self.given.contains_key(&found.name)
             {
-                let error = PlanError::new(format_args!("the test gives the source `{}` no records", found.name));
+                let error =
+                    PlanError::new(format_args!("the test gives the {} `{}` no records", found.kind, found.name));
                 return Err(error.hint("use `given`, `swap`, or `keep` to really read it"));
             }
         }
@@ -100,6 +106,13 @@ impl Test {
             // The last to be injected is the first to strike.
             let faults = self.faults.iter().rev().filter(|fault| fault.operator == node.name);
             faults.for_each(|fault| fault.inject(&mut node.role));
+        }
+        for table in &mut graph.tables {
+            if let Some(feed) = self.given.get(&table.name) {
+                let reader = table.plan.source.reader.clone();
+                let playing = Playing { json: graph.json.clone(), reader, metadata: Vec::new() };
+                table.plan = TablePlan::whole(feed.clone().plan(playing));
+            }
         }
         Ok(sinks)
     }

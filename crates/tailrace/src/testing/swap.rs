@@ -9,7 +9,8 @@ use crate::Spec;
 use crate::builder::Assembly;
 use crate::plan::shared_options;
 
-const SECTIONS: [(&str, Kind); 3] = [("sources", Kind::Source), ("processors", Kind::Processor), ("sinks", Kind::Sink)];
+const SECTIONS: [(&str, Kind); 4] =
+    [("sources", Kind::Source), ("tables", Kind::Table), ("processors", Kind::Processor), ("sinks", Kind::Sink)];
 
 #[derive(Clone)]
 pub(super) enum Target {

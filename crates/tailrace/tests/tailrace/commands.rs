@@ -50,6 +50,27 @@ fn inferred_columns_last_until_a_fresh_start() {
 }
 
 #[test]
+fn reset_drops_the_state_of_an_operator_that_has_left_the_pipeline() {
+    let kept = "sources: {src: {type: stdin, schema: {id: int}}}\nsinks:\n  shown: {type: stdout, input: src}\n";
+    let project = Project::new(format!("state: state\n{kept}  gone: {{type: file, input: src, path: gone.jsonl}}"));
+    assert_has(&project.exits(2, "run p.yaml --reset gon").stderr, &["did you mean `gone`?"]);
+    assert_eq!(project.entries(), 1);
+
+    // Once a row has passed, the opening epoch is committed, and a kill leaves the file sink with work to finish.
+    let mut child = project.command("run p.yaml").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"{\"id\":1}\n").unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    project.write("p.yaml", format!("state: state\n{kept}"));
+    assert_has(&project.exits(2, "run p.yaml").stderr, &["no longer in the pipeline", "`--reset gone`"]);
+    assert_has(&project.exits(2, "run p.yaml --reset gon").stderr, &["did you mean `gone`?"]);
+    project.exits(0, "run p.yaml --reset gone");
+    project.exits(0, "run p.yaml");
+}
+
+#[test]
 fn a_signal_stops_a_run_that_waits_for_input_and_no_state_is_left() {
     let project = Project::new("sources: {src: {type: stdin, format: json}}\nsinks: {out: {type: stdout, input: src}}");
     let mut child = project.command("run p.yaml").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

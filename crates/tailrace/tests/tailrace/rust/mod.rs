@@ -1,5 +1,6 @@
 //! Pipelines that are written in Rust, and the test kit.
 
+mod keyed;
 mod kit;
 mod operators;
 mod records;

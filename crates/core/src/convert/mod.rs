@@ -1,0 +1,226 @@
+//! Arrays of one Arrow type as another, exactly or not at all.
+//!
+//! A conversion gives null for whatever it cannot carry over exactly, so a value that was there before and is null
+//! after does not fit, and fails its row.
+
+mod values;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray,
+    UInt32Array, new_null_array,
+};
+use arrow::compute::{cast, filter, is_null, nullif, take};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::util::display::array_value_to_string;
+use serde_json::Value;
+
+use crate::schema::{loose_name, timestamp, type_name};
+use crate::{Error, Result};
+use values::convert_values;
+
+/// For each row that fails, the first reason.
+pub type Failures = BTreeMap<usize, String>;
+
+/// The columns that hold everything in `schema`, in the types that operators use.
+pub fn canonical(schema: &Schema) -> SchemaRef {
+    Arc::new(Schema::new(canonical_fields(schema.fields())))
+}
+
+fn canonical_fields(fields: &Fields) -> Fields {
+    fields.iter().map(|field| Field::new(field.name(), canonical_type(field.data_type()), true)).collect()
+}
+
+/// The type that operators use for values of `kind`.
+pub fn canonical_type(kind: &DataType) -> DataType {
+    use DataType::*;
+    match kind {
+        Boolean | Int64 | Float64 => kind.clone(),
+        Int8 | Int16 | Int32 | UInt8 | UInt16 => Int32,
+        UInt32 => Int64,
+        UInt64 => Decimal128(20, 0),
+        Float16 | Float32 => Float32,
+        Decimal32(precision, scale @ 0..)
+        | Decimal64(precision, scale @ 0..)
+        | Decimal128(precision, scale @ 0..)
+        | Decimal256(precision @ ..=38, scale @ 0..) => Decimal128(*precision, *scale),
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
+        Date32 | Date64 => Date32,
+        Timestamp(..) => timestamp(),
+        Dictionary(_, values) => canonical_type(values),
+        Struct(fields) => Struct(canonical_fields(fields)),
+        _ => item_of(kind).map_or(Utf8, |item| DataType::new_list(canonical_type(item.data_type()), true)),
+    }
+}
+
+/// A map is a list of its entries.
+pub fn item_of(kind: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
+    match kind {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) | Map(item, _) => {
+            Some(item)
+        }
+        _ => None,
+    }
+}
+
+/// The field of exactly this name, or else the one that is loosely the same.
+pub fn find(fields: &Fields, name: &str) -> Result<Option<usize>> {
+    if let Some((index, _)) = fields.find(name) {
+        return Ok(Some(index));
+    }
+    let loose = loose_name(name);
+    let mut alike = fields.iter().enumerate().filter(|(_, field)| loose_name(field.name()) == loose);
+    match (alike.next(), alike.next()) {
+        (Some((_, one)), Some((_, other))) => {
+            let (one, other) = (one.name(), other.name());
+            Err(Error::fatal(format_args!("`{name}` could be `{one}` or `{other}`: spell it exactly")))
+        }
+        (only, _) => Ok(only.map(|(index, _)| index)),
+    }
+}
+
+/// `arrays`, which [`convert`] made of `count` rows, less the rows that failed and in exactly the types of `schema`.
+pub fn passed(schema: &SchemaRef, mut arrays: Vec<ArrayRef>, count: usize, failures: &Failures) -> Result<RecordBatch> {
+    let good = (!failures.is_empty()).then(|| (0..count).map(|row| !failures.contains_key(&row)).collect());
+    let good = good.map(|good: Vec<bool>| BooleanArray::from(good));
+    for (array, field) in arrays.iter_mut().zip(schema.fields()) {
+        if let Some(good) = &good {
+            *array = filter(array, good)?;
+        }
+        // Only now, with the bad rows gone, can what is nested be marked `not null`.
+        if array.data_type() != field.data_type() {
+            *array = cast(array, field.data_type())?;
+        }
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(count - failures.len()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+}
+
+/// `array` in the type of `target`, except that all that is nested may be null.
+pub fn convert(array: &ArrayRef, target: &Field, path: &str, failures: &mut Failures) -> Result<ArrayRef> {
+    let (from, to) = (array.data_type(), target.data_type());
+    let converted = match (from, to) {
+        _ if from.is_null() || to.is_null() => new_null_array(to, array.len()),
+        (DataType::Dictionary(_, values), _) => return convert(&cast(array, values)?, target, path, failures),
+        (DataType::Struct(_), DataType::Struct(fields)) => convert_struct(array.as_struct(), fields, path, failures)?,
+        (_, DataType::List(item)) if item_of(from).is_some() => convert_list(array, item, path, failures)?,
+        (DataType::Map(..), DataType::Map(entry, _)) => convert_map(array, entry, path, failures)?,
+        _ if from == to => array.clone(),
+        _ => {
+            let converted = convert_values(array, to)?.ok_or_else(|| {
+                let (from, to) = (type_name(&canonical_type(from)), type_name(to));
+                Error::fatal(format_args!("its column `{path}` is {from}, not {to}: change the source's `schema`"))
+            })?;
+            if converted.null_count() > array.null_count() {
+                for row in (0..array.len()).filter(|row| converted.is_null(*row) && array.is_valid(*row)) {
+                    let value: String = to_json(array, row).to_string().chars().take(100).collect();
+                    failures.entry(row).or_insert(format!("column `{path}`: {value} does not fit {}", type_name(to)));
+                }
+            }
+            converted
+        }
+    };
+    if !target.is_nullable() && converted.null_count() > 0 {
+        for row in (0..converted.len()).filter(|row| converted.is_null(*row)) {
+            failures.entry(row).or_insert_with(|| format!("column `{path}` is `not null`, but has no value"));
+        }
+    }
+    Ok(converted)
+}
+
+fn convert_struct(array: &StructArray, fields: &Fields, path: &str, failures: &mut Failures) -> Result<ArrayRef> {
+    let (mut relaxed, mut children, mut inner) = (Vec::new(), Vec::new(), Failures::new());
+    for field in fields {
+        let child = match find(array.fields(), field.name())? {
+            Some(index) => array.column(index).clone(),
+            None => new_null_array(&DataType::Null, array.len()),
+        };
+        let child = match array.null_count() > 0 && !child.data_type().is_null() {
+            true => nullif(&child, &is_null(array)?)?,
+            false => child,
+        };
+        let child = convert(&child, field, &format!("{path}.{}", field.name()), &mut inner)?;
+        relaxed.push(Field::clone(field).with_data_type(child.data_type().clone()).with_nullable(true));
+        children.push(child);
+    }
+    for (row, reason) in inner.into_iter().filter(|(row, _)| array.is_valid(*row)) {
+        failures.entry(row).or_insert(reason);
+    }
+    Ok(Arc::new(StructArray::try_new_with_length(relaxed.into(), children, array.nulls().cloned(), array.len())?))
+}
+
+fn convert_list(array: &ArrayRef, item: &Field, path: &str, failures: &mut Failures) -> Result<ArrayRef> {
+    let (list, mut inner) = (compact(plain_list(array)?)?, Failures::new());
+    let values = convert(list.values(), item, &format!("{path}[]"), &mut inner)?;
+    for (index, reason) in inner {
+        let row = list.offsets().partition_point(|start| *start as usize <= index).checked_sub(1);
+        if let Some(row) = row.filter(|row| *row < list.len() && list.is_valid(*row)) {
+            failures.entry(row).or_insert(reason);
+        }
+    }
+    let relaxed = item.clone().with_data_type(values.data_type().clone()).with_nullable(true);
+    Ok(Arc::new(ListArray::try_new(relaxed.into(), list.offsets().clone(), values, list.nulls().cloned())?))
+}
+
+fn convert_map(array: &ArrayRef, entry: &Field, path: &str, failures: &mut Failures) -> Result<ArrayRef> {
+    let (map, DataType::Struct(pair)) = (array.as_map(), entry.data_type()) else {
+        return Err(Error::fatal("a map has no entries"));
+    };
+    // Keys and values meet by position, since every program has its own names for them.
+    let renamed = map.entries().fields().iter().zip(pair).map(|(own, to)| Field::clone(own).with_name(to.name()));
+    let entries = StructArray::try_new(renamed.collect(), map.entries().columns().to_vec(), None)?;
+    let item = Field::new(entry.name(), entries.data_type().clone(), false);
+    let list = ListArray::try_new(item.into(), map.offsets().clone(), Arc::new(entries), map.nulls().cloned())?;
+    let list = convert_list(&(Arc::new(list) as ArrayRef), entry, path, failures)?;
+    let (_, offsets, entries, nulls) = list.as_list::<i32>().clone().into_parts();
+    let (relaxed, children, _) = entries.as_struct().clone().into_parts();
+    let fields = vec![Field::clone(&relaxed[0]).with_nullable(false), Field::clone(&relaxed[1])];
+    let entries = StructArray::try_new(fields.into(), children, None)?;
+    let entry = Field::new(entry.name(), entries.data_type().clone(), false);
+    Ok(Arc::new(MapArray::try_new(entry.into(), offsets, entries, nulls, false)?))
+}
+
+/// `list` with no item that belongs to no row, as a slice or a null leaves behind: nobody could be blamed for it.
+fn compact(list: ListArray) -> Result<ListArray> {
+    let shown = list.offsets().lengths().enumerate().filter(|(row, _)| list.is_valid(*row));
+    if shown.map(|(_, length)| length).sum::<usize>() == list.values().len() {
+        return Ok(list);
+    }
+    let rows: UInt32Array = (0..list.len()).map(|row| list.is_valid(row).then_some(row as u32)).collect();
+    Ok(take(&list, &rows, None)?.as_list().clone())
+}
+
+/// Any array that has an [item](item_of).
+fn plain_list(array: &dyn Array) -> Result<ListArray> {
+    let item = item_of(array.data_type()).ok_or_else(|| Error::fatal("expected an array"))?.clone();
+    Ok(match array.as_map_opt() {
+        Some(map) => {
+            ListArray::try_new(item, map.offsets().clone(), Arc::new(map.entries().clone()), map.nulls().cloned())?
+        }
+        None => cast(array, &DataType::List(item))?.as_list().clone(),
+    })
+}
+
+/// A value as it came, for a dead letter.
+pub fn to_json(array: &dyn Array, row: usize) -> Value {
+    let kind = array.data_type();
+    if array.is_null(row) || kind.is_null() {
+        return Value::Null;
+    }
+    if let Some(fields) = array.as_struct_opt() {
+        let names = fields.column_names().into_iter();
+        return names.zip(fields.columns()).map(|(name, child)| (name, to_json(child, row))).collect();
+    }
+    if kind.is_nested()
+        && let Ok(list) = plain_list(&array.slice(row, 1))
+    {
+        let items = list.value(0);
+        return (0..items.len()).map(|index| to_json(&items, index)).collect();
+    }
+    let text = array_value_to_string(array, row).unwrap_or_else(|error| error.to_string());
+    let is_bare = kind.is_integer() || kind.is_floating() || *kind == DataType::Boolean;
+    is_bare.then(|| text.parse().ok()).flatten().unwrap_or(Value::String(text))
+}

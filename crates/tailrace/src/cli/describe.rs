@@ -1,0 +1,264 @@
+//! `tailrace list` and `tailrace describe`, written from the JSON Schemas that validate the operators' options.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use clap::Args;
+use serde_json::Value;
+use tailrace_core::{Entry, PlanError, Registry};
+
+use super::Failure;
+use super::console::printed;
+use crate::plan::shared_options;
+
+#[derive(Args)]
+pub(super) struct Describe {
+    /// What part it plays, as `tailrace list` shows: source, table, processor, sink, format
+    kind: String,
+    /// What a pipeline file writes after `type:`
+    #[arg(value_name = "TYPE")]
+    name: String,
+}
+
+pub(super) fn list(registry: &Registry) -> Result<(), Failure> {
+    let mut entries: Vec<_> = registry.entries().iter().collect();
+    entries.sort_by_key(|entry| (entry.kind, entry.name));
+    let width = entries.iter().map(|entry| entry.name.len()).max().unwrap_or(0);
+    let mut out = io::stdout().lock();
+    printed(entries.iter().try_for_each(|entry| {
+        let description = description(&(entry.schema)());
+        let summary = description.split_inclusive(". ").next().unwrap_or_default();
+        writeln!(out, "{}", format!("{:9}  {:width$}  {summary}", entry.kind.to_string(), entry.name).trim_end())
+    }))
+}
+
+impl Describe {
+    pub fn execute(self, registry: &Registry) -> Result<(), Failure> {
+        let kinds: BTreeSet<_> = registry.entries().iter().map(|entry| entry.kind).collect();
+        let Some(kind) = kinds.iter().find(|kind| kind.to_string() == self.kind) else {
+            let error = PlanError::new(format_args!("this build has no operator of the kind `{}`", self.kind));
+            return Err(Failure::mistake(error.suggest(&self.kind, kinds.iter().map(ToString::to_string))));
+        };
+        let entry = registry.entry(*kind, &self.name).map_err(Failure::mistake)?;
+        printed(describe(entry, &mut io::stdout().lock()))
+    }
+}
+
+fn describe(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
+    let schema = (entry.schema)();
+    writeln!(out, "{} {}", entry.name, entry.kind)?;
+    paragraph(&description(&schema), 2, out)?;
+    if schema.get("properties").is_some() {
+        writeln!(out, "\nOptions")?;
+        options(&schema, "", out)?;
+    }
+    if let Some(shared) = shared_options(entry.kind) {
+        writeln!(out, "\nOptions of every {}", entry.kind)?;
+        options(&shared, "", out)?;
+    }
+    Ok(())
+}
+
+/// Writes each option of a map. Those of a map within it follow, named as `--option` names them.
+fn options(schema: &Value, prefix: &str, out: &mut impl Write) -> io::Result<()> {
+    for (key, option) in schema["properties"].as_object().into_iter().flatten() {
+        let forms = forms(option);
+        let is_required = items(&schema["required"]).any(|required| required == key);
+        let facts = [Some(kind(option)), forms.iter().find_map(|form| range(form)), default(option, is_required)];
+        writeln!(out, "  {prefix}{key}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
+        paragraph(&description(option), 6, out)?;
+        for form in forms {
+            if let Some(choice) = form.get("const").filter(|_| form.get("description").is_some()) {
+                paragraph(&format!("{}: {}", literal(choice), description(form)), 6, out)?;
+            }
+            options(form, &format!("{prefix}{key}."), out)?;
+            options(&form["items"], &format!("{prefix}{key}.N."), out)?;
+        }
+    }
+    Ok(())
+}
+
+fn paragraph(text: &str, indent: usize, out: &mut impl Write) -> io::Result<()> {
+    if text.is_empty() { Ok(()) } else { writeln!(out, "{:indent$}{text}", "") }
+}
+
+/// A doc comment, less the line breaks that it has in the source.
+fn description(schema: &Value) -> String {
+    schema["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The items of a list, or a lone value.
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter(|item| !item.is_null())
+}
+
+/// Each way in which a value may be written.
+fn forms(schema: &Value) -> Vec<&Value> {
+    match schema.get("anyOf").or_else(|| schema.get("oneOf")) {
+        Some(branches) => items(branches).flat_map(forms).collect(),
+        None => vec![schema],
+    }
+}
+
+fn kind(schema: &Value) -> String {
+    let mut words = Vec::new();
+    for word in forms(schema).into_iter().flat_map(kinds_of_form) {
+        if !words.contains(&word) {
+            words.push(word);
+        }
+    }
+    if words.is_empty() { "any value".to_owned() } else { words.join(" or ") }
+}
+
+fn kinds_of_form(form: &Value) -> Vec<String> {
+    if let Some(choices) = form.get("const").or_else(|| form.get("enum")) {
+        return items(choices).map(literal).collect();
+    }
+    let word = |name: &Value| match (name.as_str()?, form["format"].as_str()) {
+        ("null", _) => None,
+        (_, Some("period")) => Some("length of time".to_owned()),
+        (_, Some("size")) => Some("size".to_owned()),
+        ("string", _) => Some("text".to_owned()),
+        ("integer", _) => Some("whole number".to_owned()),
+        ("object", _) => Some("map".to_owned()),
+        ("array", _) => Some(format!("list of {}", kind(&form["items"]))),
+        (other, _) => Some(other.to_owned()),
+    };
+    items(&form["type"]).filter_map(word).collect()
+}
+
+fn range(form: &Value) -> Option<String> {
+    if let (Some(least), Some(most)) = (form.get("minimum"), form.get("maximum")) {
+        return Some(format!("from {least} to {most}"));
+    }
+    let limits = [
+        ("minimum", "at least"),
+        ("exclusiveMinimum", "more than"),
+        ("maximum", "at most"),
+        ("exclusiveMaximum", "less than"),
+    ];
+    let limits: Vec<_> = limits.iter().filter_map(|(key, words)| Some(format!("{words} {}", form.get(key)?))).collect();
+    (!limits.is_empty()).then(|| limits.join(" and "))
+}
+
+fn default(option: &Value, is_required: bool) -> Option<String> {
+    match &option["default"] {
+        _ if is_required => Some("required".to_owned()),
+        // A map's own options show their defaults.
+        Value::Object(map) if map.is_empty() || option.get("properties").is_some() => None,
+        Value::Array(list) if list.is_empty() => None,
+        Value::Null => None,
+        value => Some(format!("default {}", literal(value))),
+    }
+}
+
+fn literal(value: &Value) -> String {
+    match value {
+        Value::String(text) if !text.is_empty() && !text.contains(char::is_control) => format!("`{text}`"),
+        other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::JsonSchema;
+    use serde::{Deserialize, Serialize};
+    use tailrace_core::format::Format;
+    use tailrace_core::options::{List, Period};
+    use tailrace_core::{Kind, Operator, Planning};
+
+    use super::*;
+
+    /// Does nothing. This comment
+    /// has two lines.
+    #[derive(Deserialize, JsonSchema)]
+    #[expect(dead_code, reason = "only its schema is read")]
+    struct Sample {
+        /// Where to.
+        hosts: List<String>,
+        #[serde(default)]
+        #[schemars(range(min = -1, max = 9))]
+        level: i32,
+        mode: Option<Mode>,
+        #[serde(default)]
+        retry: Retry,
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(rename_all = "snake_case")]
+    enum Mode {
+        /// At once.
+        Fast,
+        /// In time.
+        Slow,
+    }
+
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(default)]
+    struct Retry {
+        wait: Period,
+    }
+
+    impl Default for Retry {
+        fn default() -> Self {
+            Self { wait: Period::seconds(90) }
+        }
+    }
+
+    impl Operator for Sample {
+        const TYPE: &'static str = "sample";
+        type Plan = std::sync::Arc<dyn Format>;
+
+        fn plan(self, _: &mut Planning<'_>) -> Result<Self::Plan, PlanError> {
+            Err(PlanError::new("it is only described"))
+        }
+    }
+
+    /// The options that have a default and do not say what it is.
+    fn silent_defaults(schema: &Value) -> Vec<String> {
+        let mut silent = Vec::new();
+        for (key, option) in schema["properties"].as_object().into_iter().flatten() {
+            let needs_none = |form: &&Value| {
+                let is_free = ["type", "const", "enum"].iter().all(|keyword| form.get(keyword).is_none());
+                is_free || items(&form["type"]).any(|name| name == "null" || name == "object" || name == "array")
+            };
+            let is_required = items(&schema["required"]).any(|required| required == key);
+            if !is_required && option.get("default").is_none() && !forms(option).iter().any(needs_none) {
+                silent.push(key.clone());
+            }
+            silent.extend(forms(option).into_iter().flat_map(silent_defaults));
+        }
+        silent
+    }
+
+    #[test]
+    fn every_built_in_default_is_shown() {
+        let registry = Registry::from(crate::Registry::standard());
+        for entry in registry.entries() {
+            let schemas = [Some((entry.schema)()), shared_options(entry.kind)];
+            let silent: Vec<_> = schemas.iter().flatten().flat_map(silent_defaults).collect();
+            assert!(silent.is_empty(), "derive `Serialize` for {silent:?} of the {} {}", entry.name, entry.kind);
+        }
+    }
+
+    #[test]
+    fn a_users_struct_is_described_with_its_types_defaults_and_ranges() {
+        let (registry, mut out) = (Registry::default().with::<Sample>(), Vec::new());
+        describe(registry.entry(Kind::Format, "sample").unwrap(), &mut out).unwrap();
+        let expected = "\
+sample format
+  Does nothing. This comment has two lines.
+
+Options
+  hosts: list of text or text, required
+      Where to.
+  level: whole number, from -1 to 9, default 0
+  mode: `fast` or `slow`
+      `fast`: At once.
+      `slow`: In time.
+  retry: map
+  retry.wait: length of time, default `1m 30s`
+";
+        assert_eq!(String::from_utf8(out).unwrap(), expected);
+    }
+}

@@ -1,0 +1,31 @@
+//! The operators that a binary knows.
+
+use tailrace_core::Operator;
+
+/// The operators that a pipeline can name by `type`.
+#[derive(Clone)]
+#[must_use]
+pub struct Registry(tailrace_core::Registry);
+
+impl Registry {
+    /// The built-in sources, formats, processors and sinks, less those whose Cargo feature is off.
+    pub fn standard() -> Self {
+        let registry = tailrace_formats::register(tailrace_core::Registry::default());
+        #[cfg(feature = "sql")]
+        let registry = tailrace_sql::register(registry);
+        #[cfg(not(feature = "sql"))]
+        let registry = registry.without(tailrace_core::Kind::Processor, "sql", "sql");
+        Self(tailrace_connectors::register(registry))
+    }
+
+    /// Adds an operator, in place of any other of its kind and type.
+    pub fn with<O: Operator>(self) -> Self {
+        Self(self.0.with::<O>())
+    }
+}
+
+impl From<Registry> for tailrace_core::Registry {
+    fn from(registry: Registry) -> Self {
+        registry.0
+    }
+}
