@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::datatypes::{Field, SchemaRef};
 use tailrace_core::format::Format;
-use tailrace_core::{Error, ErrorKind, Kind, Metrics, ProcessorPlan, SinkPlan, SourcePlan};
+use tailrace_core::{Error, ErrorKind, Kind, Metrics, ProcessorPlan, SinkPlan, SourcePlan, Table};
 
 use crate::{DeadLetter, EventTime};
 
@@ -17,6 +17,8 @@ pub struct Graph {
     pub name: String,
     /// Each node comes after those that it reads.
     pub nodes: Vec<Node>,
+    /// What its queries look rows up in.
+    pub tables: Vec<Table>,
     /// The sink that gets a copy of each dead letter, planned for [`DeadLetter::schema`](crate::DeadLetter::schema).
     /// It has no inputs.
     pub dead_letters: Option<Node>,
@@ -159,8 +161,8 @@ impl Graph {
     /// A pipeline with the default settings.
     pub fn new(name: impl Into<String>, nodes: Vec<Node>, json: Arc<dyn Format>) -> Self {
         let (checkpoint_interval, message_timeout) = (Duration::from_secs(1), Duration::from_secs(30));
-        let name = name.into();
-        Self { name, nodes, dead_letters: None, json, checkpoint_interval, message_timeout, max_state_bytes: None }
+        let (name, (tables, dead_letters)) = (name.into(), Default::default());
+        Self { name, nodes, tables, dead_letters, json, checkpoint_interval, message_timeout, max_state_bytes: None }
     }
 
     /// The sink whose transaction decides each epoch that it has rows in.

@@ -23,6 +23,7 @@ mod source;
 mod state;
 mod store;
 mod supervisor;
+mod table;
 mod ticker;
 mod turnstile;
 mod worker;

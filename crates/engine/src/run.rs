@@ -163,6 +163,7 @@ impl<'a> Launch<'a> {
 
     /// Starts everything but the sources, and commits the opening epoch.
     async fn open(&self, state: State) -> Result<Coordinator<'a>> {
+        crate::table::load(&self.graph, self.supervisor).await?;
         let (mut sinks, mut inlets) = (Vec::new(), vec![BTreeMap::new(); self.threads.len()]);
         for (index, node) in self.graph.nodes.iter().enumerate() {
             let Some(planned) = node.sink() else { continue };

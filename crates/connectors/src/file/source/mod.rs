@@ -9,6 +9,7 @@ mod pass;
 mod position;
 mod recognition;
 mod stream;
+pub(crate) mod table;
 
 use std::path::Path;
 use std::sync::Arc;

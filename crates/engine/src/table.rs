@@ -1,0 +1,186 @@
+//! A whole table: read before the first record, and again at each `refresh`.
+//!
+//! Joins go on with the rows that they have until all of the new ones are ready, so none sees half a table.
+
+use std::sync::Arc;
+
+use arrow::array::{NullArray, RecordBatch};
+use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
+use tailrace_core::format::Decoder;
+use tailrace_core::{Chunk, Content, Context, Error, Places, Read, Result, Source, Table, TableView, schema};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use crate::patience::patiently;
+use crate::supervisor::{Supervisor, answer};
+use crate::{Graph, NodeRole};
+
+/// A column of text is addressed by 31 bits.
+const MAX_BYTES: usize = i32::MAX as usize;
+const CHUNK_RECORDS: usize = 64 << 10;
+
+struct Loader {
+    table: Table,
+    views: Vec<Arc<dyn TableView>>,
+    /// The table's columns, less those that no view looks at.
+    schema: SchemaRef,
+    cx: Context,
+}
+
+/// The rows read so far, each batch with its split and their places in it.
+#[derive(Default)]
+struct Loaded {
+    batches: Vec<(RecordBatch, Arc<str>, Places)>,
+    size_bytes: usize,
+}
+
+/// Waits until each whole table that a query reads is loaded, and leaves them refreshing.
+pub async fn load(graph: &Graph, supervisor: &Supervisor) -> Result<()> {
+    let mut loading = Vec::new();
+    for table in graph.tables.iter().filter(|table| table.plan.lookup.is_none()) {
+        let views = graph.views_of(&table.name);
+        if views.is_empty() {
+            continue;
+        }
+        let mut cx = Context::detached(&table.name);
+        (cx.pipeline, cx.schema) = (graph.name.as_str().into(), table.schema.clone());
+        (cx.stop, cx.message_timeout) = (supervisor.stop.child_token(), graph.message_timeout);
+        let schema = schema::pruned(&table.schema, &Vec::from_iter(views.iter().flat_map(|view| view.columns())));
+        let loader = Loader { table: table.clone(), views, schema, cx };
+        let (loaded, first) = oneshot::channel();
+        supervisor.spawn(&Handle::current(), loader.run(loaded, supervisor.clone()));
+        loading.push(first);
+    }
+    for first in loading {
+        answer(first).await?;
+    }
+    Ok(())
+}
+
+impl Graph {
+    /// What each join keeps of a table.
+    pub fn views_of(&self, table: &str) -> Vec<Arc<dyn TableView>> {
+        let views = self.nodes.iter().flat_map(|node| match &node.role {
+            NodeRole::Processor(plan) => plan.views(),
+            _ => Vec::new(),
+        });
+        views.filter(|view| view.table() == table).collect()
+    }
+}
+
+impl Loader {
+    async fn run(self, loaded: oneshot::Sender<Result<()>>, supervisor: Supervisor) {
+        let name = &self.table.name;
+        let Some(first) = self.load(&supervisor).await else { return };
+        let refresh = self.table.refresh.filter(|_| first.is_ok());
+        let _ = loaded.send(first.map_err(|error| Error::fatal(error).context(format_args!("the table `{name}`"))));
+        while let Some(period) = refresh
+            && self.cx.stop.run_until_cancelled(tokio::time::sleep(period)).await.is_some()
+        {
+            if let Some(Err(error)) = self.load(&supervisor).await {
+                tracing::warn!("the table `{name}` keeps the rows that it had, as it cannot be refreshed: {error}");
+            }
+        }
+    }
+
+    /// `None` if the run is stopping.
+    async fn load(&self, supervisor: &Supervisor) -> Option<Result<()>> {
+        let mut source = None;
+        let loading = async {
+            let loaded = patiently!(&self.table.name, self.read_anew(&mut source).await)?;
+            let (views, schema) = (self.views.clone(), self.schema.clone());
+            tokio::task::spawn_blocking(move || loaded.hand_over(&schema, &views)).await.map_err(Error::fatal)?
+        };
+        let outcome = supervisor.guard(async { Ok(self.cx.stop.run_until_cancelled(loading).await) }).await;
+        if let Some(mut source) = source {
+            source.close().await;
+        }
+        outcome.flatten()
+    }
+
+    /// Reads a new instance to its end. It is left in `source`, so that it is closed however this ends.
+    async fn read_anew(&self, source: &mut Option<Box<dyn Source>>) -> Result<Loaded> {
+        let plan = &self.table.plan.source;
+        if let Some(mut earlier) = source.take() {
+            earlier.close().await;
+        }
+        let source = source.insert((plan.make)());
+        source.open(&self.cx).await?;
+        let decoder = plan.reader.as_ref().map(|reader| reader.format().decoder(&self.schema));
+        let (mut decoder, mut loaded) = (decoder.transpose().map_err(Error::fatal)?, Loaded::default());
+        while let Read::Chunk(chunk) = source.read(CHUNK_RECORDS).await? {
+            if let Some((rows, places)) = self.decode(&chunk, &mut decoder).await? {
+                loaded.add(rows, chunk.split, places)?;
+            }
+        }
+        Ok(loaded)
+    }
+
+    /// A chunk's rows with their places, if it has any. Its first bad record is an error.
+    async fn decode(
+        &self,
+        chunk: &Chunk,
+        decoder: &mut Option<Box<dyn Decoder>>,
+    ) -> Result<Option<(RecordBatch, Places)>> {
+        let mut bad: Vec<_> = chunk.rejected.iter().map(|record| (record.place, record.error.clone())).collect();
+        let rows = match (&chunk.content, decoder) {
+            _ if chunk.is_empty() => None,
+            (Content::Rows(rows), _) => Some((self.pruned(rows)?, chunk.places.clone())),
+            (Content::Frames(frames), Some(decoder)) => {
+                let decoded = decoder.decode(frames).await?;
+                bad.extend(decoded.failed.into_iter().map(|(frame, error)| (chunk.places.get(frame), error)));
+                let places = decoded.frames.iter().map(|frame| chunk.places.get(*frame as usize));
+                Some((decoded.rows, Places::Listed(places.collect())))
+            }
+            (Content::Frames(_), None) => return Err(Error::fatal("it gave frames, but its plan names no format")),
+        };
+        match bad.into_iter().min_by_key(|(place, _)| *place) {
+            Some((place, error)) => Err(bad_record(&chunk.split, place, error)),
+            None => Ok(rows),
+        }
+    }
+
+    fn pruned(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let columns = rows.columns().iter().zip(self.schema.fields()).map(|(column, field)| {
+            if field.data_type().is_null() { Arc::new(NullArray::new(column.len())) } else { column.clone() }
+        });
+        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect())?)
+    }
+}
+
+impl Loaded {
+    fn add(&mut self, rows: RecordBatch, split: Arc<str>, places: Places) -> Result<()> {
+        for column in rows.columns() {
+            self.size_bytes += column.to_data().get_slice_memory_size()?;
+        }
+        if self.size_bytes > MAX_BYTES {
+            return Err(Error::fatal("the columns that are used take more than 2 GiB, which is a table's limit"));
+        }
+        self.batches.push((rows, split, places));
+        Ok(())
+    }
+
+    /// Gives the rows to every view, or to none.
+    fn hand_over(self, schema: &SchemaRef, views: &[Arc<dyn TableView>]) -> Result<()> {
+        let rows = concat_batches(schema, self.batches.iter().map(|(rows, ..)| rows))?;
+        let ready = views.iter().map(|view| view.prepare(&rows)).collect::<Result<Vec<_>, _>>();
+        ready.map_err(|(row, error)| self.placed(row, error))?.into_iter().for_each(|adopt| adopt());
+        Ok(())
+    }
+
+    fn placed(&self, row: Option<usize>, error: Error) -> Error {
+        let Some(mut row) = row else { return error };
+        for (rows, split, places) in &self.batches {
+            match row.checked_sub(rows.num_rows()) {
+                Some(later) => row = later,
+                None => return bad_record(split, places.get(row), error),
+            }
+        }
+        error
+    }
+}
+
+fn bad_record(split: &str, place: u64, error: Error) -> Error {
+    Error::fatal(format_args!("{split}:{place}: {error}"))
+}
