@@ -1,8 +1,9 @@
 //! SQL compiled to steps over batches.
 //!
 //! DataFusion is the compiler and the kernels, not the runtime. A query is parsed (`text`), given its names and types
-//! (`plan`), made exact (`rewrite`) and lowered (`lower`) to a tree of steps (`step`). DataFusion's optimizer is not
-//! run: it may move an expression out from under its guard, and here that decides which rows fail.
+//! (`plan`), made exact (`rewrite`) and lowered (`lower`) to stages: trees of steps (`step`), and between them what
+//! keeps state. DataFusion's optimizer is not run: it may move an expression out from under its guard, and here that
+//! decides which rows fail.
 
 mod canonical;
 mod limits;
@@ -13,6 +14,8 @@ mod processor;
 mod rewrite;
 mod step;
 mod text;
+mod timing;
+mod window;
 
 pub use processor::Sql;
 use tailrace_core::Registry;

@@ -1,40 +1,79 @@
-//! From a plan to steps. Each step is told which of its columns are needed, and asks its input for no more than that
-//! takes. The others keep their places with the type `Null`, so no index changes.
+//! From a plan to stages.
+//!
+//! Each node of the plan becomes a [`Step`]. It is told which of its columns are needed, and asks its input for no
+//! more than that takes. The others keep their places with the type `Null`, so no index changes.
+//!
+//! A node with no state puts its own step after its input's, with [`Step::then`]. One with state ends each input's
+//! steps with [`Lowering::feed`], adds itself with [`Lowering::stage`], and goes on from the step which that gives.
+//! What a node does to the columns that tell the time is said in [`Timing::of`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::{DFSchema, Result, plan_err};
-use datafusion_expr::{Expr, LogicalPlan, TableScan, Unnest};
-use tailrace_core::PlanError;
+use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, TableScan, Unnest};
 use tailrace_core::schema::pruned;
+use tailrace_core::{Feed, PlanError, ProcessorPlan, Stage};
 
 use crate::canonical;
 use crate::message::mistake;
 use crate::plan::Stream;
 use crate::rewrite::{self, Kernel};
-use crate::step::{Action, Formula, Step};
+use crate::step::{Action, Formula, Step, Tree};
+use crate::timing::Timing;
+use crate::window::Windowed;
 
-type Needed = BTreeSet<usize>;
+/// The indexes of some columns.
+pub(crate) type Needed = BTreeSet<usize>;
 
-pub(crate) struct Lowered {
-    pub(crate) step: Step,
-    /// The columns that are read, by port.
-    pub(crate) reads: BTreeMap<usize, Needed>,
-}
-
-pub(crate) fn lower(plan: &LogicalPlan) -> Result<Lowered, PlanError> {
+pub(crate) fn lower(plan: &LogicalPlan) -> Result<ProcessorPlan, PlanError> {
     let mut lowering = Lowering::default();
-    let step = lowering.output(plan).map_err(mistake)?;
-    Ok(Lowered { step, reads: lowering.reads })
+    let last = Tree::new(lowering.output(plan).map_err(mistake)?);
+    let Lowering { reads, mut stages, .. } = lowering;
+    let whole = if stages.is_empty() {
+        last.by_port()
+    } else {
+        let schema = last.schema().clone();
+        stages.push(last.stage());
+        ProcessorPlan::staged(schema, stages)
+    };
+    let whole = reads.into_iter().fold(whole, |whole, (port, columns)| whole.reads(port, columns));
+    Ok(Timing::of(plan).event_times().fold(whole, ProcessorPlan::time_column))
 }
 
 #[derive(Default)]
-struct Lowering {
+pub(crate) struct Lowering {
+    /// The columns that are read, by port.
     reads: BTreeMap<usize, Needed>,
+    stages: Vec<Stage>,
+    /// Whether the aggregate that is being lowered puts rows into the nearest window function's windows itself.
+    pub(crate) groups_windows: bool,
 }
 
 impl Lowering {
+    /// Ends a tree of steps as a stage that runs on each worker.
+    pub(crate) fn feed(&mut self, step: Step) -> Feed {
+        self.add(Tree::new(step).stage())
+    }
+
+    /// Adds a stage, and gives the step that reads its rows.
+    pub(crate) fn stage(&mut self, plan: ProcessorPlan, feeds: Vec<Feed>) -> Step {
+        Step::new(plan.schema.clone(), Action::Scan { feed: self.add(Stage::new(plan, feeds)) })
+    }
+
+    pub(crate) fn add(&mut self, stage: Stage) -> Feed {
+        self.stages.push(stage);
+        Feed::Stage(self.stages.len() - 1)
+    }
+
+    /// A step whose only columns are these named expressions of `plan`'s rows.
+    pub(crate) fn computed(&mut self, plan: &LogicalPlan, columns: Vec<(String, Expr)>) -> Result<Step> {
+        let fields = columns.iter().map(|(name, expr)| Ok(Field::new(name, expr.get_type(plan.schema())?, true)));
+        let schema = Schema::new(fields.collect::<Result<Vec<_>>>()?);
+        let exprs: Vec<Expr> = columns.into_iter().map(|(_, expr)| expr).collect();
+        self.project(&exprs, &schema, plan, &(0..exprs.len()).collect())
+    }
+
     /// `plan`, with its columns in the types that other operators expect.
     fn output(&mut self, plan: &LogicalPlan) -> Result<Step> {
         let columns = plan.schema().columns();
@@ -57,12 +96,13 @@ impl Lowering {
         Ok(Step::new(Schema::new(fields).into(), Action::Project { input: input.into(), formulas }))
     }
 
-    fn step(&mut self, plan: &LogicalPlan, needed: &Needed) -> Result<Step> {
+    /// `plan` as a step, in which the `needed` columns have their values.
+    pub(crate) fn step(&mut self, plan: &LogicalPlan, needed: &Needed) -> Result<Step> {
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan, needed),
             LogicalPlan::SubqueryAlias(alias) => self.step(&alias.input, needed),
             LogicalPlan::Projection(projection) => {
-                self.project(&projection.expr, plan.schema(), &projection.input, needed)
+                self.project(&projection.expr, plan.schema().as_arrow(), &projection.input, needed)
             }
             LogicalPlan::Filter(filter) => {
                 let mut read = needed.clone();
@@ -81,19 +121,22 @@ impl Lowering {
                 });
                 Ok(Step::new(only(&Schema::new(fields.collect::<Vec<_>>()), needed), Action::Union { inputs }))
             }
-            other => plan_err!("this cannot run on a stream: {}", other.display()),
+            other => match Windowed::of(other) {
+                Some(windowed) => windowed.lower(self, needed),
+                None => plan_err!("this cannot run on a stream: {}", other.display()),
+            },
         }
     }
 
     fn scan(&mut self, scan: &TableScan, needed: &Needed) -> Result<Step> {
-        let Some(Stream(input)) = (scan.source.as_ref() as &dyn std::any::Any).downcast_ref() else {
+        let Some(input) = Stream::of(scan) else {
             return plan_err!("`{}` is not a stream", scan.table_name);
         };
         self.reads.entry(input.port).or_default().extend(needed);
-        Ok(Step::new(only(&input.schema, needed), Action::Scan { port: input.port }))
+        Ok(Step::new(only(&input.schema, needed), Action::Scan { feed: Feed::Port(input.port) }))
     }
 
-    fn project(&mut self, exprs: &[Expr], schema: &DFSchema, input: &LogicalPlan, needed: &Needed) -> Result<Step> {
+    fn project(&mut self, exprs: &[Expr], schema: &Schema, input: &LogicalPlan, needed: &Needed) -> Result<Step> {
         let from = input.schema();
         let mut read = Needed::new();
         for &index in needed {
@@ -133,11 +176,11 @@ impl Lowering {
     }
 }
 
-fn columns_of(expr: &Expr, schema: &DFSchema) -> Result<Needed> {
+pub(crate) fn columns_of(expr: &Expr, schema: &DFSchema) -> Result<Needed> {
     expr.column_refs().into_iter().map(|column| schema.index_of_column(column)).collect()
 }
 
-fn only(schema: &Schema, needed: &Needed) -> SchemaRef {
+pub(crate) fn only(schema: &Schema, needed: &Needed) -> SchemaRef {
     pruned(schema, &needed.iter().copied().collect::<Vec<_>>())
 }
 

@@ -21,10 +21,20 @@ const TYPE_NAMES: [(&str, &str); 12] = [
 
 /// What is wrong with a query.
 pub(crate) fn mistake(error: DataFusionError) -> PlanError {
+    if let DataFusionError::External(own) = error.find_root()
+        && let Some(own) = own.downcast_ref::<PlanError>()
+    {
+        return own.clone();
+    }
     let message = cause(&error);
     let message = message.split("\nThis issue was likely caused").next().unwrap_or_default();
     let message = TYPE_NAMES.iter().fold(message.to_owned(), |message, (theirs, ours)| message.replace(theirs, ours));
     PlanError::new(message.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// Carries a mistake through DataFusion's results, with its hint and place.
+pub(crate) fn refusal(error: PlanError) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
 }
 
 /// What went wrong, with any values in it untouched.

@@ -81,7 +81,7 @@ impl<'a> Text<'a> {
         before.or_else(|| self.tokens.iter().find(is_it)).map_or(clause, |token| token.span)
     }
 
-    fn bytes(&self, span: Span) -> Option<Range<usize>> {
+    pub(crate) fn bytes(&self, span: Span) -> Option<Range<usize>> {
         Some(self.offset(span.start)?..self.offset(span.end)?)
     }
 

@@ -8,7 +8,7 @@ use datafusion_common::config::ConfigOptions;
 use datafusion_common::{Result, TableReference, plan_err};
 use datafusion_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion_expr::sqlparser::ast;
-use datafusion_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use datafusion_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableScan, TableSource, WindowUDF};
 use datafusion_functions::core::planner::CoreFunctionPlanner;
 use datafusion_functions::datetime::planner::DatetimeFunctionPlanner;
 use datafusion_functions::unicode::planner::UnicodeFunctionPlanner;
@@ -129,6 +129,13 @@ impl TypePlanner for SchemaTypes {
 
 /// An input of the processor, as a table.
 pub(crate) struct Stream(pub(crate) Input);
+
+impl Stream {
+    /// The input that a scan reads, if it is a stream.
+    pub(crate) fn of(scan: &TableScan) -> Option<&Input> {
+        (scan.source.as_ref() as &dyn std::any::Any).downcast_ref().map(|Self(input)| input)
+    }
+}
 
 impl TableSource for Stream {
     fn schema(&self) -> SchemaRef {

@@ -9,12 +9,13 @@ use datafusion_expr::ExprSchemable;
 use datafusion_expr::sqlparser::ast::{
     AccessExpr, Expr, Ident, Spanned, Subscript, Value, ValueWithSpan, VisitMut, VisitorMut, visit_expressions_mut,
 };
+use datafusion_expr::sqlparser::tokenizer::Span;
 use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion_sql::planner::PlannerContext;
 use tailrace_core::schema::{loose_name, type_name};
 use tailrace_core::{PlanError, nearest};
 
-use super::catalog::Catalog;
+use super::catalog::{CATALOG, Catalog};
 use super::names::{find, matches, quoted};
 use super::refusals;
 use crate::message::mistake;
@@ -25,13 +26,17 @@ use crate::text::Text;
 pub(super) struct Columns<'a> {
     pub(super) text: &'a Text<'a>,
     pub(super) schema: &'a DFSchema,
+    /// Those that only a qualified name reaches.
+    pub(super) hidden: &'a [usize],
+    /// The first aggregate function that was met.
+    pub(super) aggregate: Option<(String, Span)>,
     /// How many were met, parts included.
     pub(super) expressions: usize,
 }
 
 impl<'a> Columns<'a> {
-    pub(super) fn new(text: &'a Text<'a>, schema: &'a DFSchema) -> Self {
-        Self { text, schema, expressions: 0 }
+    pub(super) fn new(text: &'a Text<'a>, schema: &'a DFSchema, hidden: &'a [usize]) -> Self {
+        Self { text, schema, hidden, aggregate: None, expressions: 0 }
     }
 
     /// Respells every name in `expr` as its owner does.
@@ -47,20 +52,31 @@ impl<'a> Columns<'a> {
         Err(part.break_value().unwrap_or(whole))
     }
 
-    pub(super) fn condition(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
+    pub(super) fn condition(&mut self, clause: &str, expr: &mut Expr) -> Result<(), PlanError> {
         self.resolve(expr)?;
         match self.type_of(expr)? {
             DataType::Boolean | DataType::Null => Ok(()),
             other => Err(self
                 .text
-                .error(expr.span(), format_args!("`where` needs a boolean, not {}", type_name(&other)))
+                .error(expr.span(), format_args!("`{clause}` needs a boolean, not {}", type_name(&other)))
                 .hint("compare it with something")),
         }
     }
 
+    pub(super) fn refuse_aggregates(&self, clause: &str) -> Result<(), PlanError> {
+        let Some((name, span)) = &self.aggregate else { return Ok(()) };
+        Err(self.text.error(*span, format_args!("`{name}` cannot be used in `{clause}`")))
+    }
+
+    /// A resolved expression, as DataFusion has it before its types are made to meet.
+    pub(super) fn planned(&self, expr: &Expr) -> Result<datafusion_expr::Expr, PlanError> {
+        let planned = Catalog::planner().sql_to_expr(expr.clone(), self.schema, &mut PlannerContext::new());
+        planned.map_err(|error| self.text.locate(mistake(error), expr.span()))
+    }
+
     pub(super) fn type_of(&self, expr: &Expr) -> Result<DataType, PlanError> {
+        let planned = self.planned(expr)?;
         let typed = || {
-            let planned = Catalog::planner().sql_to_expr(expr.clone(), self.schema, &mut PlannerContext::new())?;
             planned.apply(|part| check_cast(part, self.schema))?;
             if planned.exists(|part| Ok(matches!(part, datafusion_expr::Expr::Unnest(_))))? {
                 // Its type is settled only once it has become a step.
@@ -71,9 +87,27 @@ impl<'a> Columns<'a> {
         typed().map_err(|error| self.text.locate(mistake(error), expr.span()))
     }
 
-    /// Respells a word that must be a column.
-    fn column(&self, word: &mut Ident) -> Result<(), PlanError> {
-        let names: Vec<&String> = self.schema.fields().iter().map(|field| field.name()).collect();
+    /// The indexes of one relation's columns, or of all that need no qualifier.
+    pub(super) fn indexes(&self, qualifier: Option<&Ident>) -> Vec<usize> {
+        let is_meant = |index: &usize| match qualifier {
+            Some(word) => self.schema.qualified_field(*index).0.is_some_and(|name| matches(word, name.table())),
+            None => !self.hidden.contains(index),
+        };
+        (0..self.schema.fields().len()).filter(is_meant).collect()
+    }
+
+    /// The index of a word that must be a column.
+    pub(super) fn index(&self, qualifier: Option<&Ident>, word: &Ident) -> Result<usize, PlanError> {
+        let indexes = self.indexes(qualifier);
+        let names: Vec<&String> = indexes.iter().map(|&index| self.schema.field(index).name()).collect();
+        let mut sides = indexes.iter().zip(&names).filter(|(_, name)| matches(word, name));
+        let side = |(index, _): (&usize, _)| self.schema.qualified_field(*index).0;
+        if let Some(one) = sides.next().and_then(side)
+            && let Some(other) = sides.filter_map(side).find(|other| *other != one)
+        {
+            let error = self.text.error(word.span, format_args!("both `{one}` and `{other}` have a column `{word}`"));
+            return Err(error.hint(format_args!("write `{one}.{word}` or `{other}.{word}`")));
+        }
         let Some(index) = find(self.text, word, &names)? else {
             let error = self.text.error(word.span, format_args!("there is no column `{}`", word.value));
             return Err(
@@ -88,11 +122,20 @@ impl<'a> Columns<'a> {
                 },
             );
         };
-        *word = Ident { span: word.span, ..quoted(names[index]) };
-        Ok(())
+        Ok(indexes[index])
     }
 
-    /// Whether `word` names the stream that is read.
+    /// A column, spelt so that DataFusion finds it and no other.
+    pub(super) fn spelt(&self, index: usize, span: Span) -> Expr {
+        let (qualifier, field) = self.schema.qualified_field(index);
+        let word = |name: &str| Ident { span, ..quoted(name) };
+        match qualifier.filter(|_| self.schema.iter().any(|(other, _)| other != qualifier)) {
+            Some(qualifier) => Expr::CompoundIdentifier(vec![word(qualifier.table()), word(field.name())]),
+            None => Expr::Identifier(word(field.name())),
+        }
+    }
+
+    /// Whether `word` names a relation that is read.
     pub(super) fn is_qualifier(&self, word: &Ident) -> bool {
         self.schema.iter().any(|(qualifier, _)| qualifier.is_some_and(|name| matches(word, name.table())))
     }
@@ -101,15 +144,16 @@ impl<'a> Columns<'a> {
         self.schema.fields().iter().any(|field| matches(word, field.name()))
     }
 
-    /// Brings `t.a.b`, `a.b` and `a[1].b` to one form: a column, then subscripts.
-    fn flatten(&self, expr: &mut Expr) {
+    /// Brings `t.a.b`, `a.b` and `a[1].b` to one form: a respelt column, then subscripts.
+    fn flatten(&self, expr: &mut Expr) -> Result<(), PlanError> {
         let (mut root, mut chain) = match expr {
+            Expr::Identifier(_) => (expr.clone(), Vec::new()),
             Expr::CompoundIdentifier(words) if !words.is_empty() => {
                 let dots = words[1..].iter().map(|word| AccessExpr::Dot(Expr::Identifier(word.clone())));
                 (Expr::Identifier(words[0].clone()), dots.collect())
             }
             Expr::CompoundFieldAccess { root, access_chain } => (root.as_ref().clone(), std::mem::take(access_chain)),
-            _ => return,
+            _ => return Ok(()),
         };
         // The stream may be named in two words, as `NAME.STREAM`.
         let dotted = chain.iter().map_while(|access| match access {
@@ -118,7 +162,7 @@ impl<'a> Columns<'a> {
         });
         if let Expr::Identifier(first) = &root {
             let words: Vec<&Ident> = [first].into_iter().chain(dotted).take(3).collect();
-            let column = match words[..] {
+            let column: usize = match words[..] {
                 [stream, column, ..]
                     if self.is_qualifier(stream) && (self.is_column(column) || !self.is_column(stream)) =>
                 {
@@ -127,7 +171,8 @@ impl<'a> Columns<'a> {
                 [owner, stream, _] if self.is_qualifier(stream) && !self.is_column(owner) => 2,
                 _ => 0,
             };
-            root = Expr::Identifier(words[column].clone());
+            let qualifier = column.checked_sub(1).map(|before| words[before]);
+            root = self.spelt(self.index(qualifier, words[column])?, words[column].span);
             chain.drain(..column);
         }
         for access in &mut chain {
@@ -137,6 +182,7 @@ impl<'a> Columns<'a> {
         }
         *expr =
             if chain.is_empty() { root } else { Expr::CompoundFieldAccess { root: root.into(), access_chain: chain } };
+        Ok(())
     }
 
     fn fields(&self, root: &Expr, chain: &mut [AccessExpr]) -> Result<(), PlanError> {
@@ -164,11 +210,14 @@ impl<'a> Columns<'a> {
 
     fn enter(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
         self.expressions += 1;
-        self.flatten(expr);
-        match expr {
-            Expr::Identifier(word) => self.column(word),
-            other => refusals::expression(self.text, other),
+        self.flatten(expr)?;
+        if let Expr::Function(call) = expr {
+            let name = refusals::name_of(call);
+            if call.over.is_none() && CATALOG.aggregates.contains_key(&name) {
+                self.aggregate.get_or_insert((name, call.name.span()));
+            }
         }
+        refusals::expression(self.text, expr)
     }
 }
 

@@ -5,17 +5,19 @@
 
 mod catalog;
 mod columns;
+mod from;
 mod names;
 mod refusals;
 mod select_list;
+mod windows;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion_common::TableReference;
 use datafusion_expr::sqlparser::ast::{
-    Cte, Ident, ObjectName, Query, Select, SetExpr, SetOperator, SetQuantifier, Spanned, Statement, TableAlias,
-    TableFactor,
+    Cte, ObjectName, Query, Select, SetExpr, SetOperator, SetQuantifier, Spanned, Statement, TableAlias, TableFactor,
+    TableWithJoins,
 };
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion_optimizer::analyzer::AnalyzerRule;
@@ -26,6 +28,7 @@ use tailrace_core::{PlanError, Planning};
 pub(crate) use self::catalog::Stream;
 use self::catalog::{CATALOG, Catalog};
 use self::columns::Columns;
+use self::from::Joined;
 use self::names::{find, quoted};
 use crate::limits::too_big;
 use crate::message::mistake;
@@ -107,11 +110,13 @@ impl Planner<'_, '_> {
         let Some(from) = select.from.first_mut() else {
             return Err(self.text.error(span, "a `select` needs a stream to read").hint("add `from` and its name"));
         };
-        let input = self.relation(std::mem::replace(&mut from.relation, table(INPUT)), visible)?;
+        let from = std::mem::replace(from, TableWithJoins { relation: table(INPUT), joins: Vec::new() });
+        let Joined { plan: input, hidden } = self.from(from, visible)?;
 
-        let mut columns = Columns::new(self.text, input.schema());
+        let mut columns = Columns::new(self.text, input.schema(), &hidden);
         select.projection = select_list::resolve(&mut columns, std::mem::take(&mut select.projection))?;
-        select.selection.iter_mut().try_for_each(|condition| columns.condition(condition))?;
+        select.selection.iter_mut().try_for_each(|condition| columns.condition("where", condition))?;
+        columns.refuse_aggregates("select")?;
         refusals::grouping(self.text, &select)?;
         self.grow(SELECT_SIZE / 2 + columns.expressions)?;
 
@@ -126,7 +131,10 @@ impl Planner<'_, '_> {
             TableFactor::Table { name, alias, args: None, sample: None, version: None, .. } => {
                 (self.named(&name, visible)?, alias)
             }
-            TableFactor::Derived { subquery, alias, sample: None, .. } => (self.query(*subquery, visible)?, alias),
+            TableFactor::Table { name, alias, args: Some(args), sample: None, version: None, .. } => {
+                (self.window(&name, args, visible)?, alias)
+            }
+            TableFactor::Derived { subquery, alias, sample: None, .. } => (self.subquery(*subquery, visible)?, alias),
             other => return Err(refusals::relation(self.text, &other)),
         };
         match alias {
@@ -135,13 +143,14 @@ impl Planner<'_, '_> {
         }
     }
 
+    /// It gets a name of its own, so that its columns differ from those of whatever it is joined with.
+    fn subquery(&mut self, query: Query, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
+        let plan = LogicalPlanBuilder::from(self.query(query, visible)?);
+        plan.alias(TableReference::bare(format!("subquery {}", self.size))).and_then(|it| it.build()).map_err(mistake)
+    }
+
     fn named(&mut self, name: &ObjectName, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
-        let parts: Vec<&Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();
-        let word = Ident {
-            value: parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join("."),
-            quote_style: parts.iter().find_map(|part| part.quote_style),
-            span: name.span(),
-        };
+        let word = self.word(name);
         let mut known: Vec<String> = visible.iter().map(|&cte| self.ctes[cte].0.alias.name.value.clone()).collect();
         if let Some(innermost) = known.iter().rposition(|cte| names::matches(&word, cte)) {
             return self.cte(visible[innermost]);
@@ -156,7 +165,8 @@ impl Planner<'_, '_> {
             true => self.text.locate(error, word.span),
             false => error,
         })?;
-        let qualifier = TableReference::bare(parts.last().map_or("", |part| &part.value));
+        let qualifier =
+            TableReference::bare(name.0.last().and_then(|part| part.as_ident()).map_or("", |part| &part.value));
         LogicalPlanBuilder::scan(qualifier, Arc::new(Stream(input)), None)
             .and_then(|scan| scan.build())
             .map_err(mistake)

@@ -1,17 +1,14 @@
 //! What a query cannot do on a stream, and what to write instead.
 
-use datafusion_expr::sqlparser::ast::{
-    Distinct, Expr, Function, GroupByExpr, Query, Select, Spanned, TableFactor, TableWithJoins,
-};
+use datafusion_expr::sqlparser::ast::{Distinct, Expr, Function, GroupByExpr, Query, Select, Spanned, TableFactor};
 use datafusion_expr::sqlparser::tokenizer::Span;
 use tailrace_core::PlanError;
 
 use super::catalog::CATALOG;
 use crate::text::Text;
 
-const WINDOWS: [&str; 4] = ["tumble", "hop", "session", "count_window"];
 const USE_A_WINDOW: &str = "it needs a window, such as `from tumble(orders, placed_at, interval '1 minute')`, and \
-                            this release has no windows";
+                            `group by window_start`";
 const UNNEST_IN_SELECT: &str = "to get a row for each item of an array, write `select id, unnest(tags) as tag from …`";
 
 fn endless(what: &str) -> PlanError {
@@ -83,16 +80,10 @@ pub(super) fn select(text: &Text<'_>, select: &Select) -> Result<(), PlanError> 
     if select.prewhere.is_some() || select.exclude.is_some() || !select.connect_by.is_empty() {
         return Err(text.error(start, "only `from` and `where` may follow the columns of a `select`"));
     }
-    let joined = match select.from.as_slice() {
-        [TableWithJoins { joins, .. }] => joins.first().map(|join| &join.relation),
-        from => from.get(1).map(|second| &second.relation),
-    };
-    match joined {
+    match select.from.get(1).map(|second| &second.relation) {
         None => Ok(()),
         Some(unnest @ TableFactor::UNNEST { .. }) => Err(relation(text, unnest)),
-        Some(other) => {
-            Err(text.error(other.span(), "this release has no joins").hint("read one stream in each `select`"))
-        }
+        Some(other) => Err(text.error(other.span(), "a join needs a condition").hint("write `join … on`, not a comma")),
     }
 }
 
@@ -107,15 +98,11 @@ pub(super) fn grouping(text: &Text<'_>, select: &Select) -> Result<(), PlanError
 
 pub(super) fn relation(text: &Text<'_>, relation: &TableFactor) -> PlanError {
     match relation {
-        TableFactor::Table { name, args: Some(_), .. }
-            if WINDOWS.contains(&name.to_string().to_lowercase().as_str()) =>
-        {
-            text.error(name.span(), format_args!("`{name}` is a window, and this release has no windows"))
-        }
         TableFactor::UNNEST { .. } => text
             .error(text.keyword("unnest", relation.span()), "`unnest` cannot be used in `from`")
             .hint(UNNEST_IN_SELECT),
-        _ => text.error(relation.span(), "`from` takes the name of a stream, or a `select` in brackets"),
+        _ => text
+            .error(relation.span(), "`from` takes the name of a stream, a window function, or a `select` in brackets"),
     }
 }
 
@@ -130,15 +117,19 @@ pub(super) fn expression(text: &Text<'_>, expr: &Expr) -> Result<(), PlanError> 
     }
 }
 
+pub(super) fn name_of(call: &Function) -> String {
+    call.name.to_string().to_lowercase().trim_matches('"').to_owned()
+}
+
 fn function(text: &Text<'_>, call: &Function) -> Result<(), PlanError> {
-    let name = call.name.to_string().to_lowercase();
-    let name = name.trim_matches('"');
+    let name = name_of(call);
+    let name = name.as_str();
     let error = if call.over.is_some() {
         endless(&format!("{name}(…) over")).hint(USE_A_WINDOW)
-    } else if name == "unnest" || CATALOG.scalars.contains_key(name) {
+    } else if name == "unnest" || CATALOG.scalars.contains_key(name) || CATALOG.aggregates.contains_key(name) {
         return Ok(());
-    } else if CATALOG.aggregates.contains_key(name) {
-        endless(name).hint(USE_A_WINDOW)
+    } else if name == "processing_time" {
+        PlanError::new("`processing_time()` can only be the time of a window function").hint("write `now()`")
     } else {
         let error = PlanError::new(format_args!("there is no function `{name}`"));
         let known = CATALOG.scalars.keys().chain(CATALOG.aggregates.keys()).map(String::as_str);

@@ -59,11 +59,13 @@ fn expand(columns: &mut Columns<'_>, item: SelectItem) -> Result<Vec<Item>, Plan
             let name = own_name(&expr).unwrap_or_else(|| typed.to_string());
             Ok(vec![Item { expr, name, span, chosen: false }])
         }
-        SelectItem::Wildcard(options) => star(columns, None, options),
+        SelectItem::Wildcard(options) => star(columns, None, None, options),
         SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
             let words: Vec<Ident> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
-            let is_stream = words.last().is_some_and(|word| columns.is_qualifier(word));
-            star(columns, (!is_stream).then_some(Expr::CompoundIdentifier(words)), options)
+            match words.last().filter(|word| columns.is_qualifier(word)) {
+                Some(stream) => star(columns, Some(stream), None, options),
+                None => star(columns, None, Some(Expr::CompoundIdentifier(words)), options),
+            }
         }
         other => Err(columns.text.error(other.span(), "expected a column, an expression or `*`")),
     }
@@ -73,6 +75,7 @@ fn expand(columns: &mut Columns<'_>, item: SelectItem) -> Result<Vec<Item>, Plan
 fn own_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(column) => Some(column.value.clone()),
+        Expr::CompoundIdentifier(words) => Some(words.last()?.value.clone()),
         Expr::Nested(inner) => own_name(inner),
         Expr::CompoundFieldAccess { access_chain, .. } => match access_chain.last()? {
             AccessExpr::Subscript(Subscript::Index { index: Expr::Value(key) }) => key.value.clone().into_string(),
@@ -101,9 +104,10 @@ fn fields(columns: &Columns<'_>, owner: &Expr, span: Span) -> Result<Option<Vec<
     Ok(Some(items.collect()))
 }
 
-/// `*`, or `owner.*` of a struct, with its `exclude` and `replace`.
+/// `*`, `stream.*`, or `owner.*` of a struct, with its `exclude` and `replace`.
 fn star(
     columns: &mut Columns<'_>,
+    stream: Option<&Ident>,
     owner: Option<Expr>,
     mut options: WildcardAdditionalOptions,
 ) -> Result<Vec<Item>, PlanError> {
@@ -117,8 +121,11 @@ fn star(
             fields(columns, &owner, span)?.ok_or_else(|| text.error(owner.span(), "`.*` needs a stream or a struct"))?
         }
         None => {
-            let names = columns.schema.fields().iter().map(|field| field.name().clone());
-            names.map(|name| Item { expr: Expr::Identifier(quoted(&name)), name, span, chosen: true }).collect()
+            let item = |index| {
+                let name = columns.schema.field(index).name().clone();
+                Item { expr: columns.spelt(index, Span::empty()), name, span, chosen: true }
+            };
+            columns.indexes(stream).into_iter().map(item).collect()
         }
     };
     let position = |items: &[Item], word: &Ident| {

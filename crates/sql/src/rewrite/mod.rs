@@ -18,6 +18,8 @@ use datafusion_common::{DFSchema, DFSchemaRef, Result, ScalarValue, plan_err};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion_expr::{Expr, ExprSchemable, Operator, binary_expr};
+use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use datafusion_physical_expr::expressions::Literal;
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 use tailrace_core::schema::timestamp;
 
@@ -41,6 +43,13 @@ pub(crate) fn value(expr: Expr, schema: &DFSchemaRef) -> Result<Arc<dyn Physical
 /// An expression of which it only matters whether it is true.
 pub(crate) fn condition(expr: Expr, schema: &DFSchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     guard::condition(exact(expr, schema)?)
+}
+
+/// The value of an expression that has the same one for every row.
+pub(crate) fn constant(expr: Expr) -> Option<ScalarValue> {
+    let no_columns = DFSchema::empty().into();
+    let expr = expr.rewrite(&mut TypeCoercionRewriter::new(&DFSchema::empty())).ok()?.data;
+    exact(expr, &no_columns).ok()?.downcast_ref::<Literal>().map(|literal| literal.value().clone())
 }
 
 fn exact(expr: Expr, schema: &DFSchemaRef) -> Result<Arc<dyn PhysicalExpr>> {

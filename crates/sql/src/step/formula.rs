@@ -36,7 +36,7 @@ impl Formula {
     }
 
     /// A value for each row: null for those that failed.
-    pub(super) fn evaluate(&self, rows: &Rows, failures: &mut Failures) -> Result<ArrayRef> {
+    pub(crate) fn evaluate(&self, rows: &Rows, failures: &mut Failures) -> Result<ArrayRef> {
         stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || match self.attempt(&rows.batch) {
             Ok(values) => Ok(values),
             Err(error) => self.isolate(rows, error, failures),

@@ -5,21 +5,50 @@
 
 mod formula;
 mod rows;
+mod tree;
 mod unnest;
 
 use std::collections::BTreeMap;
 
-use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take};
 use arrow::datatypes::SchemaRef;
-use tailrace_core::{Error, Result};
+use tailrace_core::{Context, Error, Feed, Output, Result, Time, async_trait};
 
 pub(crate) use self::formula::Formula;
-pub(crate) use self::rows::Rows;
-use self::rows::assemble;
+pub(crate) use self::rows::{Rows, assemble};
+pub(crate) use self::tree::Tree;
 
 /// The first error of each input row that failed.
 pub(crate) type Failures = BTreeMap<u32, Error>;
+
+/// One batch's way through a tree of steps.
+pub(crate) struct Call<'a> {
+    feed: Feed,
+    batch: &'a RecordBatch,
+    /// Its rows are the batch's, which is to say the parents.
+    pub(crate) time: &'a Time,
+    pub(crate) failures: Failures,
+}
+
+impl Call<'_> {
+    /// Fails a [parent](Rows::parent), unless it has failed already.
+    pub(crate) fn fail(&mut self, parent: u32, why: impl FnOnce() -> Error) {
+        self.failures.entry(parent).or_insert_with(why);
+    }
+}
+
+/// A step that is defined elsewhere. It keeps nothing from one batch to the next, and all workers share it.
+#[async_trait]
+pub(crate) trait Transform: Send + Sync {
+    /// Gets ready. Each worker calls it.
+    async fn open(&self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives rows of the step's schema, in the order of their parents. `rows` is never empty.
+    fn apply(&self, rows: Rows, call: &mut Call<'_>) -> Result<Rows>;
+}
 
 pub(crate) struct Step {
     /// A column that nothing later needs has the type `Null`.
@@ -29,7 +58,7 @@ pub(crate) struct Step {
 
 pub(crate) enum Action {
     Scan {
-        port: usize,
+        feed: Feed,
     },
     /// There is a formula for each column that is needed.
     Project {
@@ -49,6 +78,10 @@ pub(crate) enum Action {
     Union {
         inputs: Vec<Step>,
     },
+    Transform {
+        input: Box<Step>,
+        transform: Box<dyn Transform>,
+    },
 }
 
 impl Step {
@@ -60,23 +93,60 @@ impl Step {
         &self.schema
     }
 
-    /// What this step makes of a batch that came in at `port`, if anything.
-    pub(crate) fn run(&self, port: usize, batch: &RecordBatch, failures: &mut Failures) -> Result<Option<Rows>> {
-        let rows = stacker::maybe_grow(128 << 10, 4 << 20, || self.act(port, batch, failures))?;
+    /// This step, and then `transform`, which gives rows of `schema`.
+    pub(crate) fn then(self, schema: SchemaRef, transform: impl Transform + 'static) -> Self {
+        Self::new(schema, Action::Transform { input: self.into(), transform: Box::new(transform) })
+    }
+
+    /// What it does, and what each step before it does.
+    pub(crate) fn actions(&self) -> Vec<&Action> {
+        let (mut actions, mut waiting) = (Vec::new(), vec![self]);
+        while let Some(step) = waiting.pop() {
+            match &step.action {
+                Action::Scan { .. } => {}
+                Action::Project { input, .. }
+                | Action::Filter { input, .. }
+                | Action::Unnest { input, .. }
+                | Action::Transform { input, .. } => waiting.push(input),
+                Action::Union { inputs } => waiting.extend(inputs.iter().rev()),
+            }
+            actions.push(&step.action);
+        }
+        actions
+    }
+
+    /// What this step makes of a batch from `feed`, less all that was made from the rows that fail in `out`.
+    pub(crate) fn pull(&self, feed: Feed, batch: &RecordBatch, out: &mut Output) -> Result<Option<Rows>> {
+        let mut call = Call { feed, batch, time: out.time(), failures: Failures::default() };
+        let (mut made, failures) = (self.run(&mut call)?, call.failures);
+        if let Some(rows) = made.take_if(|_| !failures.is_empty()) {
+            let mut passed = vec![true; batch.num_rows()];
+            failures.keys().for_each(|&row| passed[row as usize] = false);
+            let keep: Vec<bool> = (0..rows.batch.num_rows()).map(|row| passed[rows.parent(row) as usize]).collect();
+            made = Some(rows.filter(&BooleanArray::from(keep), &self.schema)?);
+        }
+        failures.into_iter().for_each(|(row, error)| out.fail(row as usize, error));
+        Ok(made.filter(|rows| rows.batch.num_rows() > 0))
+    }
+
+    fn run(&self, call: &mut Call<'_>) -> Result<Option<Rows>> {
+        let rows = stacker::maybe_grow(128 << 10, 4 << 20, || self.act(call))?;
         Ok(rows.filter(|rows| rows.batch.num_rows() > 0))
     }
 
-    fn act(&self, port: usize, batch: &RecordBatch, failures: &mut Failures) -> Result<Option<Rows>> {
+    fn act(&self, call: &mut Call<'_>) -> Result<Option<Rows>> {
         Ok(Some(match &self.action {
-            Action::Scan { port: own } if *own != port => return Ok(None),
+            Action::Scan { feed } if *feed != call.feed => return Ok(None),
             Action::Scan { .. } => {
-                let batch = assemble(&self.schema, batch.num_rows(), |index| Ok(batch.column(index).clone()))?;
+                let batch =
+                    assemble(&self.schema, call.batch.num_rows(), |index| Ok(call.batch.column(index).clone()))?;
                 Rows { batch, parents: None }
             }
             Action::Project { input, formulas } => {
-                let Some(rows) = input.run(port, batch, failures)? else { return Ok(None) };
-                let values =
-                    formulas.iter().map(|formula| formula.as_ref().map(|it| it.evaluate(&rows, failures)).transpose());
+                let Some(rows) = input.run(call)? else { return Ok(None) };
+                let values = formulas
+                    .iter()
+                    .map(|formula| formula.as_ref().map(|it| it.evaluate(&rows, &mut call.failures)).transpose());
                 let mut values = values.collect::<Result<Vec<_>>>()?;
                 let batch = assemble(&self.schema, rows.batch.num_rows(), |index| {
                     values[index].take().ok_or_else(|| Error::fatal("a column of the query was not computed"))
@@ -84,17 +154,21 @@ impl Step {
                 Rows { batch, parents: rows.parents }
             }
             Action::Filter { input, condition } => {
-                let Some(rows) = input.run(port, batch, failures)? else { return Ok(None) };
-                let keep = condition.evaluate(&rows, failures)?;
+                let Some(rows) = input.run(call)? else { return Ok(None) };
+                let keep = condition.evaluate(&rows, &mut call.failures)?;
                 rows.filter(keep.as_boolean(), &self.schema)?
             }
             Action::Unnest { input, lists, sources } => {
-                let Some(rows) = input.run(port, batch, failures)? else { return Ok(None) };
+                let Some(rows) = input.run(call)? else { return Ok(None) };
                 unnest::unnest(&rows, lists, sources, &self.schema)?
             }
             Action::Union { inputs } => {
-                let branches = inputs.iter().filter_map(|input| input.run(port, batch, failures).transpose());
+                let branches = inputs.iter().filter_map(|input| input.run(call).transpose());
                 self.merge(branches.collect::<Result<_>>()?)?
+            }
+            Action::Transform { input, transform } => {
+                let Some(rows) = input.run(call)? else { return Ok(None) };
+                transform.apply(rows, call)?
             }
         }))
     }

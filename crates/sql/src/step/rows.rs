@@ -33,7 +33,7 @@ impl Rows {
 }
 
 /// A batch of `schema`, asking `column` only for those that are needed.
-pub(super) fn assemble(
+pub(crate) fn assemble(
     schema: &SchemaRef,
     rows: usize,
     mut column: impl FnMut(usize) -> Result<ArrayRef>,

@@ -1,0 +1,130 @@
+//! The window functions of `from`: their arguments, read and checked.
+
+use datafusion_common::{DFSchema, ScalarValue};
+use datafusion_expr::LogicalPlan;
+use datafusion_expr::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Spanned, TableFunctionArgs, Value,
+};
+use tailrace_core::PlanError;
+
+use super::Planner;
+use super::columns::Columns;
+use crate::message::mistake;
+use crate::rewrite::constant;
+use crate::timing::{Clock, Timing};
+use crate::window::{Edge, Hop, Window, Windowed};
+
+/// Each with how it is called.
+const FUNCTIONS: [(&str, &str); 4] = [
+    ("tumble", "tumble(orders, placed_at, interval '1 minute')"),
+    ("hop", "hop(orders, placed_at, interval '10 seconds', interval '1 minute')"),
+    ("session", "session(orders, placed_at, interval '30 seconds')"),
+    ("count_window", "count_window(orders, 100)"),
+];
+const DAY_MICROS: i64 = 86_400_000_000;
+const MAX_DAYS: i64 = 36_525;
+const MAX_SLIDES: i64 = 100_000;
+
+impl Planner<'_, '_> {
+    pub(super) fn window(
+        &mut self,
+        name: &ObjectName,
+        args: TableFunctionArgs,
+        visible: &[usize],
+    ) -> Result<LogicalPlan, PlanError> {
+        let (text, word, span) = (self.text, name.to_string().to_lowercase(), name.span());
+        let Some((_, example)) = FUNCTIONS.iter().find(|(function, _)| *function == word) else {
+            let error = text.error(span, format_args!("there is no window function `{word}`"));
+            return Err(error.suggest(&word, FUNCTIONS.map(|(function, _)| function)));
+        };
+        let misuse =
+            || text.error(span, format_args!("`{word}` takes other arguments")).hint(format_args!("write `{example}`"));
+        let args = args.args.into_iter().map(|arg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
+            _ => Err(misuse()),
+        });
+        let args = args.collect::<Result<Vec<_>, _>>()?;
+        let (stream, time, window) = match (word.as_str(), args.as_slice()) {
+            ("tumble", [stream, time, size]) => {
+                (stream, Some(time), self.length(size).map(|size| Window::Hop(Hop { slide: size, size }))?)
+            }
+            ("hop", [stream, time, slide, size]) => (stream, Some(time), self.hop(slide, size)?),
+            ("session", [stream, time, gap]) => (stream, Some(time), Window::Session { gap: self.length(gap)? }),
+            ("count_window", [stream, rows]) => match self.constant(rows) {
+                Some(ScalarValue::Int64(Some(rows @ 1..))) => (stream, None, Window::Count { rows }),
+                _ => return Err(text.error(rows.span(), "expected a number of rows, of 1 or more")),
+            },
+            _ => return Err(misuse()),
+        };
+        let input = match stream.clone() {
+            Expr::Identifier(name) => self.named(&vec![name].into(), visible)?,
+            Expr::CompoundIdentifier(name) => self.named(&name.into(), visible)?,
+            Expr::Subquery(query) => self.subquery(*query, visible)?,
+            Expr::Value(name) => match name.value {
+                Value::SingleQuotedString(path) => {
+                    self.named(&vec![Ident::with_quote_and_span('\'', name.span, path)].into(), visible)?
+                }
+                _ => return Err(misuse()),
+            },
+            _ => return Err(misuse()),
+        };
+        let time = time.filter(|time| !time.to_string().eq_ignore_ascii_case("processing_time()"));
+        let time = time.map(|time| self.event_time(time, &input)).transpose()?;
+        Windowed::plan(input, window, time, text.bytes(span)).map_err(mistake)
+    }
+
+    fn event_time(&self, written: &Expr, input: &LogicalPlan) -> Result<(datafusion_expr::Expr, Clock), PlanError> {
+        let (mut columns, mut time) = (Columns::new(self.text, input.schema(), &[]), written.clone());
+        columns.resolve(&mut time)?;
+        let (time, timing) = (columns.planned(&time)?, Timing::of(input));
+        let is_time = |bound| !matches!(bound, Some((_, Edge::Index)));
+        if let Some(timed) = timing.find(&time, input.schema()).filter(|timed| is_time(timed.bound)) {
+            return Ok((time, timed.clock));
+        }
+        let error = self.text.error(written.span(), format_args!("`{written}` is not an event time"));
+        Err(match timing.0.iter().find(|timed| timed.path.len() == 1 && is_time(timed.bound)) {
+            Some(timed) => {
+                let name = input.schema().field(timed.path[0]).name();
+                error.hint(format_args!("write `{name}`, which is one, or `processing_time()`"))
+            }
+            None => error.hint(
+                "add `event_time: {column: …, max_delay: 5s}` to the source or processor that makes it, and pass it on \
+                 unchanged; or write `processing_time()`",
+            ),
+        })
+    }
+
+    fn hop(&self, slide: &Expr, size: &Expr) -> Result<Window, PlanError> {
+        let (span, hop) = (slide.span(), Hop { slide: self.length(slide)?, size: self.length(size)? });
+        if hop.slide > hop.size {
+            let error = self.text.error(span, "the slide is longer than the size, so some rows would be in no window");
+            return Err(error.hint("the slide comes first: `hop(stream, time, slide, size)`"));
+        }
+        if (hop.size - 1) / hop.slide >= MAX_SLIDES {
+            let error = self.text.error(span, format_args!("each row would be in over {MAX_SLIDES} windows"));
+            return Err(error.hint("make the slide longer"));
+        }
+        Ok(Window::Hop(hop))
+    }
+
+    fn length(&self, length: &Expr) -> Result<i64, PlanError> {
+        let error = |message: &str| self.text.error(length.span(), message);
+        let Some(ScalarValue::IntervalMonthDayNano(Some(interval))) = self.constant(length) else {
+            return Err(error("expected a length of time").hint("such as `interval '10 seconds'`"));
+        };
+        if interval.months != 0 {
+            return Err(
+                error("months and years differ in length").hint("write it in days, such as `interval '30 days'`")
+            );
+        }
+        let micros = i64::from(interval.days).saturating_mul(DAY_MICROS).saturating_add(interval.nanoseconds / 1000);
+        match (1..=MAX_DAYS * DAY_MICROS).contains(&micros) && interval.nanoseconds % 1000 == 0 {
+            true => Ok(micros),
+            false => Err(error("a window's length is whole microseconds, from one up to 100 years")),
+        }
+    }
+
+    fn constant(&self, expr: &Expr) -> Option<ScalarValue> {
+        constant(Columns::new(self.text, &DFSchema::empty(), &[]).planned(expr).ok()?)
+    }
+}

@@ -1,0 +1,165 @@
+//! Which columns of a plan tell the time, and so can close a group or bound a join.
+//!
+//! A column keeps that meaning for as long as it is passed on unchanged. The bounds of a window are such columns too:
+//! they trail the watermark by a known amount, so whatever follows a window treats them as it does any event time.
+
+use datafusion_common::{DFSchema, ScalarValue};
+use datafusion_expr::{Expr, ExprSchemable, LogicalPlan};
+use tailrace_core::{Time, TimeColumn};
+
+use crate::plan::Stream;
+use crate::window::{Edge, Window, Windowed};
+
+/// What bounds the values of a column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Hash)]
+pub(crate) struct Clock {
+    /// Whether that is processing time, in which no row is late, rather than the watermark.
+    pub(crate) is_processing: bool,
+    /// How far a value that is on time may trail it.
+    pub(crate) lag_micros: i64,
+    /// How far a value may be past the event time that it was made from.
+    pub(crate) lead_micros: i64,
+}
+
+impl Clock {
+    /// `time`, as it holds for the column: no value that is on time is below the watermark.
+    pub(crate) fn read(&self, time: &Time) -> Time {
+        let mut own = Time::default();
+        if !self.is_processing {
+            own = time.clone();
+            own.flushed =
+                if time.flushed == i64::MIN { i64::MIN } else { time.flushed.saturating_add(self.lead_micros) };
+        } else {
+            (own.now, own.ended, own.watermark) = (time.now, time.ended, if time.ended { i64::MAX } else { time.now });
+        }
+        own.lagged(self.lag_micros)
+    }
+}
+
+/// A column, or a field in one, that tells the time.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Timed {
+    /// The column's index, and then that of each nested field on the way to it.
+    pub(crate) path: Vec<usize>,
+    pub(crate) clock: Clock,
+    /// The window of this query that it is a bound of, if any.
+    pub(crate) bound: Option<(Window, Edge)>,
+    /// It comes straight from a window function and nothing has looked at it, so an aggregate may still choose how
+    /// rows are put into windows.
+    pub(crate) is_fresh: bool,
+}
+
+/// The timed columns of a plan's output.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Timing(pub(crate) Vec<Timed>);
+
+impl Timing {
+    pub(crate) fn of(plan: &LogicalPlan) -> Self {
+        match plan {
+            LogicalPlan::TableScan(scan) => {
+                let times = Stream::of(scan).into_iter().flat_map(|input| &input.times);
+                let timed = |time: &TimeColumn| Timed {
+                    path: time.path.clone(),
+                    clock: Clock { lag_micros: time.lag_micros, ..Clock::default() },
+                    bound: None,
+                    is_fresh: false,
+                };
+                Self(times.map(timed).collect())
+            }
+            LogicalPlan::SubqueryAlias(alias) => Self::of(&alias.input),
+            LogicalPlan::Filter(filter) => Self::of(&filter.input).read_by(&filter.predicate, filter.input.schema()),
+            LogicalPlan::Projection(projection) => {
+                Self::of(&projection.input).projected(&projection.expr, projection.input.schema())
+            }
+            LogicalPlan::Unnest(unnest) => {
+                let sources = unnest.dependency_indices.iter().map(|source| Some(vec![*source]));
+                Self::of(&unnest.input).moved(sources)
+            }
+            LogicalPlan::Union(union) => {
+                union.inputs.iter().map(|input| Self::of(input)).reduce(Self::shared).unwrap_or_default()
+            }
+            LogicalPlan::Extension(_) => Windowed::of(plan).map(Windowed::timing).unwrap_or_default(),
+            _ => Self::default(),
+        }
+    }
+
+    /// The timed column that `expr` is, if it is just that.
+    pub(crate) fn find(&self, expr: &Expr, schema: &DFSchema) -> Option<&Timed> {
+        let path = path_of(expr, schema)?;
+        self.0.iter().find(|timed| timed.path == path)
+    }
+
+    /// The same, after the rows have been shown to `expr`, as they are to a filter or to a join's condition.
+    pub(crate) fn read_by(self, expr: &Expr, schema: &DFSchema) -> Self {
+        let read: Vec<_> = expr.column_refs().into_iter().filter_map(|it| schema.maybe_index_of_column(it)).collect();
+        if self.0.iter().any(|timed| timed.is_fresh && read.contains(&timed.path[0])) { self.held() } else { self }
+    }
+
+    /// The same, after the rows have been through a stage that keeps state.
+    pub(crate) fn held(mut self) -> Self {
+        self.0.iter_mut().for_each(|timed| timed.is_fresh = false);
+        self
+    }
+
+    /// That of a row of `exprs`.
+    pub(crate) fn projected(self, exprs: &[Expr], schema: &DFSchema) -> Self {
+        let computed = exprs.iter().filter(|expr| path_of(expr, schema).is_none());
+        let timing = computed.fold(self, |timing, expr| timing.read_by(expr, schema));
+        timing.moved(exprs.iter().map(|expr| path_of(expr, schema)))
+    }
+
+    /// `sources` says where each new column was, unless it is computed.
+    pub(crate) fn moved(&self, sources: impl IntoIterator<Item = Option<Vec<usize>>>) -> Self {
+        let mut moved = Vec::new();
+        for (index, source) in sources.into_iter().enumerate() {
+            for timed in &self.0 {
+                let Some(rest) = source.as_deref().and_then(|source| timed.path.strip_prefix(source)) else { continue };
+                moved.push(Timed { path: [&[index], rest].concat(), ..timed.clone() });
+            }
+        }
+        Self(moved)
+    }
+
+    /// What holds for the rows of both.
+    fn shared(self, other: Self) -> Self {
+        let shared = |one: Timed| {
+            let alike = |it: &&Timed| it.path == one.path && it.clock.is_processing == one.clock.is_processing;
+            let other = other.0.iter().find(alike)?;
+            let clock = Clock {
+                lag_micros: one.clock.lag_micros.max(other.clock.lag_micros),
+                lead_micros: one.clock.lead_micros.max(other.clock.lead_micros),
+                ..one.clock
+            };
+            let bound = one.bound.filter(|_| one.bound == other.bound);
+            Some(Timed { clock, bound, is_fresh: one.is_fresh && one == *other, path: one.path })
+        };
+        Self(self.0.into_iter().filter_map(shared).collect())
+    }
+
+    /// Those that other operators can use.
+    pub(crate) fn event_times(&self) -> impl Iterator<Item = TimeColumn> {
+        let is_event_time =
+            |timed: &&Timed| !timed.clock.is_processing && !matches!(timed.bound, Some((_, Edge::Index)));
+        self.0.iter().filter(is_event_time).map(|timed| TimeColumn::new(timed.path.clone(), timed.clock.lag_micros))
+    }
+}
+
+/// Where `expr` is in a row of `schema`, if it is a column or a field in one.
+fn path_of(expr: &Expr, schema: &DFSchema) -> Option<Vec<usize>> {
+    match expr {
+        Expr::Alias(alias) => path_of(&alias.expr, schema),
+        Expr::Column(column) => Some(vec![schema.maybe_index_of_column(column)?]),
+        Expr::ScalarFunction(call) if call.name() == "get_field" => {
+            let (owner, names) = call.args.split_first()?;
+            let (mut path, mut kind) = (path_of(owner, schema)?, owner.get_type(schema).ok()?);
+            for name in names {
+                let arrow::datatypes::DataType::Struct(fields) = kind else { return None };
+                let (index, field) = fields.find(name.as_literal().and_then(ScalarValue::try_as_str)??)?;
+                path.push(index);
+                kind = field.data_type().clone();
+            }
+            Some(path)
+        }
+        _ => None,
+    }
+}
