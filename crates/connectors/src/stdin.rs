@@ -10,13 +10,11 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tailrace_core::framing::{Framer, ReadOptions, Reader};
-use tailrace_core::{
-    Content, Context, Delivery, Error, Operator, PlanError, Planning, Read, Result, Source, SourcePlan,
-};
+use tailrace_core::framing::{ByteSource, Fill, ReadOptions, Reader};
+use tailrace_core::{Content, Context, Delivery, Error, Operator, PlanError, Planning, Result, SourcePlan};
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 use tokio::time::{Instant, timeout_at};
 
@@ -43,10 +41,8 @@ impl Operator for Stdin {
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
         let reader = self.read.plan(cx, Some("json"))?;
-        let (for_source, for_discovery) = (reader.clone(), reader.clone());
-        Ok(SourcePlan::new(move || Piped { reader: for_source.clone(), feed: STDIN.clone(), opened: None })
-            .frames(reader)
-            .discover(move || discover(STDIN.clone(), for_discovery.clone()))
+        Ok(SourcePlan::bytes(SPLIT, reader.clone(), || Piped { feed: STDIN.clone(), opened: None })
+            .discover(move || discover(STDIN.clone(), reader.clone()))
             .guarantee(Delivery::AtMostOnce, "standard input cannot be read again")
             .claims("standard input")
             .ends(true))
@@ -133,47 +129,27 @@ async fn discover(feed: Arc<Mutex<Feed>>, reader: Reader) -> Result<SchemaRef> {
 }
 
 struct Piped {
-    reader: Reader,
     feed: Arc<Mutex<Feed>>,
-    opened: Option<Opened>,
-}
-
-struct Opened {
-    feed: OwnedMutexGuard<Feed>,
-    framer: Framer,
-    ended: bool,
+    opened: Option<OwnedMutexGuard<Feed>>,
 }
 
 #[async_trait]
-impl Source for Piped {
-    async fn open(&mut self, cx: &Context) -> Result<()> {
+impl ByteSource for Piped {
+    async fn open(&mut self, _cx: &Context, _offset: u64) -> Result<()> {
         let taken = |_| Error::fatal("another source reads standard input: keep one, and name it as the input of both");
-        let feed = self.feed.clone().try_lock_owned().map_err(taken)?;
-        self.opened = Some(Opened { feed, framer: self.reader.framer(SPLIT, Some(&cx.schema), None)?, ended: false });
+        self.opened = Some(self.feed.clone().try_lock_owned().map_err(taken)?);
         Ok(())
     }
 
-    async fn read(&mut self, limit: usize) -> Result<Read> {
-        let Some(Opened { feed, framer, ended }) = &mut self.opened else { return Ok(Read::End) };
-        loop {
-            if let Some(chunk) = framer.next_chunk(limit)? {
-                return Ok(Read::Chunk(chunk));
-            }
-            if *ended {
-                return Ok(Read::End);
-            }
-            let block = match feed.sampled.pop_front() {
-                Some(block) => Some(block),
-                None => feed.receive().await?,
-            };
-            match block {
-                Some(block) => framer.buffer().extend_from_slice(&block),
-                None => {
-                    framer.end();
-                    *ended = true;
-                }
-            }
-        }
+    async fn fill(&mut self, buffer: &mut BytesMut) -> Result<Fill> {
+        let Some(feed) = &mut self.opened else { return Ok(Fill::End) };
+        let block = match feed.sampled.pop_front() {
+            Some(block) => Some(block),
+            None => feed.receive().await?,
+        };
+        let Some(block) = block else { return Ok(Fill::End) };
+        buffer.extend_from_slice(&block);
+        Ok(Fill::More)
     }
 
     async fn close(&mut self) {
@@ -186,8 +162,8 @@ mod tests {
     use std::io::Write;
 
     use arrow::datatypes::{DataType, Field, Schema};
-    use tailrace_core::Frames;
     use tailrace_core::format::Format;
+    use tailrace_core::{Frames, Read, Source};
 
     use super::*;
 
@@ -205,7 +181,7 @@ mod tests {
         }
     }
 
-    async fn next_line(source: &mut Piped) -> Option<Vec<u8>> {
+    async fn next_line(source: &mut Box<dyn Source>) -> Option<Vec<u8>> {
         match source.read(1).await.unwrap() {
             Read::Chunk(tailrace_core::Chunk { content: Content::Frames(frames), .. }) => Some(frames.get(0).to_vec()),
             _ => None,
@@ -219,7 +195,7 @@ mod tests {
         writer.write_all(b"one\ntw").unwrap();
         assert_eq!(discover(feed.clone(), reader.clone()).await.unwrap().field(0).name(), "one");
 
-        let mut source = Piped { reader, feed, opened: None };
+        let mut source = (SourcePlan::bytes(SPLIT, reader, move || Piped { feed: feed.clone(), opened: None }).make)();
         source.open(&Context::detached("in")).await.unwrap();
         assert_eq!(next_line(&mut source).await.unwrap(), b"one");
         writer.write_all(b"o\nthree").unwrap();
@@ -232,9 +208,9 @@ mod tests {
     #[tokio::test]
     async fn a_second_source_on_standard_input_is_refused() {
         let feed = Feed::shared(io::empty());
-        let source = || Piped { reader: Reader::new(Arc::new(Named)), feed: feed.clone(), opened: None };
+        let source = || Piped { feed: feed.clone(), opened: None };
         let (mut first, cx) = (source(), Context::detached("in"));
-        first.open(&cx).await.unwrap();
-        assert!(source().open(&cx).await.unwrap_err().to_string().contains("another source"));
+        first.open(&cx, 0).await.unwrap();
+        assert!(source().open(&cx, 0).await.unwrap_err().to_string().contains("another source"));
     }
 }

@@ -26,8 +26,8 @@ impl Patience {
         sleep(self.wait).await;
     }
 
-    pub fn succeeded(&self, who: &str) {
-        if self.warned.is_some() {
+    pub fn succeeded(&mut self, who: &str) {
+        if std::mem::take(self).warned.is_some() {
             tracing::info!("{who}: it is back");
         }
     }
@@ -36,8 +36,11 @@ impl Patience {
 /// Evaluates `$call` until it gives anything but an unavailable error. It is a macro because the call borrows its
 /// instance mutably on each try, in a future that must be `Send`.
 macro_rules! patiently {
-    ($who:expr, $call:expr) => {{
-        let mut patience = $crate::patience::Patience::default();
+    ($who:expr, $call:expr) => {
+        $crate::patience::patiently!(&mut $crate::patience::Patience::default(), $who, $call)
+    };
+    ($patience:expr, $who:expr, $call:expr) => {{
+        let patience = $patience;
         loop {
             match $call {
                 Err(error) if error.kind() == tailrace_core::ErrorKind::Unavailable => {

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::failures::Failures;
 use crate::intake::Intake;
 use crate::pace::Pace;
-use crate::patience::patiently;
+use crate::patience::{Patience, patiently};
 use crate::pending::Pending;
 use crate::supervisor::{Supervisor, answer};
 use crate::{Ending, Graph, SourceNode};
@@ -112,6 +112,8 @@ impl SourceTask {
     }
 
     async fn read_all(&mut self) -> Result<Ending> {
+        // It outlasts a read that a notice interrupts, so that an outage is not announced anew at each commit.
+        let mut patience = Patience::default();
         loop {
             let Self { source, cx, pace, notices, pending, is_paused, .. } = self;
             let limit = pace.limit().min(pending.as_ref().map_or(usize::MAX, Pending::room));
@@ -119,7 +121,7 @@ impl SourceTask {
                 if let Some(is_paused) = is_paused {
                     drop(is_paused.wait_for(|is_paused| !is_paused).await);
                 }
-                patiently!(&cx.operator, source.read(limit).await)
+                patiently!(&mut patience, &cx.operator, source.read(limit).await)
             };
             tokio::select! {
                 biased;

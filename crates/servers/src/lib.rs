@@ -6,6 +6,10 @@
 //! let Some(brokers) = tailrace_servers::variable("kafka", "KAFKA_BROKERS") else { return };
 //! ```
 
+pub mod hive;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Command, Output};

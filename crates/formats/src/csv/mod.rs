@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tailrace_core::format::{Decoder, Encoder, Format};
 use tailrace_core::framing::{Charset, Scanner, Scanning};
 use tailrace_core::options::List;
@@ -58,7 +58,7 @@ fn yes() -> bool {
     true
 }
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 enum DecimalMark {
     /// `1.5`
     #[default]

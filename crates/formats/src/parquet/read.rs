@@ -16,9 +16,9 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use tailrace_core::format::{FileBytes, FileReading, FileRows, RowsWanted};
-use tailrace_core::{Chunk, Error, Places, Rejected, Result};
+use tailrace_core::{Chunk, Error, Places, Rejected, Result, convert};
 
-use crate::conform::{self, Conformer};
+use crate::conform::Conformer;
 
 const BATCH_ROWS: i64 = 8192;
 const BATCH_BYTES: i64 = 2 << 20;
@@ -28,7 +28,7 @@ pub(super) struct ParquetReading {}
 
 impl FileReading for ParquetReading {
     fn schema(&self, file: Arc<dyn FileBytes>) -> Result<SchemaRef> {
-        Ok(conform::canonical(footer(&Input(file)).map_err(not_parquet)?.schema()))
+        Ok(convert::canonical(footer(&Input(file)).map_err(not_parquet)?.schema()))
     }
 
     fn open(&self, file: Arc<dyn FileBytes>, wanted: RowsWanted) -> Result<Box<dyn FileRows>> {

@@ -11,8 +11,18 @@ use serde_json::Value;
 
 use super::tree::{Content, Tree};
 
-const WORDS: [&str; 9] =
-    ["password", "passphrase", "secret", "token", "credential", "authorization", "apikey", "accesskey", "privatekey"];
+const WORDS: [&str; 10] = [
+    "password",
+    "passphrase",
+    "secret",
+    "token",
+    "credential",
+    "authorization",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "keypem",
+];
 
 /// The keys of these options are columns, and a column called `token` has no secret for its type.
 const COLUMNS: [&str; 2] = ["schema", "metadata"];

@@ -12,7 +12,7 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tailrace_core::format::Format;
 use tailrace_core::framing::ReadOptions;
@@ -50,7 +50,7 @@ pub(crate) struct ExecProcessor {
     max_record_size: Size,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Protocol {
     /// A record a line in, and one line out for each: an array of records, or `{"error": "why"}`.

@@ -7,7 +7,7 @@ mod tuples;
 
 use arrow::datatypes::DataType;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tailrace_core::framing::{Framing, ReadOptions};
 use tailrace_core::{Delivery, Operator, PlanError, Planning, SourcePlan};
 
@@ -36,7 +36,7 @@ pub(crate) struct ExecSource {
     read: ReadOptions,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Protocol {
     /// Its standard output is records in `format`.

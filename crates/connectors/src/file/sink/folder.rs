@@ -5,23 +5,20 @@
 
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use bytes::Bytes;
 use indexmap::IndexMap;
 use serde_json::Value;
-use tailrace_core::format::{Encoded, FileWriting, Format};
-use tailrace_core::{Batch, Context, Cut, Result, Saved, Sink};
+use tailrace_core::format::{Encoded, FileWriting};
+use tailrace_core::{Batch, Context, Cut, Error, Result, Saved, Sink};
 use tokio::time::Instant;
 
 use super::disk::{self, Disk};
 use super::open_file::{OpenFile, Staging};
-use super::partition::Partitioning;
+use super::plan::{Folder, FolderPlan};
 use super::spill::Segments;
 use super::state::{FolderState, OpenState, State};
 use super::{Roll, recovery};
@@ -31,28 +28,7 @@ const MAX_HANDLES: usize = 128;
 /// Unfinished files for one instance. Each is a line of every snapshot.
 const MAX_OPEN_FILES: usize = 16 * 1024;
 
-/// What all instances share.
-pub(super) struct FolderPlan {
-    /// Where relative paths start.
-    pub base: PathBuf,
-    /// The `path` option, which ends in `/`.
-    pub root: String,
-    pub extension: String,
-    /// The formats whose unfinished files recovery can finish, should `format` have been edited.
-    pub formats: Vec<Arc<dyn Format>>,
-    /// What a file of records begins with.
-    pub header: Bytes,
-    /// Set if the format has groups rather than records.
-    pub writing: Option<Arc<dyn FileWriting>>,
-    pub partitioning: Partitioning,
-    /// The input's columns that go into the files, by index and as a schema.
-    pub columns: Vec<usize>,
-    pub stored: SchemaRef,
-    pub roll: Roll,
-    pub memory_bytes: usize,
-}
-
-pub(super) struct FolderSink {
+pub(crate) struct FolderSink {
     plan: Arc<FolderPlan>,
     cx: Context,
     disk: Disk,
@@ -71,7 +47,7 @@ pub(super) struct FolderSink {
 }
 
 impl FolderSink {
-    pub(super) fn new(plan: Arc<FolderPlan>) -> Self {
+    pub(crate) fn new(plan: Arc<FolderPlan>) -> Self {
         Self {
             plan,
             cx: Context::detached("file"),
@@ -96,11 +72,12 @@ impl FolderSink {
         self.memory_bytes += file.memory_bytes();
         added?;
         file.last_row = Instant::now();
-        if file.size_bytes() >= self.plan.roll.size.0 { self.finish(index) } else { Ok(()) }
+        if file.size_bytes() >= self.plan.folder.roll.size.0 { self.finish(index) } else { Ok(()) }
     }
 
     fn begin(&mut self, folder: &str) -> usize {
-        let (FolderPlan { base, root, extension, .. }, token, id) = (&*self.plan, self.token, self.next_id);
+        let (Folder { base, root, .. }, extension) = (&self.plan.folder, &self.plan.extension);
+        let (token, id) = (self.token, self.next_id);
         self.next_id += 1;
         let time = chrono::Utc::now().format("%Y%m%dT%H%M%S");
         let path = format!("{root}{folder}part-{time}-{token:016x}-{id:06}.{extension}");
@@ -130,13 +107,14 @@ impl FolderSink {
                     file.push_bytes(disk, &plan.header)?;
                 }
                 let all = records.bytes();
-                if rows.len() == records.iter().len() && file.size_bytes() + all.len() as u64 <= plan.roll.size.0 {
+                if rows.len() == records.iter().len() && file.size_bytes() + all.len() as u64 <= plan.folder.roll.size.0
+                {
                     rows = &[];
                     return file.push_bytes(disk, all);
                 }
                 while let Some(row) = rows.split_off_first() {
                     file.push_bytes(disk, records.get(*row as usize))?;
-                    if file.size_bytes() >= plan.roll.size.0 {
+                    if file.size_bytes() >= plan.folder.roll.size.0 {
                         break;
                     }
                 }
@@ -158,7 +136,7 @@ impl FolderSink {
     /// Frees memory where that does the least harm to the size of groups and files. It frees a little more than it
     /// must, so that the sorting is not repeated for every batch.
     fn keep_within_limits(&mut self) -> Result<()> {
-        let budget_bytes = self.plan.memory_bytes / self.cx.workers;
+        let budget_bytes = self.plan.folder.memory_bytes / self.cx.workers;
         if self.memory_bytes > budget_bytes {
             let target_bytes = budget_bytes / 16 * 15;
             let notes_bytes: usize = self.open.values().map(OpenFile::notes_bytes).sum();
@@ -181,7 +159,7 @@ impl FolderSink {
                 file.drain(&mut self.disk, self.plan.writing.as_deref())?;
                 self.memory_bytes = self.memory_bytes - before + file.memory_bytes();
             }
-            let size_bytes = self.plan.roll.size.0;
+            let size_bytes = self.plan.folder.roll.size.0;
             self.finish_where(|file| file.size_bytes() >= size_bytes)?;
         }
         if self.open.len() > MAX_OPEN_FILES {
@@ -192,10 +170,30 @@ impl FolderSink {
         Ok(())
     }
 
+    /// Writes the rows whose partition folder passes `check`, and gives the others to `reject`.
+    pub(crate) fn take(
+        &mut self,
+        rows: &RecordBatch,
+        encoded: &Encoded,
+        check: impl Fn(&str) -> Result<()>,
+        reject: impl Fn(usize, Error),
+    ) -> Result<()> {
+        let plan = self.plan.clone();
+        let stored = rows.project(&plan.columns)?;
+        for part in plan.partitioning.split(rows)? {
+            match (part.folder.and_then(|folder| check(&folder).map(|()| folder)), &plan.writing) {
+                (Ok(folder), Some(writing)) => self.write_rows(&**writing, &folder, &stored, part.rows)?,
+                (Ok(folder), None) => self.write_records(&plan, &folder, encoded, &part.rows)?,
+                (Err(error), _) => part.rows.iter().for_each(|row| reject(*row as usize, error.clone())),
+            }
+        }
+        self.keep_within_limits()
+    }
+
     /// Makes the prepared files visible, and returns their paths.
-    pub(super) fn publish(&mut self) -> Result<Vec<String>> {
+    pub(crate) fn publish(&mut self) -> Result<Vec<String>> {
         for path in &self.finished[..self.prepared] {
-            let visible = self.plan.base.join(path);
+            let visible = self.plan.folder.base.join(path);
             // A crash may have come after this rename, so a missing staged file is success.
             if !self.disk.rename(&self.staging.path(&visible), &visible)? && disk::size(&visible)?.is_none() {
                 tracing::warn!("{} is gone: it was moved or deleted after it was finished", visible.display());
@@ -211,30 +209,21 @@ impl Sink for FolderSink {
         self.cx = cx.clone();
         self.staging = Staging::new(cx);
         self.disk = Disk::new((MAX_HANDLES / cx.workers).max(2));
-        self.disk.make_folder(&self.plan.base.join(&self.plan.root))
+        self.disk.make_folder(&self.plan.folder.base.join(&self.plan.folder.root))
     }
 
     async fn recover(&mut self, _epoch: u64, saved: &[Value]) -> Result<()> {
-        self.finished = recovery::recover(&self.plan, &self.cx, &mut self.disk, saved).await?;
+        self.finished = recovery::recover(&self.plan.folder, &self.cx, &mut self.disk, saved).await?;
         Ok(())
     }
 
     async fn write(&mut self, batch: &Batch) -> Result<()> {
-        let plan = self.plan.clone();
-        let stored = batch.rows().project(&plan.columns)?;
-        for part in plan.partitioning.split(batch.rows())? {
-            match (part.folder, &plan.writing) {
-                (Ok(folder), Some(writing)) => self.write_rows(&**writing, &folder, &stored, part.rows)?,
-                (Ok(folder), None) => self.write_records(&plan, &folder, batch.encoded(), &part.rows)?,
-                (Err(error), _) => part.rows.iter().for_each(|row| batch.reject(*row as usize, error.clone())),
-            }
-        }
-        self.keep_within_limits()
+        self.take(batch.rows(), batch.encoded(), |_| Ok(()), |row, error| batch.reject(row, error))
     }
 
     async fn prepare(&mut self, cut: Cut) -> Result<Saved> {
         let (plan, now) = (self.plan.clone(), Instant::now());
-        let Roll { interval, idle, .. } = plan.roll;
+        let Roll { interval, idle, .. } = plan.folder.roll;
         self.finish_where(|file| cut.last || now - file.first_row >= interval.0 || now - file.last_row >= idle.0)?;
         self.prepared = self.finished.len();
 
@@ -251,10 +240,10 @@ impl Sink for FolderSink {
             groups: plan.writing.is_some().then_some(file.notes.len() as u64),
         });
         let saved = Saved::new(&State::Folder(FolderState {
-            root: plan.root.clone(),
+            root: plan.folder.root.clone(),
             open: open.collect(),
             finished: self.finished.clone(),
-            segments: self.segments.names().to_vec(),
+            segments: self.segments.names(),
         }))?;
         Ok(self.segments.attach(saved, segment).after(self.disk.sync()))
     }

@@ -2,8 +2,11 @@
 
 mod disk;
 mod folder;
+#[cfg(feature = "hive")]
+mod location;
 mod open_file;
 mod partition;
+mod plan;
 mod recovery;
 mod single;
 mod spill;
@@ -21,8 +24,8 @@ use tailrace_core::framing::Framing;
 use tailrace_core::options::{List, Period, Size};
 use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan};
 
-use folder::{FolderPlan, FolderSink};
-use partition::Partitioning;
+pub(crate) use folder::FolderSink;
+pub(crate) use plan::Folder;
 use single::SingleFile;
 
 /// Writes rows to one file, or to a folder of files, exactly once.
@@ -45,7 +48,7 @@ pub struct FileSink {
     pub memory: Size,
 }
 
-fn default_memory() -> Size {
+pub(crate) fn default_memory() -> Size {
     Size::mebibytes(64)
 }
 
@@ -75,16 +78,9 @@ impl Operator for FileSink {
     type Plan = SinkPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
-        if self.path.is_empty() {
-            return Err(PlanError::new("the path is empty").hint("name a file, or a folder ending in `/`").at("path"));
-        }
-        if let Some((scheme, _)) = self.path.split_once("://") {
-            let error = PlanError::new(format_args!("the file sink cannot write to `{scheme}://`"));
-            return Err(error.hint("name a local file or folder").at("path"));
-        }
-        let path = std::path::absolute(cx.path(&self.path)).map_err(|error| PlanError::new(error).at("path"))?;
+        let path = local_path(cx, &self.path)?;
         if self.path.ends_with('/') {
-            return self.plan_folder(cx, &path);
+            return self.plan_folder(cx);
         }
         let mut plan = self.plan_file(cx)?.claims(format!("the file {}", path.display()));
         plan.written_file = Some(path);
@@ -93,39 +89,12 @@ impl Operator for FileSink {
 }
 
 impl FileSink {
-    fn plan_folder(self, cx: &mut Planning<'_>, path: &Path) -> Result<SinkPlan, PlanError> {
-        for (size, error) in
-            [(self.roll.size, too_small().at("size").at("roll")), (self.memory, too_small().at("memory"))]
-        {
-            if size.0 == 0 {
-                return Err(error);
-            }
-        }
+    fn plan_folder(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
         let input = cx.input()?.schema;
         let format = cx.format(self.format.as_ref(), None)?;
-        let partitioning = Partitioning::new(&input, &self.partition_by).map_err(|error| error.at("partition_by"))?;
-        let columns = partitioning.other_columns(&input);
-        let stored = Arc::new(input.project(&columns).map_err(PlanError::new)?);
-        let writing = format.file_writing(&stored).map_err(|error| error.at("format"))?;
-        let writer = match writing {
-            Some(_) => None,
-            None => Some(Writer::of_columns(format.clone(), &input, columns.clone(), Some(Framing::Lines))?),
-        };
-        let partition: PathBuf = self.partition_by.iter().map(|column| format!("{column}=0")).collect();
-        let written_file = path.join(partition).join(format!("part-0.{}", format.extension()));
-        let plan = Arc::new(FolderPlan {
-            base: cx.folder().to_owned(),
-            root: self.path,
-            extension: format.extension().to_owned(),
-            formats: [format].into_iter().chain(cx.format(None, Some("parquet")).ok()).collect(),
-            header: writer.as_ref().map(|writer| writer.header().clone()).unwrap_or_default(),
-            writing,
-            partitioning,
-            columns,
-            stored,
-            roll: self.roll,
-            memory_bytes: usize::try_from(self.memory.0).unwrap_or(usize::MAX),
-        });
+        let folder = Folder::new(cx, &self.path, format, self.roll, self.memory)?;
+        let (plan, writer) = folder.plan(&input, &self.partition_by)?;
+        let written_file = plan.example_file.clone();
         let mut plan = SinkPlan::new(move || FolderSink::new(plan.clone()))
             .guarantee(Delivery::ExactlyOnce, "a file becomes visible only when its rows are committed")
             .overlaps();
@@ -188,6 +157,14 @@ impl FileSink {
     }
 }
 
-fn too_small() -> PlanError {
-    PlanError::new("a size of 0 is out of range").hint("write one such as `64MiB`")
+/// Where the `path` option leads.
+fn local_path(cx: &Planning<'_>, path: &str) -> Result<PathBuf, PlanError> {
+    if path.is_empty() {
+        return Err(PlanError::new("the path is empty").hint("name a file, or a folder ending in `/`").at("path"));
+    }
+    if let Some((scheme, _)) = path.split_once("://") {
+        let error = PlanError::new(format_args!("this sink cannot write to `{scheme}://`"));
+        return Err(error.hint("name a local file or folder").at("path"));
+    }
+    std::path::absolute(cx.path(path)).map_err(|error| PlanError::new(error).at("path"))
 }

@@ -10,14 +10,14 @@ use serde_json::Value;
 use tailrace_core::{Context, Error, Result};
 
 use super::disk::{self, Disk};
-use super::folder::FolderPlan;
 use super::open_file::{OpenFile, Staging, lost};
+use super::plan::Folder;
 use super::single;
 use super::spill::{self, Restored};
 use super::state::{OpenState, State};
 
 /// Returns the whole files that are yet to be made visible.
-pub(super) async fn recover(plan: &FolderPlan, cx: &Context, disk: &mut Disk, saved: &[Value]) -> Result<Vec<String>> {
+pub(super) async fn recover(plan: &Folder, cx: &Context, disk: &mut Disk, saved: &[Value]) -> Result<Vec<String>> {
     let staging = Staging::new(cx);
     let mut roots = BTreeSet::from([plan.root.clone()]);
     let mut finished = Vec::new();
@@ -42,13 +42,7 @@ pub(super) async fn recover(plan: &FolderPlan, cx: &Context, disk: &mut Disk, sa
 }
 
 /// The pipeline may have been edited since, so a file is finished with its own columns and format, not the plan's.
-fn finish(
-    plan: &FolderPlan,
-    staging: &Staging,
-    disk: &mut Disk,
-    state: OpenState,
-    spilled: Restored,
-) -> Result<String> {
+fn finish(plan: &Folder, staging: &Staging, disk: &mut Disk, state: OpenState, spilled: Restored) -> Result<String> {
     let staged = staging.path(&plan.base.join(&state.path));
     if disk::size(&staged)?.unwrap_or(0) < state.size_bytes {
         return Err(lost(&staged));

@@ -1,7 +1,8 @@
 //! Keeping in the snapshot what an open file has only in memory: its waiting rows, and its groups' notes.
 //!
 //! Each cut attaches one segment with what is new since the cut before. Rows that have since gone into a group are
-//! dead weight in the older segments; when that is most of them, one new segment replaces them all.
+//! dead weight in the older segments; when that is most of them, one new segment replaces them all. When segments
+//! are many, the new one replaces the latest, so that their sizes grow geometrically and few rows are copied often.
 //!
 //! A segment is two Arrow IPC streams: batches of rows, and then an index of `file`, `group` and `note`. An entry with
 //! no note stands for the next batch, which waits for that group of that file.
@@ -20,10 +21,10 @@ use super::open_file::OpenFile;
 use super::state::FolderState;
 
 /// Every snapshot names each segment, so a trickle of rows must not pile them up without end.
-const MAX_SEGMENTS: usize = 512;
+const MAX_SEGMENTS: usize = 32;
 
 /// How much of one file the segments hold.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Spilled {
     rows: usize,
     rows_bytes: usize,
@@ -38,12 +39,16 @@ impl Spilled {
     }
 }
 
-/// One instance's segments.
-#[derive(Default)]
-pub(super) struct Segments {
-    names: Vec<String>,
+struct Segment {
+    name: String,
     content_bytes: usize,
+    /// For each file that it holds some of, by id, how much the older segments hold.
+    before: HashMap<u64, Spilled>,
 }
+
+/// One instance's segments, oldest first.
+#[derive(Default)]
+pub(super) struct Segments(Vec<Segment>);
 
 impl Segments {
     /// Spills what is new in `files`, as the segment `name`, which it returns unless there is nothing.
@@ -54,15 +59,24 @@ impl Segments {
         files: &mut [&mut OpenFile],
     ) -> Result<Option<Bytes>> {
         let live_bytes: usize = files.iter().map(|file| file.spilled.rows_bytes + file.spilled.notes_bytes).sum();
-        if live_bytes <= self.content_bytes / 4 || self.names.len() >= MAX_SEGMENTS {
-            *self = Self::default();
-            files.iter_mut().for_each(|file| file.spilled = Spilled::default());
+        let content_bytes: usize = self.0.iter().map(|segment| segment.content_bytes).sum();
+        let is_new = |file: &OpenFile| file.waiting.rows() > file.spilled.rows || file.notes.len() > file.spilled.notes;
+        if live_bytes <= content_bytes / 4 {
+            self.truncate(0, files);
+        } else if self.0.len() >= MAX_SEGMENTS && files.iter().any(|file| is_new(file)) {
+            // A segment that outweighs all that came after it stays, so a copy at least doubles a row's segment.
+            let mut later_bytes = content_bytes;
+            let stays = |segment: &&Segment| {
+                later_bytes -= segment.content_bytes;
+                segment.content_bytes > later_bytes
+            };
+            self.truncate(self.0.iter().take(MAX_SEGMENTS - 1).take_while(stays).count(), files);
         }
 
-        let is_new = |file: &OpenFile| file.waiting.rows() > file.spilled.rows || file.notes.len() > file.spilled.notes;
         if !files.iter().any(|file| is_new(file)) {
             return Ok(None);
         }
+        let mut new = Segment { name, content_bytes: 0, before: HashMap::new() };
         let new_bytes = files.iter().map(|file| {
             file.waiting.memory_bytes().saturating_sub(file.spilled.rows_bytes) + file.notes_bytes()
                 - file.spilled.notes_bytes
@@ -79,7 +93,8 @@ impl Segments {
             let rows_bytes = rows.get_ref().len() - start;
             let notes = file.notes.iter().enumerate().skip(file.spilled.notes);
             index.extend(notes.map(|(group, note)| (file.id, group as u64, Some(note.clone()))));
-            self.content_bytes += rows_bytes + file.notes_bytes() - file.spilled.notes_bytes;
+            new.content_bytes += rows_bytes + file.notes_bytes() - file.spilled.notes_bytes;
+            new.before.insert(file.id, file.spilled);
             file.spilled = Spilled {
                 rows: file.waiting.rows(),
                 rows_bytes: file.spilled.rows_bytes + rows_bytes,
@@ -95,20 +110,36 @@ impl Segments {
         ])?;
         let mut segment = StreamWriter::try_new(rows.into_inner()?, index.schema_ref())?;
         segment.write(&index)?;
-        self.names.push(name);
+        self.0.push(new);
         Ok(Some(segment.into_inner()?.into()))
     }
 
-    pub(super) fn names(&self) -> &[String] {
-        &self.names
+    /// Lets go of all but the first `count` segments. What is still needed of the others counts as new again.
+    fn truncate(&mut self, count: usize, files: &mut [&mut OpenFile]) {
+        let dropped = self.0.split_off(count);
+        for file in files {
+            if let Some(before) = dropped.iter().find_map(|segment| segment.before.get(&file.id)) {
+                file.spilled = *before;
+                if file.notes.len() > before.notes {
+                    file.spilled.forget_rows();
+                }
+            }
+        }
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        self.0.iter().map(|segment| segment.name.clone()).collect()
     }
 
     /// Has `saved` hold every segment. `newest` is what [`spill`](Self::spill) has just returned.
-    pub(super) fn attach(&self, saved: Saved, newest: Option<Bytes>) -> Saved {
-        match (newest, self.names.split_last()) {
-            (Some(bytes), Some((name, older))) => older.iter().fold(saved.attach(name, bytes), Saved::keep),
-            _ => self.names.iter().fold(saved, Saved::keep),
+    pub(super) fn attach(&self, mut saved: Saved, newest: Option<Bytes>) -> Saved {
+        let mut names = self.names();
+        if let Some(bytes) = newest
+            && let Some(name) = names.pop()
+        {
+            saved = saved.attach(name, bytes);
         }
+        names.into_iter().fold(saved, Saved::keep)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The `file` sink.
 
 mod crashes;
-mod rig;
+pub mod rig;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -20,7 +20,7 @@ async fn started(options: Value) -> (TempDir, Rig) {
 }
 
 #[tokio::test]
-async fn frequent_checkpoints_neither_shrink_row_groups_nor_spill_a_row_twice() {
+async fn frequent_checkpoints_neither_shrink_row_groups_nor_spill_a_row_again_and_again() {
     let (_folder, mut rig) = started(json!({"path": "out/", "format": "parquet"})).await;
     let mut spilled = HashMap::new();
     for step in 0..100 {
@@ -29,14 +29,38 @@ async fn frequent_checkpoints_neither_shrink_row_groups_nor_spill_a_row_twice() 
         spilled.extend(rig.snapshot.attachments.iter().map(|(name, bytes)| (name.clone(), bytes.len())));
     }
     // A row is 13 bytes in Arrow.
-    assert!(spilled.values().sum::<usize>() < 200_000 * 16);
-    assert!(rig.snapshot.attachments.len() < 40, "those of the first row group are let go");
+    assert!(spilled.values().sum::<usize>() < 200_000 * 16 * 2);
+    let kept_bytes: usize = rig.snapshot.attachments.values().map(|bytes| bytes.len()).sum();
+    assert!(kept_bytes < 68_000 * 16, "those of the first row group are let go");
     rig.start(2).await.unwrap();
 
     let [file] = &Vec::from_iter(rig.visible().into_values())[..] else { panic!("not one file") };
     let reader = ParquetRecordBatchReaderBuilder::try_new(file.clone()).unwrap();
     assert_eq!(Vec::from_iter(reader.metadata().row_groups().iter().map(|group| group.num_rows())), [132_000, 68_000]);
     assert_eq!(rig.ids(), Vec::from_iter(0..200_000));
+}
+
+#[tokio::test]
+async fn a_cut_after_every_few_rows_keeps_few_segments_and_copies_little() {
+    // With the smaller groups, segments are merged that hold notes, and rows that have since gone into a group.
+    for (cuts, group_rows) in [(1200, 100_000), (500, 1100), (333, 150)] {
+        let format = json!({"type": "parquet", "row_group_rows": group_rows});
+        let (_folder, mut rig) = started(json!({"path": "out/", "format": format, "partition_by": "part"})).await;
+        let (mut spilled, mut rng) = (HashMap::new(), fastrand::Rng::with_seed(1));
+        for cut in 0..cuts {
+            let part = rng.choice(["busy", "busy", "busy", "busy", "slow", "slow", "rare"]);
+            rig.write(0, rows((cut * 100..(cut + 1) * 100).map(|id| (id, part)))).await;
+            rig.checkpoint(false).await.unwrap();
+            assert!(rig.snapshot.attachments.len() <= 32);
+            spilled.extend(rig.snapshot.attachments.iter().map(|(name, bytes)| (name.clone(), bytes.len())));
+        }
+        let mut sizes = Vec::from_iter(spilled.into_values());
+        sizes.sort_unstable();
+        // Merging all of them each time that they were 32 would come to over 8 times as much.
+        assert!(sizes.iter().sum::<usize>() < sizes[sizes.len() / 2] * sizes.len() * 4, "{group_rows}");
+        rig.start(1).await.unwrap();
+        assert_eq!(rig.ids(), Vec::from_iter(0..cuts * 100));
+    }
 }
 
 #[tokio::test]

@@ -52,7 +52,9 @@ impl Rejections for Rejected {
 
 pub struct Rig {
     pub folder: PathBuf,
+    pub kind: &'static str,
     pub options: Value,
+    pub schema: SchemaRef,
     pub state_id: &'static str,
     pub fresh: bool,
     /// The last one that was decided.
@@ -65,13 +67,25 @@ pub struct Rig {
 impl Rig {
     pub fn new(folder: &Path, options: Value) -> Self {
         let (folder, snapshot, rejected) = (folder.to_owned(), Snapshot::default(), Arc::default());
-        Self { folder, options, state_id: "a", fresh: false, snapshot, rejected, sinks: Vec::new(), plan: None }
+        let (kind, schema) = ("file", numbered(0..1, 1).schema());
+        Self {
+            folder,
+            kind,
+            options,
+            schema,
+            state_id: "a",
+            fresh: false,
+            snapshot,
+            rejected,
+            sinks: Vec::new(),
+            plan: None,
+        }
     }
 
     pub fn plan(&self) -> Result<SinkPlan, PlanError> {
         let registry = tailrace_connectors::register(tailrace_formats::register(Registry::default()));
-        let mut schema: SchemaRef = numbered(0..1, 1).schema();
-        registry.plan("file", &self.options, &[], &mut Planning::new(&registry, &self.folder, &mut schema))
+        let mut schema = self.schema.clone();
+        registry.plan(self.kind, &self.options, &[], &mut Planning::new(&registry, &self.folder, &mut schema))
     }
 
     /// Drops the instances that there were, as a crash does, and recovers with new ones.

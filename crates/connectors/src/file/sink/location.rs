@@ -1,0 +1,53 @@
+//! A folder's place as Hadoop spells it: a scheme, and then the path with nothing escaped.
+
+use std::path::{Component, Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+
+use super::Folder;
+
+impl Folder {
+    pub(crate) fn location(&self) -> String {
+        format!("file:{}", plain(&self.absolute).display())
+    }
+
+    /// Whether `location` is the folder's subfolder `partition`, however it is spelled.
+    pub(crate) fn is_at(&self, partition: &str, location: &str) -> bool {
+        let path = location.strip_prefix("file://localhost").or(location.strip_prefix("file:"));
+        path.is_some_and(|path| is_same(Path::new(path), &self.absolute.join(partition)))
+    }
+
+    /// The subfolder and the values of the partition that holds a published file, if that is in this folder and
+    /// partitioned by `keys`.
+    pub(crate) fn partition_of(&self, file: &str, keys: &[String]) -> Option<(String, Vec<String>)> {
+        let mut names = file.rsplit('/').skip(1).take(keys.len()).collect::<Vec<_>>();
+        names.reverse();
+        let unescaped = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let values = names.iter().zip(keys).map(|(name, key)| {
+            name.split_once('=').filter(|(column, _)| unescaped(*column) == *key).map(|(_, value)| unescaped(value))
+        });
+        let values = values.collect::<Option<Vec<_>>>().filter(|values| values.len() == keys.len())?;
+        let file = self.base.join(file);
+        let root = std::path::absolute(Path::new(".").join(file.ancestors().nth(keys.len() + 1)?)).ok()?;
+        is_same(&root, &self.absolute).then(|| (names.join("/"), values))
+    }
+}
+
+fn is_same(one: &Path, other: &Path) -> bool {
+    plain(one) == plain(other)
+        || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
+/// `path` with no `..`, which Hadoop would resolve with no regard for links.
+fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            plain = plain.canonicalize().unwrap_or(plain);
+            plain.pop();
+        } else {
+            plain.push(component);
+        }
+    }
+    plain
+}

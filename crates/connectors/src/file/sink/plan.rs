@@ -1,0 +1,100 @@
+//! Planning a folder: first its options, and then its columns, which the `hive` sink learns only from its table.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use tailrace_core::format::{FileWriting, Format, Writer};
+use tailrace_core::framing::Framing;
+use tailrace_core::options::Size;
+use tailrace_core::{PlanError, Planning};
+
+use super::partition::Partitioning;
+use super::{Roll, local_path};
+
+/// A folder's options, checked.
+#[derive(Clone)]
+pub(crate) struct Folder {
+    /// Where relative paths start.
+    pub(super) base: PathBuf,
+    /// The `path` option, which ends in `/`.
+    pub(super) root: String,
+    /// Where that leads.
+    pub(super) absolute: PathBuf,
+    /// The format to write, and then any other whose unfinished files recovery can finish, should it have been edited.
+    pub(super) formats: Vec<Arc<dyn Format>>,
+    pub(super) roll: Roll,
+    pub(super) memory_bytes: usize,
+}
+
+/// What all instances share.
+pub(crate) struct FolderPlan {
+    pub(super) folder: Folder,
+    pub(super) extension: String,
+    /// What a file of records begins with.
+    pub(super) header: Bytes,
+    /// Set if the format has groups rather than records.
+    pub(super) writing: Option<Arc<dyn FileWriting>>,
+    pub(super) partitioning: Partitioning,
+    /// The input's columns that go into the files, by index and as a schema.
+    pub(super) columns: Vec<usize>,
+    pub(super) stored: SchemaRef,
+    /// The absolute path of a file like those that it writes.
+    pub(crate) example_file: PathBuf,
+}
+
+impl Folder {
+    pub(crate) fn new(
+        cx: &mut Planning<'_>,
+        path: &str,
+        format: Arc<dyn Format>,
+        roll: Roll,
+        memory: Size,
+    ) -> Result<Self, PlanError> {
+        let too_small = || PlanError::new("a size of 0 is out of range").hint("write one such as `64MiB`");
+        if roll.size.0 == 0 {
+            return Err(too_small().at("size").at("roll"));
+        }
+        if memory.0 == 0 {
+            return Err(too_small().at("memory"));
+        }
+        Ok(Self {
+            base: cx.folder().to_owned(),
+            root: if path.ends_with('/') { path.to_owned() } else { format!("{path}/") },
+            absolute: local_path(cx, path)?,
+            formats: [format].into_iter().chain(cx.format(None, Some("parquet")).ok()).collect(),
+            roll,
+            memory_bytes: usize::try_from(memory.0).unwrap_or(usize::MAX),
+        })
+    }
+
+    /// With a format of records, also gives the writer that encodes them.
+    pub(crate) fn plan(
+        &self,
+        input: &SchemaRef,
+        partition_by: &[String],
+    ) -> Result<(Arc<FolderPlan>, Option<Writer>), PlanError> {
+        let format = &self.formats[0];
+        let partitioning = Partitioning::new(input, partition_by).map_err(|error| error.at("partition_by"))?;
+        let columns = partitioning.other_columns(input);
+        let stored = Arc::new(input.project(&columns).map_err(PlanError::new)?);
+        let writing = format.file_writing(&stored).map_err(|error| error.at("format"))?;
+        let writer = match writing {
+            Some(_) => None,
+            None => Some(Writer::of_columns(format.clone(), input, columns.clone(), Some(Framing::Lines))?),
+        };
+        let partition: PathBuf = partition_by.iter().map(|column| format!("{column}=0")).collect();
+        let plan = FolderPlan {
+            folder: self.clone(),
+            extension: format.extension().to_owned(),
+            header: writer.as_ref().map(|writer| writer.header().clone()).unwrap_or_default(),
+            writing,
+            partitioning,
+            columns,
+            stored,
+            example_file: self.absolute.join(partition).join(format!("part-0.{}", format.extension())),
+        };
+        Ok((Arc::new(plan), writer))
+    }
+}

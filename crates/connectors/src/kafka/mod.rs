@@ -1,0 +1,15 @@
+//! The `kafka` source and sink, on librdkafka.
+//!
+//! Both answer trouble in one way: they drop their client, and make a new one from what they know to be true. For the
+//! source that is its positions, and for the sink the epoch that it committed last.
+
+mod aside;
+mod cluster;
+mod fetcher;
+mod sink;
+mod source;
+mod topics;
+mod watch;
+
+pub(crate) use sink::KafkaSink;
+pub(crate) use source::KafkaSource;

@@ -1,0 +1,113 @@
+//! The `kafka` sink.
+
+mod envelope;
+mod epochs;
+mod publisher;
+mod target;
+mod transactional;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailrace_core::format::{FormatOption, Writer};
+use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan};
+
+use super::cluster::{Cluster, ClusterOptions};
+use super::topics;
+use envelope::Envelope;
+use publisher::Publisher;
+use transactional::Transactional;
+
+/// The default of `epoch_topic`.
+pub(super) const EPOCH_TOPIC: &str = "tailrace-epochs";
+
+/// Writes each row as a message of a Kafka topic.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(crate) struct KafkaSink {
+    #[serde(flatten)]
+    cluster: ClusterOptions,
+    /// The topic.
+    topic: String,
+    /// Creates the topic if it is missing, with the brokers' default numbers of partitions and replicas.
+    #[serde(default)]
+    create: bool,
+    /// A format's name, or a map of its `type` and options. The default is `json`.
+    format: Option<FormatOption>,
+    /// The column whose plain text is the key. It stays in the value.
+    key: Option<String>,
+    /// Headers, each as its name and the column whose plain text is its value.
+    #[serde(default)]
+    headers: IndexMap<String, String>,
+    /// The column that is a message's timestamp. The default is the time of writing.
+    timestamp: Option<String>,
+    /// What it promises.
+    #[serde(default)]
+    delivery: Promise,
+    /// The compacted topic in which each transaction stores its epoch. It is created if it is missing.
+    #[serde(default = "default_epoch_topic")]
+    epoch_topic: String,
+}
+
+fn default_epoch_topic() -> String {
+    EPOCH_TOPIC.to_owned()
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Promise {
+    /// Each epoch is one transaction, which readers of committed data see at the checkpoint.
+    #[default]
+    ExactlyOnce,
+    /// Messages are visible at once, and may be repeated after a crash.
+    AtLeastOnce,
+}
+
+struct Plan {
+    cluster: Cluster,
+    topic: String,
+    create: bool,
+    envelope: Envelope,
+    /// There is none without transactions.
+    epoch_topic: Option<String>,
+}
+
+impl Operator for KafkaSink {
+    const TYPE: &'static str = "kafka";
+    type Plan = SinkPlan;
+
+    fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
+        topics::check_name(&self.topic).map_err(|error| error.at("topic"))?;
+        topics::check_name(&self.epoch_topic).map_err(|error| error.at("epoch_topic"))?;
+        if self.topic == self.epoch_topic {
+            return Err(PlanError::new("rows and epochs cannot share a topic").at("topic"));
+        }
+        let (cluster, input) = (self.cluster.plan(cx)?, cx.input()?.schema);
+        if self.delivery == Promise::AtLeastOnce && cluster.property("transactional.id").is_some() {
+            let error = PlanError::new("`delivery: at_least_once` uses no transactions");
+            return Err(error.at_key("transactional.id").at("properties"));
+        }
+        if cluster.property("acks").or(cluster.property("request.required.acks")) == Some("0") {
+            let error = PlanError::new("with `acks` at 0, messages may be lost in silence");
+            return Err(error.hint("remove it").at("properties"));
+        }
+        let format = cx.format(self.format.as_ref(), Some("json"))?;
+        let writer = Writer::new(format.for_topic(&self.topic).unwrap_or(format), &input, None)?;
+        let plan = Arc::new(Plan {
+            cluster,
+            envelope: Envelope::new(&input, self.key.as_deref(), &self.headers, self.timestamp.as_deref())?,
+            topic: self.topic,
+            create: self.create,
+            epoch_topic: (self.delivery == Promise::ExactlyOnce).then_some(self.epoch_topic),
+        });
+        Ok(match plan.epoch_topic.clone() {
+            Some(epochs) => SinkPlan::transactional(Some(writer), move || Transactional::new(plan.clone(), &epochs)),
+            None => SinkPlan::new(move || Publisher::new(plan.clone()))
+                .encoded(writer)
+                .guarantee(Delivery::AtLeastOnce, "its `delivery` is `at_least_once`")
+                .single()
+                .overlaps(),
+        })
+    }
+}

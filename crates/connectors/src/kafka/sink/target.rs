@@ -1,0 +1,61 @@
+//! The topic that a sink writes to: that it exists, and what it takes. This blocks.
+
+use rdkafka::admin::AdminClient;
+use rdkafka::consumer::BaseConsumer;
+use tailrace_core::{Error, Result};
+
+use super::Plan;
+use crate::kafka::topics::{self, BROKERS_DEFAULT};
+use crate::kafka::watch::Watch;
+
+/// librdkafka's default for both `message.max.bytes` and `batch.size`.
+const DEFAULT_BYTES: usize = 1_000_000;
+
+/// Only the last record of each sink matters, and the segment that is being written is never compacted.
+const EPOCH_SETTINGS: [(&str, &str); 3] =
+    [("cleanup.policy", "compact"), ("segment.bytes", "1048576"), ("min.cleanable.dirty.ratio", "0.1")];
+
+/// What a producer keeps to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Limits {
+    /// A larger message is not sent.
+    pub message_bytes: usize,
+    /// A message of this size or more travels alone.
+    pub batch_bytes: usize,
+    pub needs_key: bool,
+}
+
+/// Creates what is missing and may be, and finds the limits.
+pub(super) fn prepare(plan: &Plan) -> Result<Limits> {
+    let Plan { cluster, topic, .. } = plan;
+    let mut config = cluster.config(&[]);
+    config.remove("transactional.id").remove("message.max.bytes");
+    let (probe, admin): (BaseConsumer<Watch>, AdminClient<Watch>) =
+        (cluster.client(&config)?, cluster.client(&config)?);
+    match (topics::partitions(&probe, topic)?, plan.create) {
+        (Some(_), _) => {}
+        (None, true) => topics::create(&admin, &probe, topic, BROKERS_DEFAULT, &[])?,
+        (None, false) => {
+            return Err(Error::fatal(format_args!("there is no topic `{topic}`: create it, or set `create: true`")));
+        }
+    }
+    if let Some(epochs) = &plan.epoch_topic {
+        if topics::partitions(&probe, epochs)?.is_none() {
+            topics::create(&admin, &probe, epochs, 1, &EPOCH_SETTINGS)?;
+        } else if topics::settings(&admin, epochs).get("cleanup.policy").is_some_and(|policy| policy != "compact") {
+            return Err(Error::fatal(format_args!(
+                "the topic `{epochs}` would forget which epoch was committed: set its `cleanup.policy` to `compact`"
+            )));
+        }
+    }
+    let settings = topics::settings(&admin, topic);
+    let needs_key = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
+    if needs_key && !plan.envelope.has_key() {
+        return Err(Error::fatal(format_args!("the topic `{topic}` is compacted, so the sink needs a `key`")));
+    }
+    let size = |text: Option<&str>| text.and_then(|text| text.parse::<usize>().ok());
+    let topic_bytes = size(settings.get("max.message.bytes").map(String::as_str)).unwrap_or(DEFAULT_BYTES);
+    let message_bytes = size(cluster.property("message.max.bytes")).unwrap_or(topic_bytes.clamp(1000, 1_000_000_000));
+    let batch_bytes = size(cluster.property("batch.size")).unwrap_or(DEFAULT_BYTES.min(topic_bytes).max(1));
+    Ok(Limits { message_bytes, batch_bytes: batch_bytes.min(message_bytes), needs_key })
+}

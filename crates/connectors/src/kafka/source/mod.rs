@@ -1,0 +1,115 @@
+//! The `kafka` source. It assigns itself partitions and starts each where the state says; it joins no group.
+
+mod metadata;
+mod partitions;
+mod reading;
+mod selection;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailrace_core::framing::{MessageOptions, Reader};
+use tailrace_core::options::{List, Period};
+use tailrace_core::{Delivery, Operator, PlanError, Planning, SourcePlan};
+
+use super::cluster::{Cluster, ClusterOptions};
+use reading::Reading;
+use selection::Selection;
+
+/// Reads Kafka topics, one record a message. The default `format` is `json`.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(crate) struct KafkaSource {
+    #[serde(flatten)]
+    cluster: ClusterOptions,
+    /// One or more topics. One that starts with `^` is a regular expression.
+    topic: List<String>,
+    /// Reads only these partitions of each topic.
+    #[serde(default)]
+    partitions: List<u16>,
+    /// The consumer group that positions are reported to. The default is made of the pipeline's names and its state's id.
+    group: Option<String>,
+    /// Where a topic that has no position in state is begun.
+    #[serde(default)]
+    start: Start,
+    /// With `end`, the input ends at the offsets that were seen at the start of the run.
+    until: Option<Until>,
+    /// What to do when a position is no longer in its partition, as after retention has deleted unread messages.
+    #[serde(default)]
+    on_gap: OnGap,
+    /// How often to look for new partitions, and for new topics that match.
+    #[serde(default = "default_refresh")]
+    refresh: Period,
+    #[serde(flatten)]
+    messages: MessageOptions,
+}
+
+fn default_refresh() -> Period {
+    Period::seconds(30)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Start {
+    /// At the oldest message.
+    #[default]
+    Earliest,
+    /// After the newest.
+    Latest,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Until {
+    End,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OnGap {
+    /// End the run with an error.
+    #[default]
+    Stop,
+    /// Warn, count the offsets, and go on at the oldest message.
+    Skip,
+}
+
+struct Plan {
+    cluster: Cluster,
+    selection: Selection,
+    group: Option<String>,
+    start: Start,
+    ends: bool,
+    on_gap: OnGap,
+    refresh: Duration,
+    reader: Reader,
+}
+
+impl Operator for KafkaSource {
+    const TYPE: &'static str = "kafka";
+    type Plan = SourcePlan;
+
+    fn plan(self, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
+        if self.group.as_ref().is_some_and(|group| group.is_empty() || group.contains('\0')) {
+            return Err(PlanError::new("this is not a group's name").hint("leave it out for the default").at("group"));
+        }
+        let (reader, ends) = (self.messages.plan(cx, Some("json"))?, self.until.is_some());
+        let plan = Arc::new(Plan {
+            cluster: self.cluster.plan(cx)?,
+            selection: Selection::new(&self.topic, &self.partitions).map_err(|error| error.at("topic"))?,
+            group: self.group,
+            start: self.start,
+            ends,
+            on_gap: self.on_gap,
+            refresh: self.refresh.0,
+            reader: reader.clone(),
+        });
+        let source = SourcePlan::new(move || Reading::new(plan.clone()))
+            .frames(reader)
+            .guarantee(Delivery::ExactlyOnce, "its offsets are kept in state")
+            .ends(ends)
+            .commits();
+        Ok(metadata::fields().into_iter().fold(source, |source, (name, kind)| source.metadata(name, kind)))
+    }
+}

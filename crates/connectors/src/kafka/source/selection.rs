@@ -1,0 +1,104 @@
+//! Which partitions the options select, and what each holds. The questions block.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
+use regex::Regex;
+use tailrace_core::{Error, PlanError, Result};
+
+use crate::kafka::sink::EPOCH_TOPIC;
+use crate::kafka::topics;
+use crate::kafka::watch::{Watch, ask};
+
+pub(super) struct Selection {
+    names: BTreeSet<String>,
+    patterns: Vec<Regex>,
+    /// With none, every partition is read.
+    pinned: BTreeSet<i32>,
+}
+
+/// The offsets that a partition holds for a reader.
+pub(super) struct Extent {
+    pub topic: String,
+    pub number: i32,
+    pub low: i64,
+    /// One past the last.
+    pub high: i64,
+}
+
+impl Selection {
+    pub fn new(topics: &[String], pinned: &[u16]) -> Result<Self, PlanError> {
+        if topics.is_empty() {
+            return Err(PlanError::new("there is no topic").hint("name one"));
+        }
+        let (mut names, mut patterns) = (BTreeSet::new(), Vec::new());
+        for topic in topics {
+            if topic.starts_with('^') {
+                patterns.push(Regex::new(topic).map_err(PlanError::new)?);
+            } else {
+                topics::check_name(topic).map_err(|error| match topic.contains(['*', ',']) {
+                    true => error.hint("write several as a list, or as a regular expression that starts with `^`"),
+                    false => error,
+                })?;
+                names.insert(topic.clone());
+            }
+        }
+        Ok(Self { names, patterns, pinned: pinned.iter().copied().map(i32::from).collect() })
+    }
+
+    /// Whether the options spell this topic out.
+    pub fn names(&self, topic: &str) -> bool {
+        self.names.contains(topic)
+    }
+
+    fn matches(&self, topic: &str) -> bool {
+        !topic.starts_with("__") && topic != EPOCH_TOPIC && self.patterns.iter().any(|pattern| pattern.is_match(topic))
+    }
+
+    /// Each selected partition's topic and number, in order.
+    pub fn list(&self, consumer: &BaseConsumer<Watch>) -> Result<Vec<(String, i32)>> {
+        let mut counts = BTreeMap::new();
+        if !self.patterns.is_empty() {
+            counts.extend(topics::all(consumer)?.into_iter().filter(|(topic, _)| self.matches(topic)));
+        }
+        for topic in &self.names {
+            let missing = || Error::fatal(format_args!("there is no topic `{topic}`"));
+            let count = topics::partitions(consumer, topic)?.ok_or_else(missing)?;
+            if let Some(number) = self.pinned.last().filter(|number| **number >= count) {
+                return Err(Error::fatal(format_args!("the topic `{topic}` has no partition {number}, only {count}")));
+            }
+            counts.insert(topic.clone(), count);
+        }
+        let all = counts.iter().flat_map(|(topic, count)| (0..*count).map(move |number| (topic.clone(), number)));
+        Ok(all.filter(|(_, number)| self.pinned.is_empty() || self.pinned.contains(number)).collect())
+    }
+
+    pub fn survey(&self, consumer: &BaseConsumer<Watch>) -> Result<Vec<Extent>> {
+        let partitions = self.list(consumer)?;
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let lows = offsets(consumer, &partitions, Offset::Beginning)?;
+        let highs = offsets(consumer, &partitions, Offset::End)?;
+        let extent = |((topic, number), (low, high))| Extent { topic, number, low, high };
+        Ok(partitions.into_iter().zip(lows.into_iter().zip(highs)).map(extent).collect())
+    }
+}
+
+/// Where each partition begins or ends, in one request to each broker.
+fn offsets(consumer: &BaseConsumer<Watch>, partitions: &[(String, i32)], edge: Offset) -> Result<Vec<i64>> {
+    ask(consumer, "ask for offsets", |timeout| {
+        let mut question = TopicPartitionList::with_capacity(partitions.len());
+        for (topic, number) in partitions {
+            question.add_partition(topic, *number).set_offset(edge)?;
+        }
+        let answer = consumer.offsets_for_times(question, timeout)?;
+        let offsets = answer.elements().into_iter().map(|partition| match (partition.error(), partition.offset()) {
+            (Ok(()), Offset::Offset(offset)) => Ok(offset),
+            (error, _) => error.and(Err(KafkaError::OffsetFetch(Code::OffsetNotAvailable))),
+        });
+        offsets.collect::<KafkaResult<_>>()
+    })
+}

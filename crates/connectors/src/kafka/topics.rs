@@ -1,0 +1,81 @@
+//! Questions about topics. They block.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use tailrace_core::{PlanError, Result};
+
+use super::watch::{Watch, ask};
+
+const LONGEST_NAME: usize = 249;
+/// For a number of partitions or replicas.
+pub(super) const BROKERS_DEFAULT: i32 = -1;
+
+pub(super) fn check_name(name: &str) -> Result<(), PlanError> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if is_plain && (1..=LONGEST_NAME).contains(&name.len()) && name != "." && name != ".." {
+        return Ok(());
+    }
+    Err(PlanError::new(format_args!("`{name}` is not a topic's name"))
+        .hint(format_args!("a name has up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`")))
+}
+
+/// How many partitions a topic has, if it exists.
+pub(super) fn partitions(consumer: &BaseConsumer<Watch>, topic: &str) -> Result<Option<i32>> {
+    let what = format!("look up the topic `{topic}`");
+    let metadata = ask(consumer, &what, |timeout| consumer.fetch_metadata(Some(topic), timeout))?;
+    let Some(found) = metadata.topics().first() else { return Ok(None) };
+    match found.error().map(Code::from) {
+        None => Ok(Some(found.partitions().len() as i32)),
+        Some(Code::UnknownTopicOrPartition) => Ok(None),
+        Some(code) => Err(consumer.context().failure(what, code, code)),
+    }
+}
+
+/// Every topic that the client may see, with its number of partitions.
+pub(super) fn all(consumer: &BaseConsumer<Watch>) -> Result<Vec<(String, i32)>> {
+    let metadata = ask(consumer, "list the topics", |timeout| consumer.fetch_metadata(None, timeout))?;
+    Ok(metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32)).collect())
+}
+
+fn options() -> AdminOptions {
+    let timeout = Some(Duration::from_secs(20));
+    AdminOptions::new().request_timeout(timeout).operation_timeout(timeout)
+}
+
+/// Makes a topic, unless someone else just has, and gives the brokers a while to hear of it.
+pub(super) fn create(
+    admin: &AdminClient<Watch>,
+    consumer: &BaseConsumer<Watch>,
+    name: &str,
+    partition_count: i32,
+    settings: &[(&str, &str)],
+) -> Result<()> {
+    let (watch, what) = (admin.inner().context(), format!("create the topic `{name}`"));
+    let mut topic = NewTopic::new(name, partition_count, TopicReplication::Fixed(BROKERS_DEFAULT));
+    topic.config = settings.to_vec();
+    let outcomes = block_on(admin.create_topics([&topic], &options())).map_err(|error| watch.explain(&what, error))?;
+    match outcomes.into_iter().find_map(|outcome| outcome.err()) {
+        None => tracing::info!("created the topic `{name}`"),
+        Some((_, Code::TopicAlreadyExists)) => {}
+        Some((_, code)) => return Err(watch.failure(what, code, code)),
+    }
+    for _ in 0..200 {
+        if partitions(consumer, name)?.is_some() {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Err(watch.failure(what, Code::LeaderNotAvailable, "the brokers have not heard of it yet"))
+}
+
+/// A topic's settings, or none if the client may not see them.
+pub(super) fn settings(admin: &AdminClient<Watch>, name: &str) -> HashMap<String, String> {
+    let described = block_on(admin.describe_configs([&ResourceSpecifier::Topic(name)], &options()));
+    let entries = described.into_iter().flatten().flatten().flat_map(|resource| resource.entries);
+    entries.filter_map(|entry| Some((entry.name, entry.value?))).collect()
+}

@@ -1,0 +1,183 @@
+//! A stream joined with a table that is asked by key. The rows for a batch's keys are fetched, and joined as a whole
+//! table's are.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{cast, take_arrays};
+use arrow::datatypes::{DataType, Schema};
+use datafusion_common::{HashMap, HashSet};
+use datafusion_expr::{Expr, LogicalPlan};
+use tailrace_core::schema::{describe, pruned};
+use tailrace_core::{
+    Context, Error, Lookup, Output, Parents, PlanError, Processor, ProcessorPlan, Result, Table, async_trait,
+};
+
+use super::cache::{Answer, Cache};
+use super::keys::{Codec, Keys};
+use super::lookup::LookupJoin;
+use super::table::{Index, Scanned};
+use crate::step::{Failures, Rows, assemble};
+
+const DEFAULT_REFRESH: Duration = Duration::from_secs(60);
+const KEYS_A_CALL: usize = 1024;
+
+/// `keys` are the table's halves of the equalities, in the columns of `side`.
+pub(super) fn plan<'a>(
+    join: LookupJoin,
+    scanned: &Scanned,
+    side: &LogicalPlan,
+    keys: impl Iterator<Item = &'a Expr>,
+) -> Result<ProcessorPlan, PlanError> {
+    let table = scanned.table.clone();
+    let mut asked: Vec<(usize, usize)> = Vec::new();
+    for (key, expr) in keys.enumerate() {
+        let column = table_column(expr, side, &table.schema);
+        asked.extend(column.filter(|column| asked.iter().all(|(_, other)| other != column)).map(|it| (key, it)));
+    }
+    if asked.is_empty() {
+        let hint = "make one of its columns, as it is, equal to a value of the stream that has its type";
+        return Err(scanned.refusal("is asked by key, and this join gives it none", hint));
+    }
+    let codec = Codec::new(pruned(&table.schema, &join.view.columns)).map_err(PlanError::new)?;
+    let (schema, shared) = (join.pairing.output.clone(), Arc::new(Shared { join, table, asked, codec }));
+    Ok(ProcessorPlan::new(schema, move || Asking { shared: shared.clone(), lookup: None, cache: Cache::default() }))
+}
+
+/// The table's own column that `expr` is, if a value that equals `expr` tells that column's.
+fn table_column(expr: &Expr, plan: &LogicalPlan, table: &Schema) -> Option<usize> {
+    let is_exact = |kind: &DataType| kind.is_integer() || kind.is_decimal();
+    match expr {
+        Expr::Alias(alias) => table_column(&alias.expr, plan, table),
+        Expr::Cast(cast) if cast.field.data_type().is_integer() => {
+            table_column(&cast.expr, plan, table).filter(|column| table.field(*column).data_type().is_integer())
+        }
+        Expr::Column(column) => {
+            let (mut plan, index) = (plan, plan.schema().maybe_index_of_column(column)?);
+            while let LogicalPlan::SubqueryAlias(_) | LogicalPlan::Filter(_) = plan {
+                plan = plan.inputs()[0];
+            }
+            match plan {
+                LogicalPlan::Projection(select) => table_column(&select.expr[index], &select.input, table),
+                LogicalPlan::TableScan(_) => {
+                    Some(table.field(index).data_type()).filter(|it| is_exact(it) || !it.is_numeric()).map(|_| index)
+                }
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+struct Shared {
+    join: LookupJoin,
+    table: Table,
+    /// The parts of the key that the table is asked for, each with its column there.
+    asked: Vec<(usize, usize)>,
+    /// For the table's columns that are used.
+    codec: Codec,
+}
+
+struct Asking {
+    shared: Arc<Shared>,
+    lookup: Option<Box<dyn Lookup>>,
+    cache: Cache,
+}
+
+impl Asking {
+    /// The table's rows for the keys of `rows`.
+    async fn index(&mut self, rows: &RecordBatch, now: i64) -> Result<Index> {
+        let shared = self.shared.clone();
+        // A value that does not fit the table's column becomes a null, and rightly matches nothing.
+        let fit = |&(key, column): &(usize, usize)| cast(rows.column(key), shared.table.schema.field(column).data_type());
+        let columns = shared.asked.iter().map(fit).collect::<Result<Vec<_>, _>>()?;
+        let keys = Keys::new(&columns)?;
+
+        let (mut seen, mut answers, mut missing) = (HashSet::<&[u8]>::default(), Vec::new(), Vec::new());
+        for (row, key) in (0..rows.num_rows()).filter_map(|row| Some((row as u32, keys.get(row)?))) {
+            match seen.insert(key).then(|| self.cache.get(key, now)) {
+                Some(Some(answer)) => answers.push(answer),
+                Some(None) => missing.push((row, key)),
+                None => {}
+            }
+        }
+        let keeps = shared.table.refresh.unwrap_or(DEFAULT_REFRESH);
+        let stale_at = now.saturating_add(keeps.as_micros().try_into().unwrap_or(i64::MAX));
+        for some in missing.chunks(KEYS_A_CALL) {
+            let picks = UInt32Array::from_iter_values(some.iter().map(|(row, _)| *row));
+            let mut found = self.ask(take_arrays(&columns, &picks, None)?).await?;
+            for (_, key) in some {
+                let answer = Answer::from(found.remove(*key).unwrap_or_default());
+                self.cache.put(key, answer.clone(), stale_at);
+                answers.push(answer);
+            }
+        }
+        let all: Vec<&[u8]> = answers.iter().flat_map(|answer| answer.iter().map(AsRef::as_ref)).collect();
+        shared.join.view.index(&shared.codec.decode(all.into_iter())?).map_err(|(_, error)| Error::fatal(error))
+    }
+
+    /// The table's rows for these keys, by key.
+    async fn ask(&mut self, keys: Vec<ArrayRef>) -> Result<HashMap<Box<[u8]>, Vec<Box<[u8]>>>> {
+        let Shared { table, asked, codec, .. } = &*self.shared;
+        let columns: Vec<usize> = asked.iter().map(|(_, column)| *column).collect();
+        let keys = RecordBatch::try_new(table.schema.project(&columns)?.into(), keys)?;
+        let rows = self.lookup.as_mut().ok_or_else(|| Error::fatal("it is not open"))?.rows(&keys).await?;
+        let [planned, given] = [table.schema.fields(), rows.schema_ref().fields()];
+        if !planned.iter().map(|field| field.data_type()).eq(given.iter().map(|field| field.data_type())) {
+            let [planned, given] = [planned, given].map(describe);
+            return Err(Error::fatal(format_args!("it planned the columns ({planned}) but gave ({given})")));
+        }
+
+        let keys = Keys::new(rows.project(&columns)?.columns())?;
+        let used = assemble(&codec.schema, rows.num_rows(), |index| Ok(rows.column(index).clone()))?;
+        let mut found = HashMap::<Box<[u8]>, Vec<_>>::default();
+        for (index, row) in codec.encode(used.columns())?.iter().enumerate() {
+            if let Some(key) = keys.get(index) {
+                found.entry(key.into()).or_default().push(row.data().into());
+            }
+        }
+        Ok(found)
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.context(format_args!("the table `{}`", self.shared.table.name))
+    }
+}
+
+#[async_trait]
+impl Processor for Asking {
+    async fn open(&mut self, cx: &Context) -> Result<()> {
+        let Shared { join, table, .. } = &*self.shared;
+        // A test may have put rows in the table's place.
+        let Some(make) = table.plan.lookup.as_ref().filter(|_| join.view.current().is_none()) else { return Ok(()) };
+        self.cache = Cache::new(table.plan.cache_bytes / cx.workers);
+        let mut cx = cx.clone();
+        (cx.operator, cx.schema) = (table.name.as_str().into(), table.schema.clone());
+        let opened = self.lookup.get_or_insert_with(|| make()).open(&cx).await;
+        opened.map_err(|error| self.blame(error))
+    }
+
+    async fn process(&mut self, _port: usize, rows: &RecordBatch, out: &mut Output) -> Result<()> {
+        let index = match self.shared.join.view.current() {
+            Some(index) => index,
+            None => self.index(rows, out.time().now).await.map_err(|error| self.blame(error))?.into(),
+        };
+        let (join, mut failures) = (&self.shared.join, Failures::default());
+        let mut made = join.probe(&index, Rows { batch: rows.clone(), parents: None }, &mut failures)?;
+        if !failures.is_empty() {
+            let passed = (0..made.batch.num_rows()).map(|row| !failures.contains_key(&made.parent(row)));
+            let passed = passed.collect::<Vec<_>>().into();
+            made = made.filter(&passed, &join.pairing.output)?;
+        }
+        out.emit(made.batch, made.parents.map_or(Parents::Same, Parents::Rows));
+        failures.into_iter().for_each(|(row, error)| out.fail(row as usize, error));
+        Ok(())
+    }
+
+    async fn close(&mut self) {
+        if let Some(mut lookup) = self.lookup.take() {
+            lookup.close().await;
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Where each condition of some joins, and of the `where` after them, is tested.
+//!
+//! One that looks at a single side is tested before the join, so fewer rows are looked up or held.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion_common::DFSchema;
+use datafusion_common::tree_node::TreeNode;
+use datafusion_expr::utils::{conjunction, split_conjunction};
+use datafusion_expr::{Expr, ExprSchemable, Filter, Join, LogicalPlan, Operator, lit};
+use datafusion_optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use tailrace_core::PlanError;
+
+use super::bounds::shifted;
+use super::{Kind, LEFT, RIGHT, is_left};
+use crate::message::mistake;
+use crate::rewrite::constant;
+
+/// What a join's condition is made of, between its `and`s.
+pub(super) fn parts(join: &Join) -> impl Iterator<Item = &Expr> {
+    join.filter.iter().flat_map(split_conjunction).filter(|part| **part != lit(true))
+}
+
+/// The one side whose row decides the value of `expr`.
+pub(super) fn side_of(expr: &Expr, join: &Join) -> Option<usize> {
+    let side = |column| if join.left.schema().has_column(column) { LEFT } else { RIGHT };
+    let mut sides = expr.column_refs().into_iter().map(side);
+    sides.next().filter(|first| sides.all(|other| other == *first) && !expr.is_volatile())
+}
+
+/// The rows of `plan` that meet `conditions`. `places` are those of its joins in the query, to refuse one at.
+pub(crate) fn arrange(
+    plan: LogicalPlan,
+    conditions: Vec<Expr>,
+    places: &[Option<Range<usize>>],
+) -> Result<LogicalPlan, PlanError> {
+    let (LogicalPlan::Join(join), Some((place, earlier))) = (&plan, places.split_last()) else {
+        return filtered(plan, conditions);
+    };
+    let (mut before, mut own, mut after) = ([Vec::new(), Vec::new()], Vec::new(), Vec::new());
+    for part in parts(join) {
+        match side_of(part, join) {
+            Some(side) if side == RIGHT || !is_left(join) => before[side].push(part.clone()),
+            _ => own.push(part.clone()),
+        }
+    }
+    for condition in conditions {
+        match side_of(&condition, join) {
+            Some(side) if side == LEFT || !is_left(join) => before[side].push(condition),
+            _ if is_left(join) => after.push(condition),
+            _ => own.push(condition),
+        }
+    }
+    let [left, right] = before;
+    let join = Join {
+        left: arrange(join.left.as_ref().clone(), left, earlier)?.into(),
+        right: filtered(join.right.as_ref().clone(), right)?.into(),
+        filter: conjunction(own).or(Some(lit(true))),
+        ..join.clone()
+    };
+    Kind::of(&join).map_err(|error| place.iter().cloned().fold(error, PlanError::within))?;
+    filtered(LogicalPlan::Join(join), after)
+}
+
+fn filtered(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan, PlanError> {
+    match conjunction(conditions) {
+        Some(condition) => Filter::try_new(condition, Arc::new(plan)).map(LogicalPlan::Filter).map_err(mistake),
+        None => Ok(plan),
+    }
+}
+
+/// Whether a condition only compares columns, constants and times, and so needs no guard.
+pub(crate) fn cannot_fail(condition: &Expr, schema: &DFSchema) -> bool {
+    let typed = condition.clone().rewrite(&mut TypeCoercionRewriter::new(schema));
+    typed.is_ok_and(|typed| is_plain(&typed.data, schema))
+}
+
+fn is_plain(expr: &Expr, schema: &DFSchema) -> bool {
+    use Operator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+    let plain = |inner: &Expr| is_plain(inner, schema);
+    match expr {
+        Expr::Column(_) => true,
+        _ if !expr.any_column_refs() => constant(expr.clone()).is_some(),
+        Expr::BinaryExpr(binary) if matches!(binary.op, And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq) => {
+            plain(&binary.left) && plain(&binary.right)
+        }
+        Expr::BinaryExpr(_) => Some(shifted(expr).0).is_some_and(|time| time != expr && plain(time)),
+        Expr::Between(between) => plain(&between.expr) && plain(&between.low) && plain(&between.high),
+        Expr::InList(list) => plain(&list.expr) && list.list.iter().all(plain),
+        Expr::Not(inner) | Expr::IsNull(inner) | Expr::IsNotNull(inner) => plain(inner),
+        Expr::ScalarFunction(call) if call.name() == "get_field" => call.args.iter().all(plain),
+        Expr::Cast(cast) if *cast.field.data_type() == DataType::Int64 => {
+            cast.expr.get_type(schema).is_ok_and(|from| from == DataType::Int32) && plain(&cast.expr)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,94 @@
+//! The rows of one side of a join that may still find a match.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::hash::{BuildHasher, RandomState};
+
+/// What a row takes in the tree and in the heap, besides its bytes.
+const ROW_BYTES: usize = 120;
+
+/// Where a row is held. Those with one key are next to each other, in the order of their times.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    key_hash: u64,
+    time: i64,
+    /// Tells apart the rows that have one key and time, also in a snapshot.
+    pub(super) id: u64,
+}
+
+pub(super) struct Row {
+    /// They begin with its key's.
+    pub(super) bytes: Box<[u8]>,
+    pub(super) is_matched: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Held {
+    rows: BTreeMap<Place, Row>,
+    /// The time, id and key's hash of each, the oldest first.
+    by_age: BinaryHeap<Reverse<(i64, u64, u64)>>,
+    /// Those that came or changed since the last save.
+    unsaved: Vec<Place>,
+    hasher: RandomState,
+    next_id: u64,
+    size_bytes: usize,
+}
+
+impl Held {
+    pub(super) fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    pub(super) fn add(&mut self, key: Option<&[u8]>, time: i64, row: Row) {
+        let place = self.put(key, time, self.next_id, row);
+        self.unsaved.push(place);
+    }
+
+    /// Holds a row, in place of an earlier save of it.
+    pub(super) fn put(&mut self, key: Option<&[u8]>, time: i64, id: u64, row: Row) -> Place {
+        let (place, size_bytes) = (Place { key_hash: self.hasher.hash_one(key), time, id }, row.bytes.len());
+        self.next_id = self.next_id.max(id + 1);
+        if self.rows.insert(place, row).is_none() {
+            self.by_age.push(Reverse((time, id, place.key_hash)));
+            self.size_bytes += ROW_BYTES + size_bytes;
+        }
+        place
+    }
+
+    /// The rows with this key, from one time to another that is not before it.
+    pub(super) fn matches<'a>(&'a self, key: &'a [u8], from: i64, to: i64) -> impl Iterator<Item = (Place, &'a Row)> {
+        let key_hash = self.hasher.hash_one(Some(key));
+        let rows = self.rows.range(Place { key_hash, time: from, id: 0 }..=Place { key_hash, time: to, id: u64::MAX });
+        rows.filter(move |(_, row)| row.bytes.starts_with(key)).map(|(place, row)| (*place, row))
+    }
+
+    pub(super) fn mark_matched(&mut self, place: Place) {
+        if let Some(row) = self.rows.get_mut(&place).filter(|row| !row.is_matched) {
+            row.is_matched = true;
+            self.unsaved.push(place);
+        }
+    }
+
+    /// Lets go of the oldest row, if its time is before `horizon`.
+    pub(super) fn release(&mut self, horizon: i64) -> Option<Row> {
+        let Reverse((time, id, key_hash)) = self.by_age.peek().copied().filter(|oldest| oldest.0.0 < horizon)?;
+        self.by_age.pop();
+        if self.by_age.len() < self.by_age.capacity() / 4 {
+            self.by_age.shrink_to(2 * self.by_age.len());
+        }
+        let row = self.rows.remove(&Place { key_hash, time, id })?;
+        self.size_bytes -= ROW_BYTES + row.bytes.len();
+        Some(row)
+    }
+
+    /// The rows that a snapshot is to be given. What was let go needs no word: the watermark tells a restore that.
+    pub(super) fn take_unsaved(&mut self, whole: bool) -> Box<dyn Iterator<Item = (Place, &Row)> + '_> {
+        let (mut unsaved, rows) = (std::mem::take(&mut self.unsaved), &self.rows);
+        if whole {
+            return Box::new(rows.iter().map(|(place, row)| (*place, row)));
+        }
+        unsaved.sort_unstable();
+        unsaved.dedup();
+        Box::new(unsaved.into_iter().filter_map(|place| Some((place, rows.get(&place)?))))
+    }
+}
