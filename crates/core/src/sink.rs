@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::format::{Encoded, Writer};
+use crate::source::Probe;
 use crate::transaction::Keeper;
 use crate::{Context, Delivery, Error, Guarantee, Result, Saved, TransactionalSink};
 
@@ -128,6 +129,8 @@ pub struct SinkPlan {
     pub ephemeral: bool,
     #[doc(hidden)]
     pub claim: Option<String>,
+    #[doc(hidden)]
+    pub probe: Option<Probe>,
     /// The absolute path of a file that it writes, or of one like those.
     #[doc(hidden)]
     pub written_file: Option<PathBuf>,
@@ -145,6 +148,7 @@ impl SinkPlan {
             overlaps: false,
             ephemeral: false,
             claim: None,
+            probe: None,
             written_file: None,
         }
     }
@@ -183,6 +187,15 @@ impl SinkPlan {
     /// It can take the next epoch's rows between `prepare` and `commit`, so it need not wait for the snapshot.
     pub fn overlaps(mut self) -> Self {
         self.overlaps = true;
+        self
+    }
+
+    /// How `check --connect` tries its service: once, with the credentials, changing nothing and using nothing up.
+    pub fn probe<F>(mut self, probe: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.probe = Some(Arc::new(move || Box::pin(probe())));
         self
     }
 

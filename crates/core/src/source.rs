@@ -69,6 +69,9 @@ pub trait Source: Send {
 #[doc(hidden)]
 pub type Discover = Arc<dyn Fn() -> BoxFuture<Result<SchemaRef>> + Send + Sync>;
 
+#[doc(hidden)]
+pub type Probe = Arc<dyn Fn() -> BoxFuture<Result<()>> + Send + Sync>;
+
 /// Whether a source would read a file at this absolute path.
 #[doc(hidden)]
 pub type ReadsFile = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
@@ -102,6 +105,8 @@ pub struct SourcePlan {
     #[doc(hidden)]
     pub claim: Option<String>,
     #[doc(hidden)]
+    pub probe: Option<Probe>,
+    #[doc(hidden)]
     pub reads_file: Option<ReadsFile>,
 }
 
@@ -121,6 +126,7 @@ impl SourcePlan {
             max_pending: None,
             resends: false,
             claim: None,
+            probe: None,
             reads_file: None,
         }
     }
@@ -161,6 +167,15 @@ impl SourcePlan {
     /// What it promises.
     pub fn guarantee(mut self, delivery: Delivery, cause: impl Into<String>) -> Self {
         self.guarantee = Guarantee::new(delivery, cause);
+        self
+    }
+
+    /// How `check --connect` tries its service: once, with the credentials, changing nothing and using nothing up.
+    pub fn probe<F>(mut self, probe: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.probe = Some(Arc::new(move || Box::pin(probe())));
         self
     }
 

@@ -68,6 +68,14 @@ impl TablePlan {
         Self { source: self.source.discover(discover), ..self }
     }
 
+    /// How `check --connect` tries its service; see [`SourcePlan::probe`].
+    pub fn probe<F>(self, probe: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self { source: self.source.probe(probe), ..self }
+    }
+
     /// The memory that one join's cached answers may take, over all workers. The default is 64 MiB.
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
         Self { cache_bytes, ..self }

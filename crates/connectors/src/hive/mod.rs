@@ -73,3 +73,7 @@ impl Operator for HiveSink {
         Ok(plan)
     }
 }
+
+pub(crate) fn register(registry: tailrace_core::Registry) -> tailrace_core::Registry {
+    registry.with::<HiveSink>()
+}

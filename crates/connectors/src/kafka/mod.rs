@@ -13,3 +13,7 @@ mod watch;
 
 pub(crate) use sink::KafkaSink;
 pub(crate) use source::KafkaSource;
+
+pub(crate) fn register(registry: tailrace_core::Registry) -> tailrace_core::Registry {
+    registry.with::<KafkaSource>().with::<KafkaSink>()
+}

@@ -1,11 +1,41 @@
 //! The binary, as its users run it.
 
+#[cfg(feature = "sql")]
+mod avro;
+#[cfg(all(feature = "kafka", feature = "sql"))]
+mod cluster;
 mod commands;
+#[cfg(all(feature = "elasticsearch", feature = "sql"))]
+mod elasticsearch;
+#[cfg(feature = "sql")]
+mod follow;
 #[cfg(all(feature = "hive", feature = "sql"))]
 mod hive;
+#[cfg(all(feature = "http", feature = "sql"))]
+mod http;
+#[cfg(feature = "sql")]
+mod joins;
 #[cfg(all(feature = "kafka", feature = "sql"))]
 mod kafka;
+#[cfg(all(feature = "mqtt", feature = "sql"))]
+mod mqtt;
+#[cfg(feature = "sql")]
+mod net;
 mod operators;
 mod pipeline_file;
+#[cfg(all(feature = "postgres", feature = "sql"))]
+mod postgres;
 mod project;
 mod rust;
+#[cfg(all(feature = "s3", feature = "sql"))]
+mod s3;
+#[cfg(all(feature = "serial", feature = "sql"))]
+mod serial;
+#[cfg(feature = "sql")]
+mod tooling;
+#[cfg(all(feature = "voltdb", feature = "sql"))]
+mod voltdb;
+#[cfg(all(feature = "watch", feature = "sql"))]
+mod watch;
+#[cfg(feature = "sql")]
+mod windows;

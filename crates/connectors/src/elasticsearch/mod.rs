@@ -1,0 +1,7 @@
+//! Elasticsearch and OpenSearch.
+
+use tailrace_core::Registry;
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry
+}

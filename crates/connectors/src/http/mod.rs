@@ -1,0 +1,7 @@
+//! HTTP.
+
+use tailrace_core::Registry;
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry
+}

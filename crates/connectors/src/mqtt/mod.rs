@@ -1,0 +1,7 @@
+//! MQTT.
+
+use tailrace_core::Registry;
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry
+}

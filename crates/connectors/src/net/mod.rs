@@ -1,0 +1,7 @@
+//! TCP, UDP and syslog.
+
+use tailrace_core::Registry;
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry
+}
