@@ -65,13 +65,13 @@ pub struct ProcessorPlan {
     #[doc(hidden)]
     pub detaches: bool,
     #[doc(hidden)]
-    pub view: Option<Arc<dyn TableView>>,
+    pub views: Vec<Arc<dyn TableView>>,
 }
 
 impl ProcessorPlan {
     fn of(schema: SchemaRef, make: Make) -> Self {
         let (streams, reads, keys, times) = Default::default();
-        Self { make, schema, streams, reads, tick: None, keys, times, detaches: false, view: None }
+        Self { make, schema, streams, reads, tick: None, keys, times, detaches: false, views: Vec::new() }
     }
 
     /// A processor that emits rows of `schema`.
@@ -120,13 +120,10 @@ impl ProcessorPlan {
         }
     }
 
-    /// What each stage keeps of a table.
+    /// What each of its joins keeps of a table.
     #[doc(hidden)]
     pub fn views(&self) -> Vec<Arc<dyn TableView>> {
-        match &self.make {
-            Make::Staged(stages) => stages.iter().flat_map(|stage| stage.plan.views()).collect(),
-            _ => self.view.iter().cloned().collect(),
-        }
+        self.views.clone()
     }
 
     /// Asks for [`Processor::tick`] on each instance, between batches, this often.

@@ -6,6 +6,7 @@
 //! decides which rows fail.
 
 mod canonical;
+mod join;
 mod limits;
 mod lower;
 mod message;

@@ -8,12 +8,13 @@
 //! What a node does to the columns that tell the time is said in [`Timing::of`].
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::{DFSchema, Result, plan_err};
 use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, TableScan, Unnest};
 use tailrace_core::schema::pruned;
-use tailrace_core::{Feed, PlanError, ProcessorPlan, Stage};
+use tailrace_core::{Feed, PlanError, ProcessorPlan, Stage, TableView};
 
 use crate::canonical;
 use crate::message::mistake;
@@ -29,14 +30,15 @@ pub(crate) type Needed = BTreeSet<usize>;
 pub(crate) fn lower(plan: &LogicalPlan) -> Result<ProcessorPlan, PlanError> {
     let mut lowering = Lowering::default();
     let last = Tree::new(lowering.output(plan).map_err(mistake)?);
-    let Lowering { reads, mut stages, .. } = lowering;
-    let whole = if stages.is_empty() {
+    let Lowering { reads, views, mut stages, .. } = lowering;
+    let mut whole = if stages.is_empty() {
         last.by_port()
     } else {
         let schema = last.schema().clone();
         stages.push(last.stage());
         ProcessorPlan::staged(schema, stages)
     };
+    whole.views = views;
     let whole = reads.into_iter().fold(whole, |whole, (port, columns)| whole.reads(port, columns));
     Ok(Timing::of(plan).event_times().fold(whole, ProcessorPlan::time_column))
 }
@@ -44,7 +46,9 @@ pub(crate) fn lower(plan: &LogicalPlan) -> Result<ProcessorPlan, PlanError> {
 #[derive(Default)]
 pub(crate) struct Lowering {
     /// The columns that are read, by port.
-    reads: BTreeMap<usize, Needed>,
+    pub(crate) reads: BTreeMap<usize, Needed>,
+    /// What each join keeps of a table.
+    pub(crate) views: Vec<Arc<dyn TableView>>,
     stages: Vec<Stage>,
     /// Whether the aggregate that is being lowered puts rows into the nearest window function's windows itself.
     pub(crate) groups_windows: bool,
@@ -100,6 +104,7 @@ impl Lowering {
     pub(crate) fn step(&mut self, plan: &LogicalPlan, needed: &Needed) -> Result<Step> {
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan, needed),
+            LogicalPlan::Join(join) => crate::join::lower(self, join, needed),
             LogicalPlan::SubqueryAlias(alias) => self.step(&alias.input, needed),
             LogicalPlan::Projection(projection) => {
                 self.project(&projection.expr, plan.schema().as_arrow(), &projection.input, needed)
@@ -130,7 +135,7 @@ impl Lowering {
 
     fn scan(&mut self, scan: &TableScan, needed: &Needed) -> Result<Step> {
         let Some(input) = Stream::of(scan) else {
-            return plan_err!("`{}` is not a stream", scan.table_name);
+            return Err(crate::join::is_no_stream(scan));
         };
         self.reads.entry(input.port).or_default().extend(needed);
         Ok(Step::new(only(&input.schema, needed), Action::Scan { feed: Feed::Port(input.port) }))

@@ -75,6 +75,7 @@ impl Timing {
                 let sources = unnest.dependency_indices.iter().map(|source| Some(vec![*source]));
                 Self::of(&unnest.input).moved(sources)
             }
+            LogicalPlan::Join(join) => crate::join::timing(join),
             LogicalPlan::Union(union) => {
                 union.inputs.iter().map(|input| Self::of(input)).reduce(Self::shared).unwrap_or_default()
             }

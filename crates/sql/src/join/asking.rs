@@ -23,6 +23,9 @@ use crate::step::{Failures, Rows, assemble};
 const DEFAULT_REFRESH: Duration = Duration::from_secs(60);
 const KEYS_A_CALL: usize = 1024;
 
+/// A table's rows, by their keys.
+type Found = HashMap<Box<[u8]>, Vec<Box<[u8]>>>;
+
 /// `keys` are the table's halves of the equalities, in the columns of `side`.
 pub(super) fn plan<'a>(
     join: LookupJoin,
@@ -52,6 +55,9 @@ fn table_column(expr: &Expr, plan: &LogicalPlan, table: &Schema) -> Option<usize
         Expr::Alias(alias) => table_column(&alias.expr, plan, table),
         Expr::Cast(cast) if cast.field.data_type().is_integer() => {
             table_column(&cast.expr, plan, table).filter(|column| table.field(*column).data_type().is_integer())
+        }
+        Expr::Cast(cast) if cast.field.data_type().is_string() => {
+            table_column(&cast.expr, plan, table).filter(|column| table.field(*column).data_type().is_string())
         }
         Expr::Column(column) => {
             let (mut plan, index) = (plan, plan.schema().maybe_index_of_column(column)?);
@@ -90,7 +96,8 @@ impl Asking {
     async fn index(&mut self, rows: &RecordBatch, now: i64) -> Result<Index> {
         let shared = self.shared.clone();
         // A value that does not fit the table's column becomes a null, and rightly matches nothing.
-        let fit = |&(key, column): &(usize, usize)| cast(rows.column(key), shared.table.schema.field(column).data_type());
+        let fit =
+            |&(key, column): &(usize, usize)| cast(rows.column(key), shared.table.schema.field(column).data_type());
         let columns = shared.asked.iter().map(fit).collect::<Result<Vec<_>, _>>()?;
         let keys = Keys::new(&columns)?;
 
@@ -117,8 +124,8 @@ impl Asking {
         shared.join.view.index(&shared.codec.decode(all.into_iter())?).map_err(|(_, error)| Error::fatal(error))
     }
 
-    /// The table's rows for these keys, by key.
-    async fn ask(&mut self, keys: Vec<ArrayRef>) -> Result<HashMap<Box<[u8]>, Vec<Box<[u8]>>>> {
+    /// The table's rows for these keys.
+    async fn ask(&mut self, keys: Vec<ArrayRef>) -> Result<Found> {
         let Shared { table, asked, codec, .. } = &*self.shared;
         let columns: Vec<usize> = asked.iter().map(|(_, column)| *column).collect();
         let keys = RecordBatch::try_new(table.schema.project(&columns)?.into(), keys)?;
@@ -131,7 +138,7 @@ impl Asking {
 
         let keys = Keys::new(rows.project(&columns)?.columns())?;
         let used = assemble(&codec.schema, rows.num_rows(), |index| Ok(rows.column(index).clone()))?;
-        let mut found = HashMap::<Box<[u8]>, Vec<_>>::default();
+        let mut found = Found::default();
         for (index, row) in codec.encode(used.columns())?.iter().enumerate() {
             if let Some(key) = keys.get(index) {
                 found.entry(key.into()).or_default().push(row.data().into());

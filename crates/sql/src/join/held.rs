@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::hash::{BuildHasher, RandomState};
+
+use ahash::RandomState;
 
 /// What a row takes in the tree and in the heap, besides its bytes.
 const ROW_BYTES: usize = 120;
@@ -12,7 +13,8 @@ const ROW_BYTES: usize = 120;
 pub(super) struct Place {
     key_hash: u64,
     time: i64,
-    /// Tells apart the rows that have one key and time, also in a snapshot.
+    /// Tells apart the rows that have one key and time, also in a snapshot. Other keys' rows, which other
+    /// shards numbered, may have the same.
     pub(super) id: u64,
 }
 
@@ -22,7 +24,6 @@ pub(super) struct Row {
     pub(super) is_matched: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Held {
     rows: BTreeMap<Place, Row>,
     /// The time, id and key's hash of each, the oldest first.
@@ -35,17 +36,22 @@ pub(super) struct Held {
 }
 
 impl Held {
+    pub(super) fn new() -> Self {
+        let (rows, by_age, unsaved) = Default::default();
+        Self { rows, by_age, unsaved, hasher: RandomState::new(), next_id: 0, size_bytes: 0 }
+    }
+
     pub(super) fn size_bytes(&self) -> usize {
         self.size_bytes
     }
 
-    pub(super) fn add(&mut self, key: Option<&[u8]>, time: i64, row: Row) {
+    pub(super) fn add(&mut self, key: &[u8], time: i64, row: Row) {
         let place = self.put(key, time, self.next_id, row);
         self.unsaved.push(place);
     }
 
     /// Holds a row, in place of an earlier save of it.
-    pub(super) fn put(&mut self, key: Option<&[u8]>, time: i64, id: u64, row: Row) -> Place {
+    pub(super) fn put(&mut self, key: &[u8], time: i64, id: u64, row: Row) -> Place {
         let (place, size_bytes) = (Place { key_hash: self.hasher.hash_one(key), time, id }, row.bytes.len());
         self.next_id = self.next_id.max(id + 1);
         if self.rows.insert(place, row).is_none() {
@@ -57,7 +63,7 @@ impl Held {
 
     /// The rows with this key, from one time to another that is not before it.
     pub(super) fn matches<'a>(&'a self, key: &'a [u8], from: i64, to: i64) -> impl Iterator<Item = (Place, &'a Row)> {
-        let key_hash = self.hasher.hash_one(Some(key));
+        let key_hash = self.hasher.hash_one(key);
         let rows = self.rows.range(Place { key_hash, time: from, id: 0 }..=Place { key_hash, time: to, id: u64::MAX });
         rows.filter(move |(_, row)| row.bytes.starts_with(key)).map(|(place, row)| (*place, row))
     }

@@ -50,15 +50,18 @@ impl Keys {
     /// A row's key, unless a part of it is null, which matches nothing.
     #[inline]
     pub(super) fn get(&self, row: usize) -> Option<&[u8]> {
-        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            return None;
-        }
-        Some(match &self.form {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| self.bytes(row))
+    }
+
+    /// A row's key, nulls and all.
+    #[inline]
+    pub(super) fn bytes(&self, row: usize) -> &[u8] {
+        match &self.form {
             Form::Empty => &[],
             Form::Text(values) => values.value(row),
             Form::Fixed(values, width) => &values[row * width..][..*width],
             Form::Encoded(rows) => rows.row(row).data(),
-        })
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, UInt32Array};
+use arrow::array::UInt32Array;
 use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{Expr, Join};
 use tailrace_core::{Error, Result};
@@ -31,13 +31,11 @@ pub(super) fn lower(
         return Err(refusal(scanned.refusal(why, "use them in the join's `on`, or after it")));
     }
     let input = lowering.computed(sides(join)[stream], layout.named(stream))?;
-    let (step, columns) = Lowering::of_table(sides(join)[table], layout.named(table))?;
-    let mut brought = [input.schema(), step.schema()];
+    let view = Arc::new(View::new(&scanned.table, sides(join)[table], layout.named(table), layout.keys.len())?);
+    let mut brought = [input.schema(), view.step.schema()];
     brought.rotate_left(stream);
     let pairing = layout.pairing(brought)?;
 
-    let (name, key_columns) = (scanned.table.name.clone(), layout.keys.len());
-    let view = Arc::new(View { name, columns: Vec::from_iter(columns), step, key_columns, current: Arc::default() });
     lowering.views.push(view.clone());
     let lookup = LookupJoin { view, pairing, stream };
     if scanned.table.plan.lookup.is_none() {

@@ -23,7 +23,7 @@ use tailrace_core::PlanError;
 
 use self::bounds::Bounds;
 pub(crate) use self::conditions::{arrange, cannot_fail};
-pub(crate) use self::table::Scanned;
+pub(crate) use self::table::{Scanned, is_no_stream};
 use crate::lower::{Lowering, Needed};
 use crate::message::refusal;
 use crate::step::Step;

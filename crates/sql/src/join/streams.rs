@@ -33,11 +33,11 @@ pub(super) fn lower(
     let mut layout = Layout::new(join, further, needed)?;
     let times = [LEFT, RIGHT].map(|side| layout.add(side, interval.times[side].clone()));
     let groups_windows = std::mem::take(&mut lowering.groups_windows);
-    let mut bring = |side: usize| {
+    let mut bring = |side: usize| -> datafusion_common::Result<_> {
         let step = lowering.computed(sides(join)[side], layout.named(side))?;
         let schema = step.schema().clone();
         let codec = Codec::new(schema.clone()).map_err(|error| refusal(PlanError::new(error)))?;
-        datafusion_common::Result::<_>::Ok((lowering.feed(step.then(schema, OnTime::new(&interval, side, times[side]))), codec))
+        Ok((lowering.feed(step.then(schema, OnTime::new(&interval, side, times[side]))), codec))
     };
     let ((left, left_codec), (right, right_codec)) = (bring(LEFT)?, bring(RIGHT)?);
     lowering.groups_windows = groups_windows;
@@ -46,7 +46,7 @@ pub(super) fn lower(
     let (pairing, fingerprint) = (layout.pairing(schemas)?, fingerprint::of(join, schemas, key_columns, &interval));
     let (schema, codecs) = (pairing.output.clone(), [left_codec, right_codec]);
     let shared = Arc::new(Shared { pairing, interval, key_columns, times, codecs });
-    let make = move || StreamJoin { shared: shared.clone(), held: Default::default() };
+    let make = move || StreamJoin { shared: shared.clone(), held: [Held::new(), Held::new()] };
     let plan = ProcessorPlan::stateful(schema, fingerprint, make).key(LEFT, 0..key_columns).key(RIGHT, 0..key_columns);
     Ok(lowering.stage(plan.detaches(), vec![left, right]))
 }
@@ -127,7 +127,7 @@ impl Processor for StreamJoin {
         let leaves_anyway = shared.pairing.is_left && side == LEFT;
         for row in (0..rows.num_rows()).filter(|row| leaves_anyway || keys.get(*row).is_some()) {
             let held = Row { bytes: bytes.row(row).data().into(), is_matched: is_matched[row] };
-            self.held[side].add(keys.get(row), times[row], held);
+            self.held[side].add(keys.bytes(row), times[row], held);
         }
         Ok(())
     }
@@ -158,7 +158,8 @@ impl Stateful for StreamJoin {
                 columns.push(Arc::new(UInt64Array::from_iter_values(lot.iter().map(|(place, _)| place.id))));
                 columns.push(Arc::new(BooleanArray::from_iter(lot.iter().map(|(_, row)| row.is_matched))));
                 let names = codec.schema.fields().iter().map(|field| field.name().as_str()).chain(["id", "matched"]);
-                let fields = names.zip(&columns).map(|(name, column)| Field::new(name, column.data_type().clone(), true));
+                let fields =
+                    names.zip(&columns).map(|(name, column)| Field::new(name, column.data_type().clone(), true));
                 let schema = Schema::new(Vec::from_iter(fields)).with_metadata([(FORM, form)]);
                 batches.push(RecordBatch::try_new(schema.into(), columns)?);
             }
@@ -179,7 +180,7 @@ impl Stateful for StreamJoin {
         let horizon = self.shared.interval.horizon(side).read(time).watermark;
         for row in (0..rows.num_rows()).filter(|row| times[*row] >= horizon) {
             let held = Row { bytes: bytes.row(row).data().into(), is_matched: matched.value(row) };
-            self.held[side].put(keys.get(row), times[row], ids.value(row), held);
+            self.held[side].put(keys.bytes(row), times[row], ids.value(row), held);
         }
         Ok(())
     }

@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion_common::HashMap;
-use datafusion_expr::{LogicalPlan, TableScan, TableSource};
+use datafusion_common::tree_node::{Transformed, TreeNode};
+use datafusion_common::{DataFusionError, HashMap};
+use datafusion_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use parking_lot::RwLock;
-use tailrace_core::{Adopt, Error, Feed, Output, PlanError, Result, Table, TableView};
+use tailrace_core::{Adopt, Error, Feed, Input, Output, PlanError, Result, Table, TableView};
 
 use super::keys::Keys;
+use crate::lower::Lowering;
+use crate::message::refusal;
+use crate::plan::Stream;
 use crate::step::Step;
 
 const NO_ROW: u32 = u32::MAX;
@@ -28,7 +32,7 @@ impl TableSource for Scanned {
 }
 
 impl Scanned {
-    pub(crate) fn of(scan: &TableScan) -> Option<&Self> {
+    fn of(scan: &TableScan) -> Option<&Self> {
         (scan.source.as_ref() as &dyn std::any::Any).downcast_ref()
     }
 
@@ -45,11 +49,12 @@ impl Scanned {
         let error = PlanError::new(format_args!("the table `{}` {why}", self.table.name)).hint(hint);
         self.place.iter().cloned().fold(error, PlanError::within)
     }
+}
 
-    /// Why it cannot be read outside a join.
-    pub(crate) fn is_no_stream(&self) -> PlanError {
-        self.refusal("cannot be read as a stream", "`join` it to a stream, or move it to `sources`")
-    }
+/// Why a table cannot be read outside a join.
+pub(crate) fn is_no_stream(scan: &TableScan) -> DataFusionError {
+    let (why, hint) = ("cannot be read as a stream", "`join` it to a stream, or move it to `sources`");
+    refusal(Scanned::of(scan).map_or_else(|| PlanError::new(why), |table| table.refusal(why, hint)))
 }
 
 /// A table's rows by their keys.
@@ -90,10 +95,30 @@ pub(super) struct View {
     pub(super) step: Step,
     pub(super) key_columns: usize,
     /// `None` for a table that is asked by key.
-    pub(super) current: Arc<RwLock<Option<Arc<Index>>>>,
+    current: Arc<RwLock<Option<Arc<Index>>>>,
 }
 
 impl View {
+    /// `columns`, of which the first are the key, are in those of `side`, which reads the table.
+    pub(super) fn new(
+        table: &Table,
+        side: &LogicalPlan,
+        columns: Vec<(String, Expr)>,
+        key_columns: usize,
+    ) -> datafusion_common::Result<Self> {
+        // A table goes through the steps as one batch of a stream would.
+        let as_stream = side.clone().transform_up(|mut plan| {
+            if let LogicalPlan::TableScan(scan) = &mut plan {
+                scan.source = Arc::new(Stream(Input::new(0, table.schema.clone())));
+            }
+            Ok(Transformed::yes(plan))
+        })?;
+        let mut lowering = Lowering::default();
+        let step = lowering.computed(&as_stream.data, columns)?;
+        let columns = lowering.reads.into_values().flatten().collect();
+        Ok(Self { name: table.name.clone(), columns, step, key_columns, current: Arc::default() })
+    }
+
     pub(super) fn current(&self) -> Option<Arc<Index>> {
         self.current.read().clone()
     }

@@ -2,15 +2,19 @@
 //!
 //! Every join becomes a `Join` whose whole condition is its `filter`, with the columns of the left and then the right.
 
-use datafusion_common::{Column, JoinType};
+use std::sync::Arc;
+
+use datafusion_common::{Column, JoinType, TableReference};
 use datafusion_expr::sqlparser::ast::{
-    Ident, Join, JoinConstraint, JoinOperator, ObjectName, Spanned, TableFactor, TableWithJoins,
+    self, BinaryOperator, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Spanned, TableFactor, TableWithJoins,
 };
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use tailrace_core::PlanError;
 
 use super::columns::Columns;
+use super::names::find;
 use super::{Planner, SELECT_SIZE, refusals};
+use crate::join::{Scanned, arrange, cannot_fail};
 use crate::message::mistake;
 
 /// What a `select` reads.
@@ -21,9 +25,48 @@ pub(super) struct Joined {
 }
 
 impl Planner<'_, '_> {
-    pub(super) fn from(&mut self, from: TableWithJoins, visible: &[usize]) -> Result<Joined, PlanError> {
+    /// The joins take those parts of `selection`, the `where`, that are safe to test early.
+    pub(super) fn from(
+        &mut self,
+        from: TableWithJoins,
+        selection: &mut Option<ast::Expr>,
+        visible: &[usize],
+    ) -> Result<Joined, PlanError> {
         let first = Joined { plan: self.relation(from.relation, visible)?, hidden: Vec::new() };
-        from.joins.into_iter().try_fold(first, |left, join| self.join(left, join, visible))
+        if from.joins.is_empty() {
+            return Ok(first);
+        }
+        let place = |join: &Join| self.text.bytes(self.text.keyword("join", join.relation.span()));
+        let places = Vec::from_iter(from.joins.iter().map(place));
+        let Joined { plan, hidden } =
+            from.joins.into_iter().try_fold(first, |left, join| self.join(left, join, visible))?;
+
+        let (mut early, mut late) = (Vec::new(), Vec::new());
+        for part in selection.take().into_iter().flat_map(parts) {
+            // A mistake in a part is reported when the rest of the `select` is planned.
+            let (mut columns, mut resolved) = (Columns::new(self.text, plan.schema(), &hidden), part.clone());
+            let planned = columns.condition("where", &mut resolved).and_then(|()| columns.planned(&resolved));
+            match planned.ok().filter(|condition| cannot_fail(condition, plan.schema())) {
+                Some(condition) => self.grow(columns.expressions).map(|()| early.push(condition))?,
+                None => late.push(part),
+            }
+        }
+        let and = |left: ast::Expr, right: ast::Expr| ast::Expr::BinaryOp {
+            left: left.into(),
+            op: BinaryOperator::And,
+            right: right.into(),
+        };
+        *selection = late.into_iter().reduce(and);
+        Ok(Joined { plan: arrange(plan, early, &places)?, hidden })
+    }
+
+    /// The table of this name, if there is one.
+    pub(super) fn lookup_table(&mut self, word: &Ident) -> Result<Option<LogicalPlan>, PlanError> {
+        let names = self.cx.table_names();
+        let Some(index) = find(self.text, word, &names)? else { return Ok(None) };
+        let table = Scanned { table: self.cx.table(&names[index])?, place: self.text.bytes(word.span) };
+        let scan = LogicalPlanBuilder::scan(TableReference::bare(word.value.as_str()), Arc::new(table), None);
+        scan.and_then(LogicalPlanBuilder::build).map(Some).map_err(mistake)
     }
 
     fn join(&mut self, left: Joined, join: Join, visible: &[usize]) -> Result<Joined, PlanError> {
@@ -86,5 +129,16 @@ impl Planner<'_, '_> {
             quote_style: parts.iter().find_map(|part| part.quote_style),
             span: name.span(),
         }
+    }
+}
+
+/// What a condition is made of, between its `and`s.
+fn parts(condition: ast::Expr) -> Vec<ast::Expr> {
+    match condition {
+        ast::Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+            parts(*left).into_iter().chain(parts(*right)).collect()
+        }
+        ast::Expr::Nested(inner) => parts(*inner),
+        other => vec![other],
     }
 }

@@ -111,7 +111,7 @@ impl Planner<'_, '_> {
             return Err(self.text.error(span, "a `select` needs a stream to read").hint("add `from` and its name"));
         };
         let from = std::mem::replace(from, TableWithJoins { relation: table(INPUT), joins: Vec::new() });
-        let Joined { plan: input, hidden } = self.from(from, visible)?;
+        let Joined { plan: input, hidden } = self.from(from, &mut select.selection, visible)?;
 
         let mut columns = Columns::new(self.text, input.schema(), &hidden);
         select.projection = select_list::resolve(&mut columns, std::mem::take(&mut select.projection))?;
@@ -157,7 +157,10 @@ impl Planner<'_, '_> {
         }
         let streams = self.cx.stream_names();
         let Some(index) = find(self.text, &word, &streams)? else {
-            known.extend(streams);
+            if let Some(table) = self.lookup_table(&word)? {
+                return Ok(table);
+            }
+            known.extend(streams.into_iter().chain(self.cx.table_names()));
             let error = self.text.error(word.span, format_args!("nothing is named `{}`", word.value));
             return Err(error.suggest(&word.value, known));
         };
