@@ -4,8 +4,9 @@
 //! committed before the next is cut.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use chrono::Utc;
 use futures::future::{join_all, try_join_all};
 use tailrace_core::{Commit, Cut, Result, Saved};
 use tokio::sync::{Notify, oneshot};
@@ -17,6 +18,7 @@ use crate::shared::Shared;
 use crate::sink::{Packer, Parcel, SinkHandle};
 use crate::source::{Notice, SourceHandle};
 use crate::state::{Manifest, Snapshot, State};
+use crate::status::{self, Checkpoint};
 use crate::supervisor::{Supervisor, Thread, answer};
 use crate::ticker::Ticker;
 use crate::{DeadLetter, Ending, Graph, NodeRole};
@@ -93,6 +95,7 @@ impl Coordinator<'_> {
     }
 
     async fn end_epoch(&mut self, occasion: Occasion) -> Result<()> {
+        let started = Instant::now();
         let drained = self.intake.drain().await?;
         if occasion == Occasion::Checkpoint && self.failures.probation.lock().is_in_doubt() {
             return Ok(());
@@ -102,6 +105,7 @@ impl Coordinator<'_> {
         let preparing: Vec<_> = self.sinks.iter().map(|(_, sink)| sink.prepare(cut)).collect();
         let saving = self.shared.save(cut.epoch, self.state.is_kept(), self.tasks).await;
         drop(drained);
+        let cut_took = started.elapsed();
 
         let mut saved = join_all(preparing).await;
         let proven =
@@ -117,6 +121,8 @@ impl Coordinator<'_> {
         let mut snapshot = self.snapshot(manifest, saved, letters).await?;
         saving.add_to(&mut snapshot).await;
         let decider = snapshot.manifest.decider.clone().map(|decider| decider.sink);
+        let size_bytes = snapshot.attached.iter().map(|(.., bytes)| bytes.len()).sum();
+        let excerpts = status::excerpts(&snapshot.letters);
         self.state.decide(snapshot).await?;
         if let Some((_, sink)) = self.sinks.iter().find(|(name, _)| Some(name) == decider.as_ref()) {
             sink.commit(cut.epoch).await;
@@ -126,6 +132,8 @@ impl Coordinator<'_> {
         let others = self.instances().filter(|(name, _)| Some(name) != decider.as_ref());
         join_all(others.map(|(_, sink)| sink.commit(cut.epoch))).await;
         self.acknowledge();
+        let (time, duration) = (Utc::now(), started.elapsed());
+        status::committed(Checkpoint { epoch: cut.epoch, time, duration, cut: cut_took, size_bytes }, excerpts);
         self.state.collect_garbage().await
     }
 

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tailrace_core::{Result, schema};
 
+/// A multiple of 4, so that base64 stays whole.
+const EXCERPT_BYTES: usize = 2048;
+
 /// A record that failed, kept with its reason. Its serde form is what state holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -102,6 +105,26 @@ impl DeadLetter {
         let mut json = serde_json::json!(self);
         json.as_object_mut().map(|fields| fields.shift_remove("replay"));
         json
+    }
+
+    /// The same, with only the beginning of a long payload or error, and nothing for a replay.
+    pub(crate) fn excerpt(&self) -> Self {
+        let clip = |text: &String| text[..text.floor_char_boundary(EXCERPT_BYTES)].to_owned();
+        Self {
+            id: self.id.clone(),
+            pipeline: self.pipeline.clone(),
+            operator: self.operator.clone(),
+            source: self.source.clone(),
+            position: clip(&self.position),
+            error: clip(&self.error),
+            payload: match &self.payload {
+                Payload::Text(text) => Payload::Text(clip(text)),
+                Payload::Base64(text) => Payload::Base64(clip(text)),
+            },
+            truncated: self.truncated || self.payload.size_bytes() > EXCERPT_BYTES,
+            replay: Replay::default(),
+            ..*self
+        }
     }
 
     pub(crate) fn batch(letters: &[Self]) -> Result<RecordBatch> {

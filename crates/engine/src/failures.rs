@@ -87,7 +87,7 @@ impl Failures {
             }
             let why = || format!("{} in `{}`: {error}", letter.position, node.name);
             if !node.on_error.written && origin.records.is_some() {
-                self.probation.lock().failed(origin.turn, record, place, why)?;
+                self.probation.lock().failed(&node.name, origin.turn, record, place, why)?;
             }
             match node.on_error.handler.as_ref().map_or(node.on_error.then, |handler| handler(&letter)) {
                 Then::Skip => node.metrics.skipped.add(1),

@@ -8,7 +8,7 @@ use arrow::datatypes::{Field, SchemaRef};
 use tailrace_core::format::Format;
 use tailrace_core::{Error, ErrorKind, Kind, Metrics, ProcessorPlan, SinkPlan, SourcePlan, Table};
 
-use crate::{DeadLetter, EventTime};
+use crate::{DeadLetter, EventTime, Gauges};
 
 /// A planned pipeline, ready to run.
 #[derive(Clone)]
@@ -49,6 +49,8 @@ pub struct Node {
     pub event_time: Option<EventTime>,
     /// Its numbers for the run.
     pub metrics: Arc<Metrics>,
+    /// Where its time goes.
+    pub gauges: Arc<Gauges>,
     /// What it is.
     pub role: NodeRole,
 }
@@ -230,8 +232,8 @@ impl Graph {
 impl Node {
     /// An operator of the type `kind`, with the default settings.
     pub fn new(name: impl Into<String>, kind: impl Into<String>, inputs: Vec<Edge>, role: NodeRole) -> Self {
-        let (name, kind, (on_error, metrics)) = (name.into(), kind.into(), Default::default());
-        Self { name, kind, inputs, on_error, skips_late: false, event_time: None, metrics, role }
+        let (name, kind, (on_error, metrics, gauges)) = (name.into(), kind.into(), Default::default());
+        Self { name, kind, inputs, on_error, skips_late: false, event_time: None, metrics, gauges, role }
     }
 
     /// Whether it holds rows back, and emits what comes of them in a later turn.

@@ -5,6 +5,8 @@ use std::time::Duration;
 use tailrace_core::Error;
 use tokio::time::{Instant, sleep};
 
+use crate::status::{Raised, Severity};
+
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const REMINDER: Duration = Duration::from_secs(30);
@@ -14,20 +16,31 @@ const REMINDER: Duration = Duration::from_secs(30);
 pub struct Patience {
     wait: Duration,
     warned: Option<Instant>,
+    outage: Raised,
+    /// How long a try must go without failing for the outage to count as over, if it may wait while all is well.
+    quiet: Option<Duration>,
 }
 
 impl Patience {
+    /// For a source's reads, which give no sign that the service is back until it has a record.
+    pub fn of_reads(quiet: Duration) -> Self {
+        Self { quiet: Some(quiet), ..Self::default() }
+    }
+
     pub async fn wait(&mut self, who: &str, error: &Error) {
         if self.warned.is_none_or(|at| at.elapsed() >= REMINDER) {
             tracing::warn!("{who}: {error}; trying again until it is back");
             self.warned = Some(Instant::now());
         }
         self.wait = (self.wait * 2).clamp(FIRST_WAIT, LONGEST_WAIT);
+        self.outage.raise(who, Severity::Outage, error, self.quiet.map(|quiet| quiet.saturating_add(self.wait)));
         sleep(self.wait).await;
     }
 
     pub fn succeeded(&mut self, who: &str) {
-        if std::mem::take(self).warned.is_some() {
+        self.outage.clear();
+        self.wait = Duration::ZERO;
+        if self.warned.take().is_some() {
             tracing::info!("{who}: it is back");
         }
     }

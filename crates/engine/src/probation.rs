@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use tailrace_core::{Chunk, Error, Result};
 
+use crate::status::{Raised, Severity};
+
 const RECORDS: usize = 100;
 
 /// Follows a new pipeline's first records until one passes.
@@ -14,13 +16,14 @@ pub struct Probation {
     watched: usize,
     /// Watched records that have not failed, by their chunk's turn and their index in it.
     unfailed: BTreeSet<(u64, usize)>,
-    /// The earliest failure, with its turn and place.
-    first: Option<((u64, u64), String)>,
+    /// The earliest failure, with its turn and place, and its operator.
+    first: Option<((u64, u64), String, String)>,
+    warning: Raised,
 }
 
 impl Probation {
     pub fn new(proven: bool, strict: bool) -> Self {
-        Self { strict, passed: proven, watched: 0, unfailed: BTreeSet::new(), first: None }
+        Self { strict, passed: proven, watched: 0, unfailed: BTreeSet::new(), first: None, warning: Raised::default() }
     }
 
     /// Takes in a chunk. Its rejected records have the indexes after those of its good ones.
@@ -42,10 +45,17 @@ impl Probation {
         self.watched -= usize::from(self.unfailed.remove(&(turn, record)));
     }
 
-    pub fn failed(&mut self, turn: u64, record: usize, place: u64, why: impl FnOnce() -> String) -> Result<()> {
+    pub fn failed(
+        &mut self,
+        operator: &str,
+        turn: u64,
+        record: usize,
+        place: u64,
+        why: impl FnOnce() -> String,
+    ) -> Result<()> {
         if self.unfailed.remove(&(turn, record)) {
-            if self.first.as_ref().is_none_or(|(earliest, _)| (turn, place) < *earliest) {
-                self.first = Some(((turn, place), why()));
+            if self.first.as_ref().is_none_or(|(earliest, ..)| (turn, place) < *earliest) {
+                self.first = Some(((turn, place), operator.to_owned(), why()));
             }
             if self.watched == RECORDS {
                 return self.convict();
@@ -69,7 +79,8 @@ impl Probation {
     }
 
     fn convict(&mut self) -> Result<()> {
-        let Some((_, first)) = self.first.as_ref().filter(|_| !self.passed && self.unfailed.is_empty()) else {
+        let Some((_, operator, first)) = self.first.as_ref().filter(|_| !self.passed && self.unfailed.is_empty())
+        else {
             return Ok(());
         };
         let verdict = match self.watched {
@@ -84,6 +95,7 @@ impl Probation {
             )));
         }
         tracing::warn!("{verdict}");
+        self.warning.raise(operator, Severity::Warning, verdict, None);
         self.passed = true;
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tailrace_core::{Chunk, Commit, Context, Error, Read, Result, Source};
 use tokio::runtime::Handle;
@@ -14,7 +15,7 @@ use crate::pace::Pace;
 use crate::patience::{Patience, patiently};
 use crate::pending::Pending;
 use crate::supervisor::{Supervisor, answer};
-use crate::{Ending, Graph, SourceNode};
+use crate::{Ending, Gauges, Graph, SourceNode};
 
 /// News for a source. One queue holds both kinds, so a failure is heard before its epoch's commit.
 pub enum Notice {
@@ -37,6 +38,7 @@ pub struct SourceTask {
     pace: Pace,
     intake: Arc<Intake>,
     failures: Arc<Failures>,
+    gauges: Arc<Gauges>,
     hears_commits: bool,
     /// Whether it is so far ahead in event time that it is not read.
     pub is_paused: Option<watch::Receiver<bool>>,
@@ -72,8 +74,8 @@ impl SourceTask {
         let pending = plan.max_pending.map(|limit| Pending::new(limit, timeout));
         let sender = (plan.commits || pending.is_some()).then_some(sender);
         let (source, pace) = ((plan.make)(), Pace::new(planned.max_rate));
-        let hears_commits = plan.commits;
-        Self { node, source, cx, pace, intake, failures, hears_commits, is_paused: None, pending, notices, sender }
+        let (gauges, hears_commits, is_paused) = (graph.nodes[node].gauges.clone(), plan.commits, None);
+        Self { node, source, cx, pace, intake, failures, gauges, hears_commits, is_paused, pending, notices, sender }
     }
 
     /// Starts it. The receiver hears when its last chunk has entered.
@@ -97,8 +99,10 @@ impl SourceTask {
             let _ = ended.send(Ending::Stopped);
             return Ok(());
         }
+        self.gauges.has_opened.store(true, Relaxed);
         let ending = self.read_all().await?;
         if ending == Ending::InputEnded {
+            self.gauges.has_ended.store(true, Relaxed);
             self.intake.end(self.node);
             // It can send nothing again, so what fails from now on is kept.
             self.failures.tell(self.node, None);
@@ -113,7 +117,7 @@ impl SourceTask {
 
     async fn read_all(&mut self) -> Result<Ending> {
         // It outlasts a read that a notice interrupts, so that an outage is not announced anew at each commit.
-        let mut patience = Patience::default();
+        let mut patience = Patience::of_reads(self.cx.message_timeout);
         loop {
             let Self { source, cx, pace, notices, pending, is_paused, .. } = self;
             let limit = pace.limit().min(pending.as_ref().map_or(usize::MAX, Pending::room));
@@ -145,11 +149,12 @@ impl SourceTask {
         let messages = self.pending.as_mut().map(|pending| pending.identify(&chunk)).transpose()?.unwrap_or_default();
         let (given, records) = (Instant::now(), chunk.len() + chunk.rejected.len());
         let (delay, timing) = (self.pace.delay(records), self.pace.timing(records));
-        let (node, stop, intake) = (self.node, self.cx.stop.clone(), self.intake.clone());
+        let (node, stop, intake, gauges) = (self.node, self.cx.stop.clone(), self.intake.clone(), self.gauges.clone());
         let mut entering = pin!(async move {
             if let Some(delay) = delay {
                 stop.run_until_cancelled(tokio::time::sleep(delay)).await;
             }
+            let _held_back = gauges.held_back.start();
             intake.admit(node, chunk, timing).await
         });
         let epoch = loop {

@@ -36,7 +36,7 @@ impl Supervisor {
     }
 
     pub fn spawn(&self, on: &Handle, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn_on(task, on);
+        self.tasks.spawn_on(crate::status::inherited(task), on);
     }
 
     /// Runs `work` until the run ends. If it fails or panics, the run has failed.

@@ -13,6 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::patience::patiently;
+use crate::status::{self, Raised, Severity};
 use crate::supervisor::{Supervisor, answer};
 use crate::{Graph, NodeRole};
 
@@ -75,12 +76,17 @@ impl Loader {
         let Some(first) = self.load(&supervisor).await else { return };
         let refresh = self.table.refresh.filter(|_| first.is_ok());
         let _ = loaded.send(first.map_err(|error| Error::fatal(error).context(format_args!("the table `{name}`"))));
+        let mut stale = Raised::default();
         while let Some(period) = refresh
             && self.cx.stop.run_until_cancelled(tokio::time::sleep(period)).await.is_some()
         {
-            if let Some(Err(error)) = self.load(&supervisor).await {
-                tracing::warn!("the table `{name}` keeps the rows that it had, as it cannot be refreshed: {error}");
-            }
+            let Some(Err(error)) = self.load(&supervisor).await else {
+                stale.clear();
+                continue;
+            };
+            let message = format!("the table `{name}` keeps the rows that it had, as it cannot be refreshed: {error}");
+            tracing::warn!("{message}");
+            stale.raise(name, Severity::Warning, message, None);
         }
     }
 
@@ -90,7 +96,10 @@ impl Loader {
         let loading = async {
             let loaded = patiently!(&self.table.name, self.read_anew(&mut source).await)?;
             let (views, schema) = (self.views.clone(), self.schema.clone());
-            tokio::task::spawn_blocking(move || loaded.hand_over(&schema, &views)).await.map_err(Error::fatal)?
+            let rows = loaded.batches.iter().map(|(rows, ..)| rows.num_rows()).sum();
+            tokio::task::spawn_blocking(move || loaded.hand_over(&schema, &views)).await.map_err(Error::fatal)??;
+            status::loaded(&self.table.name, rows);
+            Ok(())
         };
         let outcome = supervisor.guard(async { Ok(self.cx.stop.run_until_cancelled(loading).await) }).await;
         if let Some(mut source) = source {

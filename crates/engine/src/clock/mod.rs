@@ -9,15 +9,16 @@ mod span;
 mod splits;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tailrace_core::{Error, Result, SplitState};
 
-use crate::Graph;
 use crate::intake::{Job, Work};
 use crate::lineage::Traced;
 use crate::turnstile::Turnstile;
+use crate::{Gauges, Graph};
 pub use alignment::Alignment;
 pub use span::Span;
 use splits::Splits;
@@ -57,6 +58,7 @@ pub struct Clock {
     node: usize,
     options: EventTime,
     splits: Turnstile<Splits>,
+    gauges: Arc<Gauges>,
 }
 
 /// What a clock made of one batch.
@@ -69,7 +71,8 @@ pub struct Timed {
 impl Clock {
     pub fn new(graph: &Graph, node: usize, options: &EventTime, stored: Option<&StoredClock>) -> Self {
         let stored = stored.filter(|stored| stored.column == options.column);
-        Self { node, options: options.clone(), splits: Turnstile::new(Splits::new(graph, node, options, stored)) }
+        let splits = Turnstile::new(Splits::new(graph, node, options, stored));
+        Self { node, options: options.clone(), splits, gauges: graph.nodes[node].gauges.clone() }
     }
 
     /// Takes in all that its node made in a turn.
@@ -97,6 +100,7 @@ impl Clock {
         splits.settle(&job.moment);
         if matches!(job.work, Work::Pulse) {
             alignment.report(self.node, splits.report());
+            *self.gauges.splits.lock() = splits.seen();
         }
         Ok((splits.span(before), read.into_iter().map(|(timed, _)| timed).collect()))
     }

@@ -1,17 +1,18 @@
 //! A watermark as the lowest of its active splits'.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tailrace_core::SplitState;
 
 use super::alignment::Report;
 use super::{EventTime, Span, StoredClock, micros};
-use crate::Graph;
 use crate::intake::Moment;
+use crate::{Graph, SplitsSeen};
 
 /// A turn adds at most this to a split's idle time. A longer wait is the pipeline's own, and says nothing of the split.
 const LONGEST_GAP_MICROS: i64 = 1_000_000;
+const NAMED_IDLE: usize = 32;
 
 /// A split's source, by node, and its name.
 pub type SplitId = (usize, Arc<str>);
@@ -33,6 +34,8 @@ pub struct Splits {
     /// Sources that have given nothing yet, which hold the watermark back as a split does.
     unheard: BTreeMap<usize, Split>,
     active: BTreeMap<SplitId, Split>,
+    /// Some of those that are no longer active, only to be shown.
+    idle: BTreeSet<SplitId>,
     watermark: i64,
     highest: i64,
     now: Option<i64>,
@@ -65,7 +68,8 @@ impl Splits {
         }
         let (watermark, highest) = stored.map_or((i64::MIN, i64::MIN), |stored| (stored.watermark, stored.highest));
         let (options, sources) = (options.clone(), sources.iter().map(|(index, ..)| *index).collect());
-        Self { node, options, sources, keeps_splits, unheard, active, watermark, highest, now: None, ended: false }
+        let (idle, now, ended) = Default::default();
+        Self { node, options, sources, keeps_splits, unheard, active, idle, watermark, highest, now, ended }
     }
 
     /// Whether this source's splits are the clock's.
@@ -108,6 +112,7 @@ impl Splits {
             // The last split to end leaves its watermark behind.
             self.rise();
             self.active.remove(&id);
+            self.idle.remove(&id);
         } else {
             self.active.entry(id).or_insert_with(|| Split::new(i64::MIN, false)).is_behind =
                 state == SplitState::Behind;
@@ -127,7 +132,14 @@ impl Splits {
         let gap = self.now.replace(moment.now).map_or(0, |before| (moment.now - before).min(LONGEST_GAP_MICROS));
         let idle_after = micros(self.options.idle_after);
         self.unheard.retain(|source, split| !moment.ended[*source] && split.wait(gap, idle_after));
-        self.active.retain(|(source, _), split| !moment.ended[*source] && split.wait(gap, idle_after));
+        self.active.retain(|id, split| {
+            let is_active = !moment.ended[id.0] && split.wait(gap, idle_after);
+            if !is_active && self.idle.len() < NAMED_IDLE {
+                self.idle.insert(id.clone());
+            }
+            is_active
+        });
+        self.idle.retain(|id| !moment.ended[id.0] && !self.active.contains_key(id));
         self.ended = self.sources.iter().all(|source| moment.ended[*source]);
         if !self.rise() && self.options.advances_when_idle && !self.ended {
             self.watermark = self.watermark.max(self.trailing(moment.now));
@@ -160,6 +172,12 @@ impl Splits {
                 .chain(unheard)
                 .collect(),
         }
+    }
+
+    pub fn seen(&self) -> SplitsSeen {
+        let name = |(_, name): &SplitId| (!name.is_empty()).then(|| name.to_string());
+        let slowest = self.active.iter().min_by_key(|(_, split)| split.highest).and_then(|(id, _)| name(id));
+        SplitsSeen { active: self.active.len(), slowest, idle: self.idle.iter().filter_map(name).collect() }
     }
 
     pub fn store(&self, graph: &Graph) -> StoredClock {

@@ -132,6 +132,7 @@ impl SinkTask {
                 Some(order) = orders.recv(), if !is_prepared || self.planned.plan.overlaps => order,
                 else => return Ok(()),
             };
+            let _writing = self.node.gauges.writing.start();
             match order {
                 Order::Write(parcel) => {
                     early.insert(if self.ordered { parcel.turn } else { next_turn }, parcel);
@@ -157,7 +158,7 @@ impl SinkTask {
 
     /// A commit that takes too long has an unknown outcome, which repeating it settles.
     async fn commit(&self, sink: &mut dyn Sink, epoch: u64) -> Result<()> {
-        let limit = self.planned.commit_timeout;
+        let (limit, _writing) = (self.planned.commit_timeout, self.node.gauges.writing.start());
         let late =
             |_| Err(Error::unavailable(format_args!("the commit took longer than `commit_timeout` ({limit:?})")));
         patiently!(&self.node.name, tokio::time::timeout(limit, sink.commit(epoch)).await.unwrap_or_else(late))

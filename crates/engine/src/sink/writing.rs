@@ -9,6 +9,7 @@ use tailrace_core::{Batch, Error, ErrorKind, Rejections, Result, Sink};
 use super::{Packed, Packer};
 use crate::failures::{FailedRow, Failures};
 use crate::patience::patiently;
+use crate::status::{Raised, Severity};
 use crate::{Node, SinkNode};
 
 /// Rejected rows, by the number of their write and then by row.
@@ -37,12 +38,15 @@ pub struct Writing<'a> {
     rejected: Arc<Rejected>,
     /// Rows written, less those rejected, less those counted as out. A late rejection can make it negative.
     uncounted: isize,
+    /// Raised while rows are turned away by a service that is unavailable.
+    outage: Raised,
 }
 
 impl<'a> Writing<'a> {
     pub fn new(node: &'a Node, planned: &'a SinkNode, sink: &'a mut dyn Sink, failures: &'a Failures) -> Result<Self> {
         let packer = Packer::new(node, planned, failures)?;
-        Ok(Self { node, sink, failures, packer, writes: 0, rejected: Arc::default(), uncounted: 0 })
+        let (rejected, outage) = Default::default();
+        Ok(Self { node, sink, failures, packer, writes: 0, rejected, uncounted: 0, outage })
     }
 
     pub async fn write(&mut self, packed: Packed) -> Result<()> {
@@ -103,6 +107,9 @@ impl<'a> Writing<'a> {
             if let Some(fatal) = rows.values().find(|error| error.kind() == ErrorKind::Fatal) {
                 return Err(fatal.clone().context(&self.node.name));
             }
+            if let Some(away) = rows.values().find(|error| error.kind() == ErrorKind::Unavailable) {
+                self.outage.raise(&self.node.name, Severity::Outage, away, None);
+            }
             self.uncounted -= rows.len().cast_signed();
             let (retried, spent): (Vec<_>, Vec<_>) =
                 rows.into_iter().partition(|(_, error)| on_error.tries_again(error, packed.attempt));
@@ -115,7 +122,10 @@ impl<'a> Writing<'a> {
                 again.push((packed.input.clone(), rows, packed.attempt, is_charged));
             }
         }
-        let Some(attempt) = again.iter().map(|(_, _, attempt, _)| *attempt).max() else { return Ok(false) };
+        let Some(attempt) = again.iter().map(|(_, _, attempt, _)| *attempt).max() else {
+            self.outage.clear();
+            return Ok(false);
+        };
         tokio::time::sleep(on_error.wait(attempt)).await;
         for (input, rows, attempt, is_charged) in again {
             if let Some(packed) = self.packer.pack(input, rows, attempt + u32::from(is_charged)).await? {

@@ -41,6 +41,7 @@ impl Pass<'_> {
             }
             node.metrics.records_in.add(inputs.iter().map(|(_, input)| input.rows.num_rows()).sum());
 
+            let _working = node.gauges.working.start();
             let (mut made, span) = match node.inputs.iter().map(|edge| by_node[edge.node].1).reduce(Span::meet) {
                 None => self.decode(index, job).await?,
                 Some(span) if node.sink().is_none() => self.process(index, job, &inputs, span).await?,
@@ -48,6 +49,8 @@ impl Pass<'_> {
             };
             made.retain(|(_, made)| made.rows.num_rows() > 0);
             node.metrics.records_out.add(made.iter().map(|(_, made)| made.rows.num_rows()).sum());
+            made.iter().for_each(|(stream, made)| node.gauges.count_out(*stream, made.rows.num_rows()));
+            span.watermarks.into_iter().for_each(|(_, after)| node.gauges.reach(after));
             by_node.push((made, span));
         }
         Ok(())

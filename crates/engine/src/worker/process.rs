@@ -9,6 +9,7 @@ use crate::Node;
 use crate::failures::FailedRow;
 use crate::lineage::take;
 use crate::patience::patiently;
+use crate::status::{Raised, Severity};
 
 /// What came of a batch in the end.
 #[derive(Default)]
@@ -66,7 +67,11 @@ impl Processing<'_> {
         time: Time,
     ) -> Result<Processed> {
         let mut processed = self.try_once(processor, port, rows, time.clone(), 1).await?;
+        let mut outage = Raised::default();
         for attempts in 1.. {
+            if let Some(away) = processed.failed.iter().find(|failed| failed.error.kind() == ErrorKind::Unavailable) {
+                outage.raise(&self.node.name, Severity::Outage, &away.error, None);
+            }
             let has_a_try = |failed: &mut FailedRow| self.node.on_error.tries_again(&failed.error, failed.attempts);
             let again: Vec<_> = processed.failed.extract_if(.., has_a_try).map(|failed| failed.row as u32).collect();
             if again.is_empty() {

@@ -1,0 +1,67 @@
+//! What is wrong with a run that goes on.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+
+use super::{Status, current};
+
+/// How much a [`Problem`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// A service is away, and is being waited for.
+    Outage,
+    /// Records flow, but perhaps not as they should.
+    Warning,
+}
+
+/// Something that is wrong now.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    /// The operator or table that has it, or `state`.
+    pub operator: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// The latest word of it.
+    pub message: String,
+    /// When it began.
+    pub since: DateTime<Utc>,
+    lapses_at: Option<Instant>,
+}
+
+impl Problem {
+    pub(super) fn holds(&self) -> bool {
+        self.lapses_at.is_none_or(|at| Instant::now() < at)
+    }
+}
+
+/// Room for one problem in the run's status. It is over when this is dropped.
+#[derive(Default)]
+pub(crate) struct Raised(Option<(Status, u64)>);
+
+impl Raised {
+    /// Raises it, or says that it goes on. With a `lapse`, it is over unless that is said again in time.
+    pub fn raise(&mut self, operator: &str, severity: Severity, message: impl Display, lapse: Option<Duration>) {
+        let Some(status) = current() else { return };
+        let mut kept = status.0.lock();
+        kept.raised += 1;
+        let id = self.0.get_or_insert_with(|| (status.clone(), kept.raised)).1;
+        let since = kept.problems.get(&id).filter(|earlier| earlier.holds()).map_or_else(Utc::now, |it| it.since);
+        let lapses_at = lapse.and_then(|lapse| Instant::now().checked_add(lapse));
+        let (operator, message) = (operator.to_owned(), message.to_string());
+        kept.problems.insert(id, Problem { operator, severity, message, since, lapses_at });
+    }
+
+    pub fn clear(&mut self) {
+        if let Some((status, id)) = self.0.take() {
+            status.0.lock().problems.remove(&id);
+        }
+    }
+}
+
+impl Drop for Raised {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
