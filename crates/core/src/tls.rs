@@ -1,56 +1,88 @@
-//! What a client needs for TLS: whom it trusts, and how it proves who it is.
+//! What either end needs for TLS: whom it trusts, and how it proves who it is.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "tls")]
-pub use {client::refusal, rustls};
+pub use {config::refusal, rustls};
 
-/// The `tls` option of every client.
+/// The `tls` option of every client and server.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TlsOptions {
-    /// A PEM file of the authorities to trust, in place of the system's.
+    /// A PEM file of the authorities to trust, in place of the system's. Where tailrace listens, each client must
+    /// then have a certificate from one of them.
     pub ca: Option<String>,
-    /// A PEM file of the client's certificate and then its chain, for a server that asks for one.
+    /// A PEM file of tailrace's own certificate and then its chain, for listening or for a server that asks for one.
     pub certificate: Option<String>,
     /// A PEM file of that certificate's private key, not encrypted.
     pub key: Option<String>,
 }
 
 #[cfg(feature = "tls")]
-mod client {
+mod config {
     use std::sync::Arc;
 
     use rustls::pki_types::pem::PemObject;
     use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-    use rustls::{CertificateError, ClientConfig, RootCertStore};
+    use rustls::server::WebPkiClientVerifier;
+    use rustls::{CertificateError, ClientConfig, RootCertStore, ServerConfig};
 
     use super::TlsOptions;
     use crate::{Error, PlanError, Planning};
 
+    type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
     impl TlsOptions {
-        /// Reads the files. An error's path starts within these options.
+        /// Reads the files, for a client. An error's path starts within these options.
         pub fn plan(&self, cx: &Planning<'_>) -> Result<ClientConfig, PlanError> {
-            let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            let builder = ClientConfig::builder_with_provider(provider())
                 .with_safe_default_protocol_versions()
                 .map_err(PlanError::new)?
                 .with_root_certificates(self.roots(cx).map_err(|error| error.at("ca"))?);
+            match self.identity(cx)? {
+                Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|error| self.mismatch(&error)),
+                None => Ok(builder.with_no_client_auth()),
+            }
+        }
+
+        /// As [`plan`](Self::plan), for a server.
+        pub fn plan_server(&self, cx: &Planning<'_>) -> Result<ServerConfig, PlanError> {
+            let missing = || PlanError::new("to listen with TLS, it needs a `certificate` and a `key`");
+            let (chain, key) = self.identity(cx)?.ok_or_else(missing)?;
+            let clients = match self.ca {
+                Some(_) => {
+                    let roots = self.roots(cx).map_err(|error| error.at("ca"))?;
+                    let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
+                    verifier.build().map_err(|error| PlanError::new(error).at("ca"))?
+                }
+                None => WebPkiClientVerifier::no_client_auth(),
+            };
+            ServerConfig::builder_with_provider(provider())
+                .with_safe_default_protocol_versions()
+                .map_err(PlanError::new)?
+                .with_client_cert_verifier(clients)
+                .with_single_cert(chain, key)
+                .map_err(|error| self.mismatch(&error))
+        }
+
+        fn identity(&self, cx: &Planning<'_>) -> Result<Option<Identity>, PlanError> {
             match (&self.certificate, &self.key) {
-                (None, None) => Ok(builder.with_no_client_auth()),
+                (None, None) => Ok(None),
                 (Some(certificate), Some(key)) => {
                     let chain = read(cx, certificate, "certificate").map_err(|error| error.at("certificate"))?;
-                    let keys = read::<PrivateKeyDer>(cx, key, "unencrypted private key");
-                    builder.with_client_auth_cert(chain, keys.map_err(|error| error.at("key"))?.remove(0)).map_err(
-                        |error| {
-                            PlanError::new(format_args!("`{key}` does not go with `{certificate}`: {error}")).at("key")
-                        },
-                    )
+                    let mut keys = read(cx, key, "unencrypted private key").map_err(|error| error.at("key"))?;
+                    Ok(Some((chain, keys.remove(0))))
                 }
                 (Some(_), None) => Err(PlanError::new("`certificate` needs a `key`").at_key("certificate")),
                 (None, Some(_)) => Err(PlanError::new("`key` needs a `certificate`").at_key("key")),
             }
+        }
+
+        fn mismatch(&self, error: &rustls::Error) -> PlanError {
+            let [key, certificate] = [&self.key, &self.certificate].map(|path| path.as_deref().unwrap_or_default());
+            PlanError::new(format_args!("`{key}` does not go with `{certificate}`: {error}")).at("key")
         }
 
         fn roots(&self, cx: &Planning<'_>) -> Result<RootCertStore, PlanError> {
@@ -64,6 +96,11 @@ mod client {
             }
             Ok(roots)
         }
+    }
+
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc")]
+    fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+        Arc::new(rustls::crypto::ring::default_provider())
     }
 
     /// The one or more items of a PEM file. No message shows its content, which may be a key.

@@ -6,6 +6,7 @@
 //! let Some(brokers) = tailrace_servers::variable("kafka", "KAFKA_BROKERS") else { return };
 //! ```
 
+pub mod certificates;
 pub mod hive;
 #[cfg(feature = "kafka")]
 pub mod kafka;
