@@ -16,13 +16,14 @@ mod cli;
 mod file;
 mod plan;
 mod registry;
+mod store;
 pub mod testing;
 
+pub use builder::{Aggregate, Bounds, Keyed, KeyedProcessor, KeyedStream, Stored, Window};
 pub use builder::{
     AnyError, Configure, FieldKey, Files, OnError, Pipeline, PipelineError, Record, Report, Row, RowProcessor, Spec,
     Stream, Timestamp, by_row,
 };
-pub use builder::{Aggregate, Bounds, Keyed, KeyedProcessor, KeyedStream, Stored, Window};
 pub use cli::main;
 pub use registry::Registry;
 pub use tailrace_core::{arrow, bytes};

@@ -1,1 +1,9 @@
-//! Object stores that speak S3.
+//! Object stores that speak S3: where the `file` source, the folder sinks and state go for a path in a bucket.
+
+mod bucket;
+mod client;
+mod failure;
+mod prefix;
+
+#[doc(hidden)]
+pub use prefix::Prefix;

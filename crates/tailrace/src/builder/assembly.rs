@@ -111,7 +111,7 @@ impl Assembly {
         }
         Ok(Plan {
             undeclared: draft.undeclared().map(|(name, plan)| (name.to_owned(), plan.clone())).collect(),
-            state: self.folder.join(settings.state().unwrap_or(&Path::new(".tailrace").join(name))),
+            state: crate::store::locate(&self.folder, settings.state().unwrap_or(&Path::new(".tailrace").join(name))),
             keeps_state: settings.state().is_some() || planned.needs_state(),
             planned,
         })

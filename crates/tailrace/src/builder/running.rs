@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tailrace_core::Metrics;
-use tailrace_engine::{Ending, Graph, LocalStore, RunOptions, Store, inferred_schemas};
+use tailrace_engine::{Ending, Graph, RunOptions, inferred_schemas};
 use tokio_util::sync::CancellationToken;
 
 use super::assembly::Plan;
 use super::blueprint::Blueprint;
 use super::{Assembly, PipelineError};
 use crate::plan::Found;
+use crate::store::{self, Access};
 
 /// As much as a worker has, since a test's workers share the thread that drives it.
 const STACK_BYTES: usize = 16 << 20;
@@ -47,10 +48,10 @@ pub(super) async fn run(
         let Some(plan) = stop.run_until_cancelled(plan(blueprint, &mut assembly)).await.transpose()? else {
             return Ok(Report { stopped: true, ..Report::default() });
         };
-        let store = plan.keeps_state.then(|| LocalStore::lock(&plan.state)).transpose()?;
+        let store = plan.keeps_state.then(|| store::open(&plan.state, Access::Own)).transpose()?;
         let mut options =
             RunOptions { stop, fresh: blueprint.fresh, reset: blueprint.reset.clone(), ..Default::default() };
-        options.store = store.map(|store| Arc::new(store) as Arc<dyn Store>);
+        options.store = store;
         options.workers = blueprint.workers.unwrap_or(options.workers);
         Report::of_running(plan.planned.graph, options).await
     };
@@ -69,7 +70,7 @@ async fn plan(blueprint: &Blueprint, assembly: &mut Assembly) -> Result<Plan, Pi
     }
     let mut stored = Found::new();
     if !blueprint.fresh {
-        stored = inferred_schemas(&LocalStore::read_only(&first.state)).await?;
+        stored = inferred_schemas(&*store::open(&first.state, Access::Read)?).await?;
         stored.retain(|name, _| !blueprint.reset.contains(name));
     }
     let mut found = discover(&first, stored.clone()).await?;

@@ -19,7 +19,8 @@ pub(super) struct Check {
 
 impl Check {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
-        let pipeline = self.pipeline.read(console)?;
+        let mut pipeline = self.pipeline.read(console)?;
+        pipeline.may_connect = false;
         let planned = pipeline.plan(registry, console, |_| false, |source| source.discovery_reads_files).await?;
         printed(report(&planned, &mut io::stdout().lock()))
     }
@@ -54,7 +55,10 @@ fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
     }
     if !planned.unjudged.is_empty() {
         writeln!(out, "not judged: {}", planned.unjudged.join(", "))?;
-        writeln!(out, "  their columns depend on input that `check` does not read; give each source and table a `schema`")?;
+        writeln!(
+            out,
+            "  their columns depend on input that `check` does not read; give each source and table a `schema`"
+        )?;
     }
     out.flush()
 }

@@ -4,11 +4,12 @@ use std::io::{self, BufWriter, Write};
 
 use clap::Subcommand;
 use tailrace_core::Error;
-use tailrace_engine::{LocalStore, read_dead_letters};
+use tailrace_engine::read_dead_letters;
 
 use super::Failure;
 use super::console::{Console, printed};
 use super::pipeline::PipelineArguments;
+use crate::store::{self, Access};
 
 #[derive(Subcommand)]
 pub(super) enum DeadLetters {
@@ -20,9 +21,10 @@ impl DeadLetters {
     pub async fn execute(self, console: &Console) -> Result<(), Failure> {
         let Self::List(arguments) = self;
         let pipeline = arguments.read(console)?;
+        let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
         let mut out = BufWriter::new(io::stdout());
         let mut written = Ok(());
-        let read = read_dead_letters(&LocalStore::read_only(&pipeline.state), |letter| {
+        let read = read_dead_letters(&*store, |letter| {
             written = writeln!(out, "{}", letter.to_json());
             written.as_ref().copied().map_err(Error::fatal)
         })

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use tailrace_core::{PlanError, Registry, SourcePlan};
-use tailrace_engine::{LocalStore, inferred_schemas};
+use tailrace_engine::inferred_schemas;
 
 use super::Failure;
 use super::console::Console;
 use crate::file::{Overrides, PipelineFile};
-use crate::plan::{Draft, Found, Planned, Settings, check_state};
+use crate::plan::{Draft, Found, Planned, Settings};
+use crate::store::{self, Access};
 
 /// What every command on a pipeline takes.
 #[derive(Args)]
@@ -25,7 +26,7 @@ pub(super) struct PipelineArguments {
     /// Set one option, as in sinks.out.path=out/
     #[arg(long, value_name = "PATH=VALUE")]
     option: Vec<String>,
-    /// The folder that holds the pipeline's state
+    /// The folder that holds the pipeline's state, which may be s3://BUCKET/FOLDER
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
 }
@@ -48,6 +49,8 @@ pub(super) struct Pipeline {
     /// Where its state is, if it has any.
     pub state: PathBuf,
     state_is_named: bool,
+    /// Whether planning may read a state that is in a bucket.
+    pub may_connect: bool,
 }
 
 impl PipelineArguments {
@@ -60,17 +63,17 @@ impl PipelineArguments {
         let file = PipelineFile::read(&self.pipeline, &overrides).map_err(Failure::Mistake)?;
         console.hide(file.secrets());
         let settings = Settings::read(&file.to_value()).map_err(|error| Failure::Mistake(file.show(error)))?;
-        self.state.as_deref().map_or(Ok(()), check_state).map_err(|error| Failure::mistake(error.at("--state")))?;
+        self.state.as_deref().map_or(Ok(()), store::check).map_err(|error| Failure::mistake(error.at("--state")))?;
 
         // Paths end up in state, so they must not depend on where the command was typed.
         let folder = Path::new(".").join(self.pipeline.parent().unwrap_or(&self.pipeline));
         let folder =
             folder.canonicalize().map_err(|error| Failure::mistake(format!("{}: {error}", folder.display())))?;
         let name = settings.name(&self.pipeline.file_stem().unwrap_or_default().to_string_lossy()).to_owned();
-        let named = self.state.clone().or_else(|| settings.state().map(|state| folder.join(state)));
+        let named = self.state.clone().or_else(|| settings.state().map(|state| store::locate(&folder, state)));
         let state_is_named = named.is_some();
         let state = named.unwrap_or_else(|| folder.join(".tailrace").join(&name));
-        Ok(Pipeline { file, settings, folder, name, state, state_is_named })
+        Ok(Pipeline { file, settings, folder, name, state, state_is_named, may_connect: true })
     }
 }
 
@@ -95,9 +98,10 @@ impl Pipeline {
 
         if !planned.unjudged.is_empty() {
             let mut stored = Found::new();
-            if draft.undeclared().any(|(name, _)| !is_reset(name)) {
-                let store = LocalStore::read_only(&self.state);
-                stored = inferred_schemas(&store).await.map_err(Failure::running)?;
+            let is_in_reach = self.may_connect || store::url(&self.state).is_none();
+            if is_in_reach && draft.undeclared().any(|(name, _)| !is_reset(name)) {
+                let store = store::open(&self.state, Access::Read).map_err(Failure::running)?;
+                stored = inferred_schemas(&*store).await.map_err(Failure::running)?;
                 stored.retain(|name, _| !is_reset(name) && draft.undeclared().any(|(other, _)| other == name));
             }
             let mut found = self.discover(&draft, stored.clone(), &may_discover).await?;

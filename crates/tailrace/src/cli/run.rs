@@ -2,12 +2,11 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
 use tailrace_core::{PlanError, Registry};
-use tailrace_engine::{Ending, LocalStore, RunError, RunOptions, Store, stored_operators};
+use tailrace_engine::{Ending, RunError, RunOptions, stored_operators};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -15,6 +14,7 @@ use super::console::Console;
 use super::pipeline::{Pipeline, PipelineArguments};
 use super::summary::Summary;
 use super::{Failure, progress};
+use crate::store::{self, Access};
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -49,11 +49,10 @@ impl Run {
 
         let mut store = None;
         if pipeline.keeps_state(&planned) {
-            if self.fresh && pipeline.state.exists() {
+            if self.fresh && (pipeline.state.exists() || store::url(&pipeline.state).is_some()) {
                 console.warn("--fresh reads the input from its start, and will write the same rows again");
             }
-            let locked = LocalStore::lock(&pipeline.state).map_err(Failure::running)?;
-            store = Some(Arc::new(locked) as Arc<dyn Store>);
+            store = Some(store::open(&pipeline.state, Access::Own).map_err(Failure::running)?);
         }
         let keeps_state = store.is_some();
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
@@ -86,7 +85,10 @@ impl Run {
         // An operator that has left the pipeline may still have state to drop.
         let stored = match self.reset.is_empty() {
             true => Vec::new(),
-            false => stored_operators(&LocalStore::read_only(&pipeline.state)).await.map_err(Failure::running)?,
+            false => {
+                let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
+                stored_operators(&*store).await.map_err(Failure::running)?
+            }
         };
         let operators = || pipeline.settings.operators().chain(stored.iter().map(String::as_str));
         if let Some(name) = self.reset.iter().find(|name| !operators().any(|operator| operator == *name)) {

@@ -25,8 +25,8 @@ use tailrace_engine::{DeadLetter, Graph, Node, NodeRole, SinkNode};
 
 pub(crate) use operator::shared_options;
 use operator::{DeadLetterOptions, OnLate, ProcessorOptions, SinkOptions, Written};
+pub(crate) use settings::Settings;
 use settings::{DEAD_LETTERS, positive};
-pub(crate) use settings::{Settings, check_state};
 use source::Source;
 use table::TableDraft;
 use wiring::{Obstacle, Progress, Wiring};

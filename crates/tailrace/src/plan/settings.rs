@@ -17,7 +17,7 @@ pub(super) const DEAD_LETTERS: &str = "dead_letters";
 pub(crate) struct Settings {
     /// The pipeline's name. The default is the file's, less its extension.
     name: Option<String>,
-    /// The folder that holds its state. The default is `.tailrace/NAME`.
+    /// The folder that holds its state, which may be `s3://BUCKET/FOLDER`. The default is `.tailrace/NAME`.
     state: Option<PathBuf>,
     /// When results are committed.
     #[serde(default)]
@@ -84,7 +84,7 @@ impl Settings {
             let error = PlanError::new(format_args!("`{name}` cannot name a pipeline"));
             return Err(error.hint("use a word without slashes, such as `orders`").at("name"));
         }
-        settings.state.as_deref().map_or(Ok(()), check_state).map_err(|error| error.at("state"))?;
+        settings.state.as_deref().map_or(Ok(()), crate::store::check).map_err(|error| error.at("state"))?;
         settings.check_operator_names()?;
         Ok(settings)
     }
@@ -132,13 +132,4 @@ impl Settings {
         let named = self.sources.keys().chain(self.processors.keys()).chain(self.sinks.keys());
         named.map(String::as_str).chain(self.dead_letters.as_ref().map(|_| DEAD_LETTERS))
     }
-}
-
-/// Refuses what would be taken for a local folder and is none.
-pub(crate) fn check_state(state: &Path) -> Result<(), PlanError> {
-    let text = state.to_string_lossy();
-    if text.is_empty() || text.contains("://") {
-        return Err(PlanError::new(format_args!("state cannot be kept in `{text}`")).hint("name a local folder"));
-    }
-    Ok(())
 }
