@@ -32,7 +32,6 @@ impl fmt::Debug for S3Options {
 }
 
 /// Whether the `path` option leads to a bucket rather than to this machine.
-#[expect(dead_code)]
 pub(super) fn is_in_bucket(path: &str, options: &S3Options) -> Result<bool, PlanError> {
     match path.split_once("://") {
         _ if path.is_empty() => Err(PlanError::new("the path is empty").hint("name a file or a folder").at("path")),

@@ -15,7 +15,7 @@ use tailrace_core::format::FormatOption;
 use tailrace_core::options::{List, Size};
 use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan, schema};
 
-use crate::file::{Folder, Roll, default_memory};
+use crate::file::{Folder, Roll, S3Options, default_memory};
 use catalog::TableName;
 use layout::Layout;
 use sink::{HivePlan, HiveWriter};
@@ -29,8 +29,11 @@ pub struct HiveSink {
     pub metastore: String,
     /// The table, as `DATABASE.NAME`. It is created if it does not exist.
     pub table: String,
-    /// The table's folder.
+    /// The table's folder, which may be `s3://BUCKET/FOLDER/`.
     pub path: String,
+    /// How to reach the bucket, in place of the `AWS_*` variables.
+    #[serde(default)]
+    pub s3: S3Options,
     /// The table's partition columns, in order.
     #[serde(default)]
     pub partition_by: List<String>,
@@ -57,7 +60,7 @@ impl Operator for HiveSink {
             let error = PlanError::new("the hive sink writes only Parquet");
             return Err(error.hint("remove `format`, or use the `file` sink").at("format"));
         }
-        let folder = Folder::new(cx, &self.path, format, self.roll, self.memory)?;
+        let folder = Folder::new(cx, &self.path, &self.s3, format, self.roll, self.memory)?;
         let written_file = folder.plan(&input, &self.partition_by)?.0.example_file.clone();
 
         let keys = self.partition_by.iter().map(|key| schema::column(&input, key)).collect::<Result<Vec<_>, _>>()?;
@@ -66,7 +69,9 @@ impl Operator for HiveSink {
 
         let plan =
             Arc::new(HivePlan { addresses, name, folder, input, keys, new_table, registering: Default::default() });
+        let probed = plan.clone();
         let mut plan = SinkPlan::new(move || HiveWriter::new(plan.clone()))
+            .probe(move || probed.clone().probe())
             .guarantee(Delivery::ExactlyOnce, "a file becomes visible only when its rows are committed")
             .overlaps();
         plan.written_file = Some(written_file);

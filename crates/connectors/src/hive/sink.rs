@@ -66,6 +66,11 @@ impl HivePlan {
         }
     }
 
+    pub(super) async fn probe(self: Arc<Self>) -> Result<()> {
+        self.inspect().await?;
+        self.folder.clone().probe().await
+    }
+
     /// Creates or extends the table, until it is read back with every column.
     async fn establish(&self) -> Result<Layout> {
         let (mut metastore, name) = (Metastore::connect(&self.addresses).await?, &self.name);
@@ -165,7 +170,7 @@ impl Sink for HiveWriter {
         if kept.is_empty() {
             return Ok(());
         }
-        files.take(&rows, batch.encoded(), check_partition, |row, error| batch.reject(kept[row], error))
+        files.take(&rows, batch.encoded(), check_partition, |row, error| batch.reject(kept[row], error)).await
     }
 
     async fn prepare(&mut self, cut: Cut) -> Result<Saved> {
@@ -174,7 +179,7 @@ impl Sink for HiveWriter {
 
     async fn commit(&mut self, _epoch: u64) -> Result<()> {
         let (layout, files) = self.opened()?;
-        let (keys, paths) = (layout.keys.clone(), files.publish()?);
+        let (keys, paths) = (layout.keys.clone(), files.publish().await?);
         for path in paths {
             match self.plan.folder.partition_of(&path, &keys) {
                 Some(_) if keys.is_empty() => {}

@@ -106,8 +106,7 @@ impl Bucket {
     }
 
     /// Whether the bucket is there, and the credentials may list `prefix` in it.
-    #[expect(dead_code)]
-    pub(super) async fn probe(self: &Arc<Self>, prefix: &str) -> Result<()> {
+    pub(crate) async fn probe(self: &Arc<Self>, prefix: &str) -> Result<()> {
         self.list(prefix, Some(1)).await?;
         Ok(())
     }

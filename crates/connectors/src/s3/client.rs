@@ -29,7 +29,6 @@ const ROLES: [&str; 3] =
 pub(super) struct Client {
     pub store: AmazonS3,
     /// For the one request that the library lacks.
-    #[expect(dead_code)]
     pub http: HttpClient,
 }
 

@@ -3,7 +3,11 @@
 mod bucket;
 mod client;
 mod failure;
+mod parts;
 mod prefix;
+mod uploads;
 
+pub(crate) use bucket::Bucket;
 #[doc(hidden)]
 pub use prefix::Prefix;
+pub(crate) use uploads::Uploads;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -47,6 +47,17 @@ impl Disk {
             self.cut_back(path, 0)?;
         }
         self.handle(path, false)?.write_all(bytes).map_err(failed("write", path))
+    }
+
+    /// Makes a new file of the first `size_bytes` of another. The system shares the blocks where it can.
+    pub(super) fn copy(&mut self, from: &Path, to: &Path, size_bytes: u64) -> Result<()> {
+        self.cut_back(to, 0)?;
+        if size_bytes > 0 {
+            let mut source = File::open(from).map_err(failed("read", from))?.take(size_bytes);
+            let copied = File::options().write(true).open(to).and_then(|mut to| io::copy(&mut source, &mut to));
+            copied.map_err(failed("write", to))?;
+        }
+        Ok(())
     }
 
     fn handle(&mut self, path: &Path, create: bool) -> Result<&File> {
@@ -142,7 +153,10 @@ pub(super) fn sweep(folder: &Path, unwanted: &impl Fn(&str) -> bool) -> Result<(
         let (name, path) = (entry.file_name(), entry.path());
         let name = name.to_string_lossy();
         if unwanted(&name) {
-            fs::remove_file(&path).map_err(failed("delete", &path))?;
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                removed => removed.map_err(failed("delete", &path))?,
+            }
         } else if name.contains('=') && path.is_dir() {
             sweep(&path, unwanted)?;
         }

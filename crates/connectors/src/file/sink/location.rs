@@ -5,14 +5,24 @@ use std::path::{Component, Path, PathBuf};
 use percent_encoding::percent_decode_str;
 
 use super::Folder;
+use crate::file::bucket::SCHEME;
 
 impl Folder {
     pub(crate) fn location(&self) -> String {
-        format!("file:{}", plain(&self.absolute).display())
+        match self.root.strip_prefix(SCHEME) {
+            // A bucket's root has no location without its slash.
+            Some(rest) if rest.matches('/').count() == 1 => format!("s3a://{rest}"),
+            Some(rest) => format!("s3a://{}", rest.trim_end_matches('/')),
+            None => format!("file:{}", plain(&self.absolute).display()),
+        }
     }
 
     /// Whether `location` is the folder's subfolder `partition`, however it is spelled.
     pub(crate) fn is_at(&self, partition: &str, location: &str) -> bool {
+        if let Some(own) = self.root.strip_prefix(SCHEME) {
+            let theirs = ["s3://", "s3a://", "s3n://"].iter().find_map(|scheme| location.strip_prefix(scheme));
+            return theirs.is_some_and(|theirs| Path::new(theirs) == Path::new(own).join(partition));
+        }
         let path = location.strip_prefix("file://localhost").or(location.strip_prefix("file:"));
         path.is_some_and(|path| is_same(Path::new(path), &self.absolute.join(partition)))
     }
@@ -27,6 +37,10 @@ impl Folder {
             name.split_once('=').filter(|(column, _)| unescaped(*column) == *key).map(|(_, value)| unescaped(value))
         });
         let values = values.collect::<Option<Vec<_>>>().filter(|values| values.len() == keys.len())?;
+        if self.is_in_bucket() {
+            let root = Path::new(file).ancestors().nth(keys.len() + 1)?;
+            return (root == self.absolute).then(|| (names.join("/"), values));
+        }
         let file = self.base.join(file);
         let root = std::path::absolute(Path::new(".").join(file.ancestors().nth(keys.len() + 1)?)).ok()?;
         is_same(&root, &self.absolute).then(|| (names.join("/"), values))

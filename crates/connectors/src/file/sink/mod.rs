@@ -1,15 +1,19 @@
 //! The `file` sink: one file that grows, or a folder of files that appear whole.
 
 mod disk;
+mod files;
 mod folder;
+mod hidden;
 #[cfg(feature = "hive")]
 mod location;
+mod names;
 mod open_file;
 mod partition;
 mod plan;
 mod recovery;
 mod single;
 mod spill;
+pub(crate) mod stage;
 mod state;
 mod waiting;
 
@@ -28,13 +32,18 @@ pub(crate) use folder::FolderSink;
 pub(crate) use plan::Folder;
 use single::SingleFile;
 
+use super::bucket::{S3Options, is_in_bucket};
+
 /// Writes rows to one file, or to a folder of files, exactly once.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FileSink {
-    /// A folder if it ends in `/`, otherwise one file.
+    /// A folder if it ends in `/`, otherwise one file. A folder may be `s3://BUCKET/FOLDER/`.
     pub path: String,
+    /// How to reach the bucket, in place of the `AWS_*` variables.
+    #[serde(default)]
+    pub s3: S3Options,
     /// How rows are written. For one file, its extension gives the default.
     pub format: Option<FormatOption>,
     /// Columns whose values name subfolders, as in Hive: `region=north/`. They are left out of the files.
@@ -78,10 +87,13 @@ impl Operator for FileSink {
     type Plan = SinkPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
-        let path = local_path(cx, &self.path)?;
         if self.path.ends_with('/') {
             return self.plan_folder(cx);
         }
+        if is_in_bucket(&self.path, &self.s3)? {
+            return Err(PlanError::new("a file in a bucket cannot be appended to").hint(END_IN_A_SLASH).at("path"));
+        }
+        let path = local_path(cx, &self.path)?;
         let mut plan = self.plan_file(cx)?.claims(format!("the file {}", path.display()));
         plan.written_file = Some(path);
         Ok(plan)
@@ -92,13 +104,16 @@ impl FileSink {
     fn plan_folder(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
         let input = cx.input()?.schema;
         let format = cx.format(self.format.as_ref(), None)?;
-        let folder = Folder::new(cx, &self.path, format, self.roll, self.memory)?;
+        let folder = Folder::new(cx, &self.path, &self.s3, format, self.roll, self.memory)?;
         let (plan, writer) = folder.plan(&input, &self.partition_by)?;
         let written_file = plan.example_file.clone();
         let mut plan = SinkPlan::new(move || FolderSink::new(plan.clone()))
             .guarantee(Delivery::ExactlyOnce, "a file becomes visible only when its rows are committed")
             .overlaps();
         plan.written_file = Some(written_file);
+        if folder.is_in_bucket() {
+            plan = plan.probe(move || folder.clone().probe());
+        }
         Ok(writer.into_iter().fold(plan, SinkPlan::encoded))
     }
 
@@ -159,12 +174,5 @@ impl FileSink {
 
 /// Where the `path` option leads.
 fn local_path(cx: &Planning<'_>, path: &str) -> Result<PathBuf, PlanError> {
-    if path.is_empty() {
-        return Err(PlanError::new("the path is empty").hint("name a file, or a folder ending in `/`").at("path"));
-    }
-    if let Some((scheme, _)) = path.split_once("://") {
-        let error = PlanError::new(format_args!("this sink cannot write to `{scheme}://`"));
-        return Err(error.hint("name a local file or folder").at("path"));
-    }
     std::path::absolute(cx.path(path)).map_err(|error| PlanError::new(error).at("path"))
 }

@@ -8,10 +8,13 @@ use bytes::Bytes;
 use tailrace_core::format::{FileWriting, Format, Writer};
 use tailrace_core::framing::Framing;
 use tailrace_core::options::Size;
-use tailrace_core::{PlanError, Planning};
+use tailrace_core::{PlanError, Planning, Result};
 
+use super::hidden::HiddenFiles;
 use super::partition::Partitioning;
+use super::stage::Stage;
 use super::{Roll, local_path};
+use crate::file::bucket::{self, S3Options};
 
 /// A folder's options, checked.
 #[derive(Clone)]
@@ -20,8 +23,10 @@ pub(crate) struct Folder {
     pub(super) base: PathBuf,
     /// The `path` option, which ends in `/`.
     pub(super) root: String,
-    /// Where that leads.
+    /// Where that leads: an absolute path, or the same URL.
     pub(super) absolute: PathBuf,
+    #[cfg(feature = "s3")]
+    bucket: Option<Arc<crate::s3::Bucket>>,
     /// The format to write, and then any other whose unfinished files recovery can finish, should it have been edited.
     pub(super) formats: Vec<Arc<dyn Format>>,
     pub(super) roll: Roll,
@@ -48,6 +53,7 @@ impl Folder {
     pub(crate) fn new(
         cx: &mut Planning<'_>,
         path: &str,
+        s3: &S3Options,
         format: Arc<dyn Format>,
         roll: Roll,
         memory: Size,
@@ -59,14 +65,39 @@ impl Folder {
         if memory.0 == 0 {
             return Err(too_small().at("memory"));
         }
+        let is_in_bucket = bucket::is_in_bucket(path, s3)?;
+        #[cfg(not(feature = "s3"))]
+        if is_in_bucket {
+            return Err(bucket::not_built());
+        }
         Ok(Self {
+            #[cfg(feature = "s3")]
+            bucket: is_in_bucket.then(|| crate::s3::Bucket::of(path, s3)).transpose()?,
             base: cx.folder().to_owned(),
             root: if path.ends_with('/') { path.to_owned() } else { format!("{path}/") },
-            absolute: local_path(cx, path)?,
+            absolute: if is_in_bucket { path.into() } else { local_path(cx, path)? },
             formats: [format].into_iter().chain(cx.format(None, Some("parquet")).ok()).collect(),
             roll,
             memory_bytes: usize::try_from(memory.0).unwrap_or(usize::MAX),
         })
+    }
+
+    /// The stage of one of so many instances.
+    pub(super) fn stage(&self, workers: usize) -> Box<dyn Stage> {
+        #[cfg(feature = "s3")]
+        if let Some(bucket) = self.bucket.clone() {
+            return Box::new(crate::s3::Uploads::new(bucket, self.roll.size.0, self.memory_bytes / workers));
+        }
+        Box::new(HiddenFiles::new(self.base.clone(), workers))
+    }
+
+    /// Tries the bucket, if it is in one.
+    pub(crate) async fn probe(self) -> Result<()> {
+        if self.is_in_bucket() { self.stage(1).open(&self.root).await } else { Ok(()) }
+    }
+
+    pub(crate) fn is_in_bucket(&self) -> bool {
+        self.root.starts_with(bucket::SCHEME)
     }
 
     /// With a format of records, also gives the writer that encodes them.

@@ -66,13 +66,7 @@ impl Sink for SingleFile {
                     committed = Some(file);
                 }
                 State::File(file) => leave(&mut self.disk, &self.base, &file)?,
-                State::Folder(folder) if folder.open.is_empty() && folder.finished.is_empty() => {}
-                State::Folder(folder) => {
-                    return Err(Error::fatal(format_args!(
-                        "{} has unfinished files: run once more with that `path`, or give them up with `--reset`",
-                        folder.root
-                    )));
-                }
+                State::Folder(folder) => folder.check_is_done()?,
             }
         }
         if let Some(file) = committed {

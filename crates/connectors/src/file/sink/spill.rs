@@ -1,16 +1,17 @@
-//! Keeping in the snapshot what an open file has only in memory: its waiting rows, and its groups' notes.
+//! Keeping in the snapshot what an open file has only in memory: its waiting rows, its groups' notes, and the bytes
+//! that its stage holds.
 //!
 //! Each cut attaches one segment with what is new since the cut before. Rows that have since gone into a group are
 //! dead weight in the older segments; when that is most of them, one new segment replaces them all. When segments
 //! are many, the new one replaces the latest, so that their sizes grow geometrically and few rows are copied often.
 //!
-//! A segment is two Arrow IPC streams: batches of rows, and then an index of `file`, `group` and `note`. An entry with
-//! no note stands for the next batch, which waits for that group of that file.
+//! A segment is two Arrow IPC streams: batches of rows, and then an index of `file`, `group`, `note` and `held`. For
+//! held bytes, `group` is their offset. An entry with neither stands for the next batch, which waits for that group.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, LargeBinaryArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{Schema, UInt64Type};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -18,6 +19,7 @@ use bytes::Bytes;
 use tailrace_core::{Context, Error, Result, Saved};
 
 use super::open_file::OpenFile;
+use super::stage::Stage;
 use super::state::FolderState;
 
 /// Every snapshot names each segment, so a trickle of rows must not pile them up without end.
@@ -30,6 +32,8 @@ pub(super) struct Spilled {
     rows_bytes: usize,
     notes: usize,
     notes_bytes: usize,
+    /// The offset up to which they hold what the stage does.
+    held_end: u64,
 }
 
 impl Spilled {
@@ -38,6 +42,9 @@ impl Spilled {
         (self.rows, self.rows_bytes) = (0, 0);
     }
 }
+
+/// A row of a segment's index.
+type Entry<'a> = (u64, u64, Option<Bytes>, Option<&'a [u8]>);
 
 struct Segment {
     name: String,
@@ -57,10 +64,19 @@ impl Segments {
         name: String,
         schema: &Schema,
         files: &mut [&mut OpenFile],
+        stage: &dyn Stage,
     ) -> Result<Option<Bytes>> {
-        let live_bytes: usize = files.iter().map(|file| file.spilled.rows_bytes + file.spilled.notes_bytes).sum();
+        // What the stage holds of a file: the part that is spilled, and the part that is not.
+        let held = |file: &OpenFile| {
+            let held = stage.held(&file.path);
+            held.split_at(held.len().saturating_sub((file.written_bytes - file.spilled.held_end) as usize))
+        };
+        let live = |file: &OpenFile| file.spilled.rows_bytes + file.spilled.notes_bytes + held(file).0.len();
+        let live_bytes: usize = files.iter().map(|file| live(file)).sum();
         let content_bytes: usize = self.0.iter().map(|segment| segment.content_bytes).sum();
-        let is_new = |file: &OpenFile| file.waiting.rows() > file.spilled.rows || file.notes.len() > file.spilled.notes;
+        let is_new = |file: &OpenFile| {
+            file.waiting.rows() > file.spilled.rows || file.notes.len() > file.spilled.notes || !held(file).1.is_empty()
+        };
         if live_bytes <= content_bytes / 4 {
             self.truncate(0, files);
         } else if self.0.len() >= MAX_SEGMENTS && files.iter().any(|file| is_new(file)) {
@@ -82,24 +98,29 @@ impl Segments {
                 - file.spilled.notes_bytes
         });
         let mut rows = StreamWriter::try_new(Vec::with_capacity(new_bytes.sum::<usize>() / 8 * 9), schema)?;
-        let mut index: Vec<(u64, u64, Option<Bytes>)> = Vec::new();
+        let mut index: Vec<Entry<'_>> = Vec::new();
         for file in files.iter_mut().filter(|file| is_new(file)) {
             let start = rows.get_ref().len();
             file.waiting.merge()?;
             for batch in file.waiting.after(file.spilled.rows) {
                 rows.write(&batch)?;
-                index.push((file.id, file.notes.len() as u64, None));
+                index.push((file.id, file.notes.len() as u64, None, None));
             }
             let rows_bytes = rows.get_ref().len() - start;
             let notes = file.notes.iter().enumerate().skip(file.spilled.notes);
-            index.extend(notes.map(|(group, note)| (file.id, group as u64, Some(note.clone()))));
-            new.content_bytes += rows_bytes + file.notes_bytes() - file.spilled.notes_bytes;
+            index.extend(notes.map(|(group, note)| (file.id, group as u64, Some(note.clone()), None)));
+            let (_, held) = held(file);
+            if !held.is_empty() {
+                index.push((file.id, file.written_bytes - held.len() as u64, None, Some(held)));
+            }
+            new.content_bytes += rows_bytes + held.len() + file.notes_bytes() - file.spilled.notes_bytes;
             new.before.insert(file.id, file.spilled);
             file.spilled = Spilled {
                 rows: file.waiting.rows(),
                 rows_bytes: file.spilled.rows_bytes + rows_bytes,
                 notes: file.notes.len(),
                 notes_bytes: file.notes_bytes(),
+                held_end: file.written_bytes,
             };
         }
 
@@ -107,6 +128,7 @@ impl Segments {
             ("file", Arc::new(UInt64Array::from_iter_values(index.iter().map(|entry| entry.0))) as ArrayRef),
             ("group", Arc::new(UInt64Array::from_iter_values(index.iter().map(|entry| entry.1)))),
             ("note", Arc::new(BinaryArray::from_iter(index.iter().map(|entry| entry.2.as_ref())))),
+            ("held", Arc::new(LargeBinaryArray::from_iter(index.iter().map(|entry| entry.3)))),
         ])?;
         let mut segment = StreamWriter::try_new(rows.into_inner()?, index.schema_ref())?;
         segment.write(&index)?;
@@ -148,6 +170,24 @@ impl Segments {
 pub(super) struct Restored {
     pub notes: Vec<Bytes>,
     pub rows: Vec<RecordBatch>,
+    /// The last unbroken run of held bytes, and the offset of its end.
+    held: Vec<u8>,
+    held_end: u64,
+}
+
+impl Restored {
+    /// Bytes of the file that end at `offset`. They may begin before those that the stage held last.
+    pub(super) fn held_before(&self, offset: u64) -> &[u8] {
+        if self.held_end == offset { &self.held } else { &[] }
+    }
+
+    fn hold(&mut self, offset: u64, bytes: &[u8]) {
+        if offset != self.held_end {
+            self.held.clear();
+        }
+        self.held.extend_from_slice(bytes);
+        self.held_end = offset + bytes.len() as u64;
+    }
 }
 
 /// Reads one instance's segments back, by the files' ids.
@@ -160,10 +200,16 @@ pub(super) async fn restore(cx: &Context, state: &FolderState) -> Result<HashMap
         let mut rest = &segment[..];
         let mut batches = StreamReader::try_new(&mut rest, None)?.collect::<Result<Vec<_>, _>>()?.into_iter();
         let index = StreamReader::try_new(&mut rest, None)?.next().ok_or_else(damaged)??;
-        let [ids, entry_groups, notes] = index.columns() else { return Err(damaged()) };
+        let [ids, entry_groups, notes, held] = index.columns() else { return Err(damaged()) };
         let ids = ids.as_primitive_opt::<UInt64Type>().ok_or_else(damaged)?.values();
         let entry_groups = entry_groups.as_primitive_opt::<UInt64Type>().ok_or_else(damaged)?.values();
-        for ((id, group), note) in ids.iter().zip(entry_groups).zip(notes.as_binary_opt::<i32>().ok_or_else(damaged)?) {
+        let notes = notes.as_binary_opt::<i32>().ok_or_else(damaged)?;
+        let held = held.as_binary_opt::<i64>().ok_or_else(damaged)?;
+        for (((id, group), note), held) in ids.iter().zip(entry_groups).zip(notes).zip(held) {
+            if let Some(held) = held {
+                files.entry(*id).or_default().hold(*group, held);
+                continue;
+            }
             if let Some(note) = note {
                 files.entry(*id).or_default().notes.push(Bytes::copy_from_slice(note));
                 continue;

@@ -1,8 +1,12 @@
 //! What an instance saves in a snapshot. Paths are as the pipeline wrote them, so a project's folder can be moved.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tailrace_core::{Error, Result};
+
+use super::stage::Sent;
 
 /// The tag holds the version: a change of layout adds a variant.
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,8 +48,24 @@ pub(super) struct FolderState {
     pub open: Vec<OpenState>,
     /// Whole files, which the commit makes visible.
     pub finished: Vec<String>,
-    /// The attachments that hold the open files' notes and waiting rows, oldest first.
+    /// The attachments that hold the open files' notes, waiting rows and held bytes, oldest first.
     pub segments: Vec<String>,
+    /// In a bucket, what has been sent of each of those files, by path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub uploads: BTreeMap<String, Sent>,
+}
+
+impl FolderState {
+    /// For a sink that now writes where it cannot finish these files.
+    pub(super) fn check_is_done(&self) -> Result<()> {
+        if self.open.is_empty() && self.finished.is_empty() {
+            return Ok(());
+        }
+        Err(Error::fatal(format_args!(
+            "{} has unfinished files: run once more with that `path`, or give them up with `--reset`",
+            self.root
+        )))
+    }
 }
 
 /// The durable part of an unfinished file.

@@ -62,6 +62,8 @@ pub struct Rig {
     pub rejected: Arc<Rejected>,
     pub sinks: Vec<Box<dyn Sink>>,
     plan: Option<SinkPlan>,
+    /// The number of the epoch that ends next. A run passes over those that the one before can have reached.
+    epoch: u64,
 }
 
 impl Rig {
@@ -79,6 +81,7 @@ impl Rig {
             rejected,
             sinks: Vec::new(),
             plan: None,
+            epoch: 0,
         }
     }
 
@@ -91,6 +94,7 @@ impl Rig {
     /// Drops the instances that there were, as a crash does, and recovers with new ones.
     pub async fn recover(&mut self, workers: usize) -> Result<()> {
         self.sinks.clear();
+        self.epoch = self.epoch.max(self.snapshot.epoch) + 100;
         let plan = self.plan().unwrap();
         let workers = if plan.single { 1 } else { workers };
         for worker in 0..workers {
@@ -123,7 +127,8 @@ impl Rig {
 
     /// Adds one instance's part to the snapshot that is being made.
     pub async fn prepare(&mut self, worker: usize, last: bool, next: &mut Snapshot) -> Result<()> {
-        next.epoch = self.snapshot.epoch + 1;
+        self.epoch += u64::from(worker == 0);
+        next.epoch = self.epoch;
         self.sinks[worker].flush().await?;
         let saved = self.sinks[worker].prepare(Cut::new(next.epoch, last)).await?;
         futures::future::try_join_all(saved.pending).await?;
