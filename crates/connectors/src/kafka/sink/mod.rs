@@ -14,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use tailrace_core::format::{FormatOption, Writer};
 use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan};
 
+use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
 use super::topics;
 use envelope::Envelope;
 use publisher::Publisher;
+use target::Missing;
 use transactional::Transactional;
 
 /// The default of `epoch_topic`.
@@ -101,13 +103,18 @@ impl Operator for KafkaSink {
             create: self.create,
             epoch_topic: (self.delivery == Promise::ExactlyOnce).then_some(self.epoch_topic),
         });
-        Ok(match plan.epoch_topic.clone() {
+        let probed = plan.clone();
+        let sink = match plan.epoch_topic.clone() {
             Some(epochs) => SinkPlan::transactional(Some(writer), move || Transactional::new(plan.clone(), &epochs)),
             None => SinkPlan::new(move || Publisher::new(plan.clone()))
                 .encoded(writer)
                 .guarantee(Delivery::AtLeastOnce, "its `delivery` is `at_least_once`")
                 .single()
                 .overlaps(),
-        })
+        };
+        Ok(sink.probe(move || {
+            let plan = probed.clone();
+            aside(move || target::inspect(&plan, Missing::Leave).map(drop))
+        }))
     }
 }

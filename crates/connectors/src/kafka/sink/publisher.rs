@@ -10,7 +10,7 @@ use tailrace_core::{Batch, Context, Error, ErrorKind, Result, Sink};
 
 use super::Plan;
 use super::envelope::Record;
-use super::target::{self, Limits};
+use super::target::{self, Limits, Missing};
 use crate::kafka::aside::{aside, discard};
 use crate::kafka::watch::{Undelivered, Watch};
 
@@ -171,7 +171,7 @@ async fn drain(producer: &Arc<Producer>, what: String) -> Result<()> {
 impl Sink for Publisher {
     async fn open(&mut self, _cx: &Context) -> Result<()> {
         let plan = self.plan.clone();
-        self.limits = aside(move || target::prepare(&plan)).await?;
+        self.limits = aside(move || target::inspect(&plan, Missing::Create)).await?;
         Ok(())
     }
 

@@ -25,23 +25,34 @@ pub(super) struct Limits {
     pub needs_key: bool,
 }
 
-/// Creates what is missing and may be, and finds the limits.
-pub(super) fn prepare(plan: &Plan) -> Result<Limits> {
+/// What to do about a topic that is missing and that the sink may create.
+#[derive(Clone, Copy)]
+pub(super) enum Missing {
+    Create,
+    Leave,
+}
+
+/// Checks the topics, and finds the limits.
+pub(super) fn inspect(plan: &Plan, missing: Missing) -> Result<Limits> {
     let Plan { cluster, topic, .. } = plan;
     let mut config = cluster.config(&[]);
     config.remove("transactional.id").remove("message.max.bytes");
     let (probe, admin): (BaseConsumer<Watch>, AdminClient<Watch>) =
         (cluster.client(&config)?, cluster.client(&config)?);
+    let create = |name, partition_count, settings| match missing {
+        Missing::Create => topics::create(&admin, &probe, name, partition_count, settings),
+        Missing::Leave => Ok(()),
+    };
     match (topics::partitions(&probe, topic)?, plan.create) {
         (Some(_), _) => {}
-        (None, true) => topics::create(&admin, &probe, topic, BROKERS_DEFAULT, &[])?,
+        (None, true) => create(topic, BROKERS_DEFAULT, &[][..])?,
         (None, false) => {
             return Err(Error::fatal(format_args!("there is no topic `{topic}`: create it, or set `create: true`")));
         }
     }
     if let Some(epochs) = &plan.epoch_topic {
         if topics::partitions(&probe, epochs)?.is_none() {
-            topics::create(&admin, &probe, epochs, 1, &EPOCH_SETTINGS)?;
+            create(epochs, 1, &EPOCH_SETTINGS)?;
         } else if topics::settings(&admin, epochs).get("cleanup.policy").is_some_and(|policy| policy != "compact") {
             return Err(Error::fatal(format_args!(
                 "the topic `{epochs}` would forget which epoch was committed: set its `cleanup.policy` to `compact`"

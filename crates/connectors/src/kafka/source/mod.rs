@@ -12,9 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Period};
-use tailrace_core::{Delivery, Operator, PlanError, Planning, SourcePlan};
+use tailrace_core::{Delivery, Error, Operator, PlanError, Planning, Result, SourcePlan};
 
+use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
+use super::fetcher;
 use reading::Reading;
 use selection::Selection;
 
@@ -86,6 +88,18 @@ struct Plan {
     reader: Reader,
 }
 
+impl Plan {
+    /// Asking for the offsets needs no group, and leaves none behind. It blocks.
+    fn probe(&self) -> Result<()> {
+        let mut config = fetcher::config(&self.cluster, "");
+        config.remove("group.id");
+        match self.selection.survey(&self.cluster.client(&config)?)?.is_empty() && self.ends {
+            true => Err(Error::fatal("no topic matches `topic`")),
+            false => Ok(()),
+        }
+    }
+}
+
 impl Operator for KafkaSource {
     const TYPE: &'static str = "kafka";
     type Plan = SourcePlan;
@@ -105,7 +119,12 @@ impl Operator for KafkaSource {
             refresh: self.refresh.0,
             reader: reader.clone(),
         });
+        let probed = plan.clone();
         let source = SourcePlan::new(move || Reading::new(plan.clone()))
+            .probe(move || {
+                let plan = probed.clone();
+                aside(move || plan.probe())
+            })
             .frames(reader)
             .guarantee(Delivery::ExactlyOnce, "its offsets are kept in state")
             .ends(ends)
