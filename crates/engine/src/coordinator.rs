@@ -111,9 +111,10 @@ impl Coordinator<'_> {
         let proven =
             self.failures.probation.lock().judge(entered.end, occasion == Occasion::Last(Ending::InputEnded))?;
         // Dead letters go last, since the other sinks can reject rows until they are prepared.
-        let letters = self.failures.take(cut.epoch);
+        let (letters, are_new) = self.failures.take(cut.epoch);
         if let Some((_, copies)) = &self.copies {
-            self.copy(&letters, copies, cut.epoch).await?;
+            let new = letters.iter().zip(are_new).filter(|(_, is_new)| *is_new).map(|(letter, _)| letter.clone());
+            self.copy(&new.collect::<Vec<_>>(), copies, cut.epoch).await?;
             saved.push(copies.prepare(cut).await);
         }
 
@@ -145,7 +146,7 @@ impl Coordinator<'_> {
         let Some(node) = self.graph.dead_letters.as_ref().filter(|_| !letters.is_empty()) else { return Ok(()) };
         let NodeRole::Sink(planned) = &node.role else { return Ok(()) };
         node.metrics.records_in.add(letters.len());
-        let origin = Origin { node: 0, records: None, turn: u64::MAX, epoch };
+        let origin = Origin { node: 0, records: None, turn: u64::MAX, epoch, letters: Vec::new() };
         let rows = Traced::new(DeadLetter::batch(letters)?, Arc::new(origin), None);
         let packed = Packer::new(node, planned, &self.failures)?.pack(node.name.as_str().into(), rows, 1).await?;
         to.inlet.send(Parcel { turn: 0, packed: packed.into_iter().collect(), _ticket: None });
@@ -156,6 +157,7 @@ impl Coordinator<'_> {
     fn manifest(&self, entered: Entered, proven: bool, occasion: Occasion) -> Result<Manifest> {
         let closed = occasion == Occasion::Closing;
         let mut manifest = Manifest { epoch: entered.epoch, closed, proven, ..self.state.decided().clone() };
+        manifest.front = entered.front.unwrap_or(manifest.front);
         for (source, key, value) in entered.positions {
             let positions = &mut manifest.operator(&self.graph.nodes[source].name).positions;
             match value {

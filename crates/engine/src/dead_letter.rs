@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, Int32Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tailrace_core::{Result, schema};
+use tailrace_core::{Error, Result, schema};
 
 /// A multiple of 4, so that base64 stays whole.
 const EXCERPT_BYTES: usize = 2048;
@@ -59,7 +59,7 @@ pub(crate) struct Replay {
     /// The stream by which it reached the operator, unless that is its source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
-    /// The layout of its frames, if the payload is a raw record.
+    /// The layout of its frames, if the payload is a raw record that reached the decoder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Payload>,
     /// A raw record's metadata columns, as JSON.
@@ -72,6 +72,13 @@ impl Payload {
         match str::from_utf8(bytes) {
             Ok(text) => Self::Text(text.to_owned()),
             Err(_) => Self::Base64(BASE64_STANDARD.encode(bytes)),
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> Result<Vec<u8>> {
+        match self {
+            Self::Text(text) => Ok(text.clone().into_bytes()),
+            Self::Base64(text) => BASE64_STANDARD.decode(text).map_err(Error::fatal),
         }
     }
 
@@ -125,6 +132,11 @@ impl DeadLetter {
             replay: Replay::default(),
             ..*self
         }
+    }
+
+    /// The same, after further tries in a replay.
+    pub(crate) fn failed_again(self, error: String, attempts: u32) -> Self {
+        Self { time: Utc::now().trunc_subsecs(6), error, attempts: self.attempts.saturating_add(attempts), ..self }
     }
 
     pub(crate) fn batch(letters: &[Self]) -> Result<RecordBatch> {

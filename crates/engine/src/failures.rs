@@ -42,8 +42,8 @@ pub struct Failure {
 
 #[derive(Default)]
 struct Waiting {
-    /// Each with its epoch, turn and place.
-    letters: Vec<((u64, u64, u64), DeadLetter)>,
+    /// Each with its epoch, turn and place; in a replay, with its epoch and its rank. And whether it is new.
+    letters: Vec<((u64, u64, u64), bool, DeadLetter)>,
     size_bytes: usize,
     made: u64,
 }
@@ -170,6 +170,13 @@ impl Failures {
 
     fn keep(&self, node: &Node, origin: &Origin, place: u64, mut letter: DeadLetter) {
         node.metrics.dead_lettered.add(1);
+        let mut order = (origin.epoch, origin.turn, place);
+        if let Some((rank, fed)) = origin.letters.get(place as usize) {
+            if fed.operator == node.name {
+                return self.carry(origin.epoch, *rank, fed.clone().failed_again(letter.error, letter.attempts));
+            }
+            (letter.source, letter.position, order) = (fed.source.clone(), fed.position.clone(), (order.0, *rank, 0));
+        }
         let mut waiting = self.waiting.lock();
         waiting.made += 1;
         letter.id = format!("{}-{}-{}", self.state_id, origin.epoch, waiting.made);
@@ -177,22 +184,31 @@ impl Failures {
             // With standard error closed, there is nobody left to tell.
             let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{}\n", letter.to_json()).as_bytes());
         }
+        self.add(&mut waiting, order, true, letter);
+    }
+
+    /// Puts a letter that a replay took back among those of `epoch`.
+    pub fn carry(&self, epoch: u64, rank: u64, letter: DeadLetter) {
+        self.add(&mut self.waiting.lock(), (epoch, rank, 0), false, letter);
+    }
+
+    fn add(&self, waiting: &mut Waiting, order: (u64, u64, u64), is_new: bool, letter: DeadLetter) {
         waiting.size_bytes += letter.payload.size_bytes() + LETTER_BYTES;
-        waiting.letters.push(((origin.epoch, origin.turn, place), letter));
+        waiting.letters.push((order, is_new, letter));
         if waiting.size_bytes > WAITING_BYTES {
             waiting.size_bytes = 0;
             self.cut_wanted.notify_one();
         }
     }
 
-    /// The dead letters of an epoch in which nothing more can fail, in the order of their records.
-    pub fn take(&self, epoch: u64) -> Vec<DeadLetter> {
+    /// The dead letters of an epoch in which nothing more can fail, in the order of their records, and whether each is new.
+    pub fn take(&self, epoch: u64) -> (Vec<DeadLetter>, Vec<bool>) {
         let mut waiting = self.waiting.lock();
-        let mut letters: Vec<_> = waiting.letters.extract_if(.., |((own, ..), _)| *own <= epoch).collect();
+        let mut letters: Vec<_> = waiting.letters.extract_if(.., |((own, ..), ..)| *own <= epoch).collect();
         waiting.size_bytes = 0;
         drop(waiting);
-        letters.sort_by_key(|(order, _)| *order);
-        letters.into_iter().map(|(_, letter)| letter).collect()
+        letters.sort_by_key(|(order, ..)| *order);
+        letters.into_iter().map(|(_, is_new, letter)| (letter, is_new)).unzip()
     }
 }
 

@@ -5,18 +5,21 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use chrono::Utc;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tailrace_core::{Chunk, Content, Error, Result};
+use tailrace_core::{Chunk, Content, Error, Places, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use crate::Graph;
 use crate::failures::Failures;
 use crate::lineage::Origin;
 use crate::pace::Timing;
 use crate::queue::Queue;
+use crate::replay::Ranked;
+use crate::state::Front;
+use crate::{Edge, Graph, RunOptions};
 
 /// A chunk costs a credit for each part of this size.
 const CREDIT_BYTES: usize = 2 << 20;
@@ -36,13 +39,25 @@ pub struct Job {
     pub ticket: Arc<Ticket>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every turn is a chunk")]
 pub enum Work {
     Chunk(Chunk),
+    /// Rows of a replay, which only the node `reader` gets.
+    Rows {
+        reader: usize,
+        edge: Edge,
+        rows: RecordBatch,
+    },
     /// A tick of the origin's node.
     Tick,
     /// Only that time has passed, or that a source has ended.
     Pulse,
+}
+
+/// A turn of a replay, with the node that its records are of, and the letter that each was.
+pub struct Again {
+    pub node: usize,
+    pub work: Work,
+    pub letters: Ranked,
 }
 
 impl Work {
@@ -61,6 +76,8 @@ pub struct Moment {
     pub now: i64,
     /// For each node, whether it is a source that has ended.
     pub ended: Arc<[bool]>,
+    /// Whether the run is a replay, in which event time stands still.
+    pub is_replay: bool,
 }
 
 /// What entered in one epoch.
@@ -71,6 +88,8 @@ pub struct Entered {
     pub end: u64,
     /// Changes to positions, in order, each with its source's node.
     pub positions: Vec<(usize, String, Option<Value>)>,
+    /// Where a replay has moved the front of the dead letters.
+    pub front: Option<Front>,
 }
 
 pub struct Intake {
@@ -82,6 +101,8 @@ pub struct Intake {
     entered: Mutex<(Entered, Moment)>,
     /// Processing time at an instant of the runtime's clock, which may be virtual and run faster.
     started: (i64, Instant),
+    /// Whether processing time also keeps up with the machine's clock.
+    follows_machine: bool,
     sources: usize,
     pub keeps_time: bool,
 }
@@ -99,9 +120,11 @@ impl Intake {
         failures: Arc<Failures>,
         epoch: u64,
         resumed: i64,
+        options: &RunOptions,
     ) -> Self {
         let all_credits = CREDITS_PER_WORKER * workers;
-        let moment = Moment { now: resumed, ended: vec![false; graph.nodes.len()].into() };
+        let (ended, is_replay) = (vec![false; graph.nodes.len()].into(), options.replay.is_some());
+        let moment = Moment { now: resumed, ended, is_replay };
         Self {
             credits: Arc::new(Semaphore::new(all_credits)),
             all_credits,
@@ -109,27 +132,35 @@ impl Intake {
             queue,
             failures,
             entered: Mutex::new((Entered { epoch, ..Entered::default() }, moment)),
-            started: (Utc::now().timestamp_micros(), Instant::now()),
+            started: (options.starts_at.unwrap_or_else(Utc::now).timestamp_micros(), Instant::now()),
+            follows_machine: options.starts_at.is_none(),
             sources: graph.sources().count(),
             keeps_time: graph.keeps_time(),
         }
     }
 
     /// Gives work the next turn, queues it, and says in which epoch.
-    fn enter(&self, node: usize, mut work: Work, worker: Option<usize>, ticket: Ticket) -> u64 {
+    fn enter(&self, node: usize, work: Work, worker: Option<usize>, ticket: Ticket) -> u64 {
+        self.enter_with(Again { node, work, letters: Vec::new() }, worker, Arc::new(ticket))
+    }
+
+    fn enter_with(&self, Again { node, mut work, letters }: Again, worker: Option<usize>, ticket: Arc<Ticket>) -> u64 {
         let (entered, moment) = &mut *self.entered.lock();
         let (turn, epoch) = (entered.end, entered.epoch);
         entered.end += 1;
         let elapsed = i64::try_from(self.started.1.elapsed().as_micros()).unwrap_or(i64::MAX);
-        moment.now = moment.now.max(Utc::now().timestamp_micros()).max(self.started.0.saturating_add(elapsed));
-        let mut records = None;
+        moment.now = moment.now.max(self.started.0.saturating_add(elapsed));
+        if self.follows_machine {
+            moment.now = moment.now.max(Utc::now().timestamp_micros());
+        }
+        let mut records = matches!(work, Work::Rows { .. }).then(|| ("".into(), Places::From(0)));
         if let Work::Chunk(chunk) = &mut work {
             entered.positions.extend(chunk.positions.drain(..).map(|(key, value)| (node, key, value)));
             self.failures.probation.lock().watch(turn, chunk);
             records = Some((chunk.split.clone(), chunk.places.clone()));
         }
-        let origin = Arc::new(Origin { node, records, turn, epoch });
-        self.queue.push(worker, Job { work, origin, moment: moment.clone(), ticket: Arc::new(ticket) });
+        let origin = Arc::new(Origin { node, records, turn, epoch, letters });
+        self.queue.push(worker, Job { work, origin, moment: moment.clone(), ticket });
         epoch
     }
 
@@ -145,6 +176,22 @@ impl Intake {
         };
         let credits = self.acquire(size_bytes.div_ceil(CREDIT_BYTES).clamp(1, self.all_credits)).await?;
         Ok(self.enter(source, Work::Chunk(chunk), None, Ticket { _credits: credits, _timing: Some(timing()) }))
+    }
+
+    /// Has some turns of a replay, the letters that it keeps, and the `front` that follows them all in one epoch.
+    pub async fn admit_again(&self, turns: Vec<Again>, kept: Ranked, front: Front) -> Result<()> {
+        // No cut can come while this is held.
+        let ticket = Arc::new(Ticket { _credits: self.acquire(1).await?, _timing: None });
+        let epoch = {
+            let (entered, _) = &mut *self.entered.lock();
+            entered.front = Some(front);
+            entered.epoch
+        };
+        kept.into_iter().for_each(|(rank, letter)| self.failures.carry(epoch, rank, letter));
+        for turn in turns {
+            self.enter_with(turn, None, ticket.clone());
+        }
+        Ok(())
     }
 
     /// Queues a tick for each worker's instance of a processor.
@@ -185,7 +232,7 @@ impl Intake {
     /// Ends the epoch.
     pub fn cut(&self, _drained: &Drained) -> Entered {
         let (entered, _) = &mut *self.entered.lock();
-        let next = Entered { epoch: entered.epoch + 1, end: entered.end, positions: Vec::new() };
+        let next = Entered { epoch: entered.epoch + 1, end: entered.end, ..Entered::default() };
         std::mem::replace(entered, next)
     }
 }

@@ -6,6 +6,8 @@ use arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take_arrays;
 use tailrace_core::{Parents, Places, Result};
 
+use crate::replay::Ranked;
+
 /// Where rows began: a chunk, once its records are gone, or a processor that made them from no one record.
 pub struct Origin {
     pub node: usize,
@@ -14,6 +16,8 @@ pub struct Origin {
     /// Its turn among the chunks of all sources.
     pub turn: u64,
     pub epoch: u64,
+    /// In a replay, the dead letter that is at each place.
+    pub letters: Ranked,
 }
 
 impl Origin {
@@ -23,7 +27,7 @@ impl Origin {
 
     /// The origin of rows that `node` makes in the same turn, from no one record.
     pub fn anew(&self, node: usize) -> Arc<Self> {
-        Arc::new(Self { node, records: None, turn: self.turn, epoch: self.epoch })
+        Arc::new(Self { node, records: None, turn: self.turn, epoch: self.epoch, letters: Vec::new() })
     }
 }
 

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, Utc};
 use tailrace_core::{Context, Error, Result};
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::coordinator::Coordinator;
 use crate::failures::Failures;
 use crate::intake::Intake;
 use crate::queue::Queue;
+use crate::replay::{self, Chooser, Replayer};
 use crate::shared::Shared;
 use crate::sink::{Inlet, SinkHandle, SinkTask};
 use crate::source::SourceTask;
@@ -41,6 +43,10 @@ pub struct RunOptions {
     pub stop: CancellationToken,
     /// Whether each worker has a thread. If not, everything runs on the caller's runtime, whose clock may be virtual.
     pub threads: bool,
+    /// The processing time at its start, from which only the runtime's clock moves it. The default is the machine's.
+    pub starts_at: Option<DateTime<Utc>>,
+    /// Makes it a replay, which opens no source and goes through the dead letters.
+    pub replay: Option<Chooser>,
 }
 
 impl Default for RunOptions {
@@ -52,6 +58,8 @@ impl Default for RunOptions {
             reset: Vec::new(),
             stop: CancellationToken::new(),
             threads: true,
+            starts_at: None,
+            replay: None,
         }
     }
 }
@@ -97,13 +105,16 @@ pub async fn run(mut graph: Graph, options: RunOptions) -> Result<Ending, RunErr
         // A copy that is rejected cannot be a dead letter itself, and the original is safe.
         copies.on_error = OnError { then: Then::Skip, written: true, ..copies.on_error.clone() };
     }
+    if options.replay.is_some() {
+        replay::keep_failures(&mut graph);
+    }
     let Some(state) = options.stop.run_until_cancelled(State::recover(&graph, &options)).await.transpose()? else {
         return Ok(Ending::Stopped);
     };
     let start = |worker| if options.threads { Thread::start(worker) } else { Ok(Thread::current()) };
     let threads = (0..options.workers.max(1)).map(start).collect::<Result<Vec<_>>>()?;
     let supervisor = Supervisor::new(&options.stop);
-    let launch = Launch::new(Arc::new(graph), &state, &threads, &supervisor, options.store.is_none());
+    let launch = Launch::new(Arc::new(graph), &state, &threads, &supervisor, &options);
     let ending = supervisor.guard(launch.run(state)).await;
     supervisor.finish().await?;
     Ok(ending.unwrap_or(Ending::Stopped))
@@ -114,18 +125,25 @@ struct Launch<'a> {
     graph: Arc<Graph>,
     threads: &'a [Thread],
     supervisor: &'a Supervisor,
+    options: &'a RunOptions,
     shared: Arc<Shared>,
     failures: Arc<Failures>,
     cut_wanted: Arc<Notify>,
 }
 
 impl<'a> Launch<'a> {
-    fn new(graph: Arc<Graph>, state: &State, threads: &'a [Thread], supervisor: &'a Supervisor, prints: bool) -> Self {
+    fn new(
+        graph: Arc<Graph>,
+        state: &State,
+        threads: &'a [Thread],
+        supervisor: &'a Supervisor,
+        options: &'a RunOptions,
+    ) -> Self {
         let (decided, cut_wanted) = (state.decided(), Arc::<Notify>::default());
-        let state_id = decided.state_id.as_str().into();
+        let (state_id, prints) = (decided.state_id.as_str().into(), options.store.is_none());
         let failures = Arc::new(Failures::new(graph.clone(), state_id, prints, cut_wanted.clone(), decided.proven));
         let shared = Arc::new(Shared::new(graph.clone(), decided, threads.len()));
-        Self { graph, threads, supervisor, shared, failures, cut_wanted }
+        Self { graph, threads, supervisor, options, shared, failures, cut_wanted }
     }
 
     async fn run(&self, state: State) -> Result<Ending> {
@@ -133,19 +151,10 @@ impl<'a> Launch<'a> {
         let Some(mut coordinator) = stop.run_until_cancelled(self.open(state)).await.transpose()? else {
             return Ok(Ending::Stopped);
         };
-        let mut endings = Vec::new();
-        for (index, node, source) in self.graph.sources() {
-            let mut cx = self.context(node, &source.schema, &coordinator.state, 0, 1);
-            cx.metadata = source.metadata.iter().map(|(_, field)| field.clone()).collect();
-            let lead = self.shared.alignment.lead(index);
-            cx.ahead = lead.map(|lead| lead.splits.subscribe());
-            let mut task =
-                SourceTask::new(&self.graph, index, source, cx, coordinator.intake.clone(), self.failures.clone());
-            task.is_paused = lead.map(|lead| lead.is_paused.subscribe());
-            let (handle, ending) = task.start(self.supervisor);
-            coordinator.sources.push(handle);
-            endings.push(ending);
-        }
+        let endings = match &self.options.replay {
+            Some(choose) => self.start_replay(choose, &coordinator).into_iter().collect(),
+            None => self.start_sources(&mut coordinator),
+        };
         let commit_timeout = self.graph.operators().filter_map(Node::sink).map(|sink| sink.commit_timeout).max();
         let grace = DRAINING.saturating_add(commit_timeout.unwrap_or_default());
         let overdue = async {
@@ -159,6 +168,37 @@ impl<'a> Launch<'a> {
                 "could not commit within {grace:?} of being asked to stop; the next run resumes from the last commit"
             ))),
         }
+    }
+
+    /// Each receiver hears when a source's last chunk has entered.
+    fn start_sources(&self, coordinator: &mut Coordinator<'_>) -> Vec<oneshot::Receiver<Ending>> {
+        let mut endings = Vec::new();
+        for (index, node, source) in self.graph.sources() {
+            let mut cx = self.context(node, &source.schema, &coordinator.state, 0, 1);
+            cx.metadata = source.metadata.iter().map(|(_, field)| field.clone()).collect();
+            let lead = self.shared.alignment.lead(index);
+            cx.ahead = lead.map(|lead| lead.splits.subscribe());
+            let mut task =
+                SourceTask::new(&self.graph, index, source, cx, coordinator.intake.clone(), self.failures.clone());
+            task.is_paused = lead.map(|lead| lead.is_paused.subscribe());
+            let (handle, ending) = task.start(self.supervisor);
+            coordinator.sources.push(handle);
+            endings.push(ending);
+        }
+        endings
+    }
+
+    fn start_replay(&self, choose: &Chooser, coordinator: &Coordinator<'_>) -> Option<oneshot::Receiver<Ending>> {
+        let (store, decided) = (self.options.store.clone()?, coordinator.state.decided().clone());
+        let (graph, intake, stop) = (self.graph.clone(), coordinator.intake.clone(), self.supervisor.stop.clone());
+        let replayer = Replayer { graph, intake, choose: choose.clone(), stop };
+        let ((ended, ending), guard) = (oneshot::channel(), self.supervisor.clone());
+        self.supervisor.spawn(&Handle::current(), async move {
+            if let Some(ending) = guard.guard(replayer.run(&*store, &decided)).await {
+                let _ = ended.send(ending);
+            }
+        });
+        Some(ending)
     }
 
     /// Starts everything but the sources, and commits the opening epoch.
@@ -189,7 +229,7 @@ impl<'a> Launch<'a> {
             graph: self.graph.clone(),
             shared: self.shared.clone(),
             tasks: (self.threads, self.supervisor),
-            intake: Arc::new(Intake::new(&self.graph, workers, self.failures.clone(), epoch, resumed)),
+            intake: Arc::new(Intake::new(&self.graph, workers, self.failures.clone(), epoch, resumed, self.options)),
             state,
             failures: self.failures.clone(),
             cut_wanted: self.cut_wanted.clone(),

@@ -82,6 +82,11 @@ impl Clock {
 
         let mut splits = self.splits.enter(job.origin.turn).await;
         let before = splits.level();
+        if job.moment.is_replay {
+            // A watermark that these rows moved would make late what the sources have yet to give.
+            read.iter().for_each(|(_, times)| splits.reach(times));
+            return Ok((splits.span(before), read.into_iter().map(|(timed, _)| timed).collect()));
+        }
         let chunk = job.work.chunk().filter(|_| splits.follows(job.origin.node));
         if chunk.is_some() {
             splits.begin(job.origin.node);

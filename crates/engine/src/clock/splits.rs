@@ -107,6 +107,11 @@ impl Splits {
         marks.map(Arc::from)
     }
 
+    /// Takes in times that move no watermark.
+    pub fn reach(&mut self, times: &[i64]) {
+        self.highest = times.iter().copied().fold(self.highest, i64::max);
+    }
+
     pub fn hear(&mut self, id: SplitId, state: SplitState) {
         if state == SplitState::Ended {
             // The last split to end leaves its watermark behind.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tailrace_core::{Error, Positions, Result};
 
-use super::{numbered, seal};
+use super::{Front, numbered, seal};
 use crate::Store;
 use crate::clock::StoredClock;
 use crate::keyed::StoredKeyed;
@@ -33,6 +33,8 @@ pub struct Manifest {
     pub voided: Vec<RangeInclusive<u64>>,
     /// The last epoch that was committed before the newest of those runs.
     pub resumed_epoch: u64,
+    /// The first dead letter that no replay has taken.
+    pub front: Front,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decider: Option<Decider>,
     /// Also those that the pipeline no longer has, which may come back.

@@ -22,6 +22,7 @@ use crate::patience::patiently;
 use crate::{DeadLetter, Graph, RunError, RunOptions, Store};
 use doubt::Doubt;
 pub use letters::read_dead_letters;
+pub(crate) use letters::{Backlog, Front};
 pub(crate) use manifest::{Decider, Manifest};
 
 /// How many attachments are written at a time.
@@ -78,7 +79,7 @@ impl State {
         if let Some(store) = store.as_deref() {
             generation += 1;
             ownership::create(store, generation, &decided).await?;
-            letters::discard_voided(store, &decided).await?;
+            garbage.extend(letters::needless(store, &decided).await?);
         }
         let kept = attachments::named_by(&decided)?;
         garbage.retain(|name| !kept.contains(name));
@@ -124,6 +125,9 @@ impl State {
             let (before, after) = (attachments::named_by(&self.decided)?, attachments::named_by(&manifest)?);
             self.garbage.push(manifest::name(self.generation));
             self.garbage.extend(before.difference(&after).cloned());
+            if manifest.front != self.decided.front {
+                self.garbage.extend(letters::needless(store, &manifest).await?);
+            }
             (self.generation, self.written_epoch) = (self.generation + 1, manifest.epoch);
         }
         self.decided = manifest;

@@ -70,7 +70,7 @@ impl<'a> Decoding<'a> {
             attempts: 1,
             payload: Payload::new(&rejected.payload),
             truncated: rejected.truncated,
-            replay: Replay { layout: layout(chunk), ..Replay::default() },
+            replay: Replay::default(),
         }));
         self.failures.settle(self.node, origin, failures)?;
 

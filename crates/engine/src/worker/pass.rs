@@ -11,7 +11,7 @@ use super::decode::Decoding;
 use super::stages::{Outcome, Stages};
 use crate::clock::{Span, Timed};
 use crate::failures::{FailedRow, Failures};
-use crate::intake::Job;
+use crate::intake::{Job, Work};
 use crate::lineage::Traced;
 use crate::shared::Shared;
 use crate::sink::{Inlet, Packer, Parcel};
@@ -33,8 +33,15 @@ type Made = (Vec<(usize, Traced)>, Span);
 impl Pass<'_> {
     pub async fn step(&mut self, job: &Job) -> Result<()> {
         let mut by_node: Vec<Made> = Vec::with_capacity(self.graph.nodes.len());
+        let replayed = match &job.work {
+            Work::Rows { reader, edge, rows } => {
+                Some((*reader, edge, Traced::new(rows.clone(), job.origin.clone(), None)))
+            }
+            _ => None,
+        };
         for (index, node) in self.graph.nodes.iter().enumerate() {
-            let mut inputs = Vec::new();
+            let replayed = replayed.iter().filter(|(reader, ..)| *reader == index);
+            let mut inputs: Vec<_> = replayed.map(|(_, edge, rows)| (*edge, rows)).collect();
             for edge in &node.inputs {
                 let on_edge = by_node[edge.node].0.iter().filter(|(stream, _)| *stream == edge.stream);
                 inputs.extend(on_edge.map(|(_, rows)| (edge, rows)));

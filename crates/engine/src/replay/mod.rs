@@ -1,0 +1,92 @@
+//! A run that reads the dead letters in place of its sources.
+//!
+//! The dead letters are a queue, and the manifest says where its front is. A replay takes all of them from the front.
+//! Those that fail again, and those that it leaves alone, join the back. The front moves in the same epoch as the rows
+//! and letters that come of it, so after a crash each is either delivered or still in the queue, and never both.
+
+mod route;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tailrace_core::Result;
+use tokio_util::sync::CancellationToken;
+
+use crate::intake::Intake;
+use crate::state::{Backlog, Front, Manifest};
+use crate::{DeadLetter, Ending, Graph, OnError, Store, Then};
+
+/// The most letters that enter at once.
+const BATCH_LETTERS: usize = 1024;
+
+/// What a replay does with a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It stays as it is.
+    Keep,
+    /// It is fed to the operator in which it failed.
+    Feed,
+    /// It is deleted.
+    Discard,
+}
+
+/// Chooses for each dead letter.
+pub type Chooser = Arc<dyn Fn(&DeadLetter) -> Fate + Send + Sync>;
+
+/// Dead letters, each with its rank in the queue.
+pub type Ranked = Vec<(u64, DeadLetter)>;
+
+/// Has whatever fails in a replay be a dead letter again, whatever its operator would do with a new record.
+pub fn keep_failures(graph: &mut Graph) {
+    for node in &mut graph.nodes {
+        node.on_error = OnError { then: Then::DeadLetter, handler: None, written: true, ..node.on_error.clone() };
+        node.skips_late = false;
+    }
+}
+
+pub struct Replayer {
+    pub graph: Arc<Graph>,
+    pub intake: Arc<Intake>,
+    pub choose: Chooser,
+    pub stop: CancellationToken,
+}
+
+impl Replayer {
+    /// Goes through the dead letters that count in `decided`.
+    pub async fn run(&self, store: &dyn Store, decided: &Manifest) -> Result<Ending> {
+        let mut backlog = Backlog::of(store, decided).await?;
+        let (mut ranks, mut obstacles) = (0.., BTreeMap::<String, usize>::new());
+        while let Some((mut front, mut letters)) = backlog.next(store).await? {
+            while !letters.is_empty() {
+                if self.stop.is_cancelled() {
+                    return Ok(Ending::Stopped);
+                }
+                let batch: Vec<_> = letters.drain(..letters.len().min(BATCH_LETTERS)).collect();
+                front = if letters.is_empty() { Front::after(front.epoch) } else { front.past(batch.len()) };
+                let (mut fed, mut kept) = (Ranked::new(), Ranked::new());
+                for (letter, rank) in batch.into_iter().zip(&mut ranks) {
+                    match (self.choose)(&letter) {
+                        Fate::Keep => kept.push((rank, letter)),
+                        Fate::Feed => fed.push((rank, letter)),
+                        Fate::Discard => {}
+                    }
+                }
+                let mut turns = Vec::new();
+                for alike in fed.chunk_by(|(_, one), (_, other)| route::is_shared(one, other)) {
+                    match route::find(&self.graph, &alike[0].1) {
+                        Ok(route) => turns.extend(route.prepare(&self.graph, alike, &mut kept).await?),
+                        Err(why) => {
+                            *obstacles.entry(why).or_default() += alike.len();
+                            kept.extend_from_slice(alike);
+                        }
+                    }
+                }
+                self.intake.admit_again(turns, kept, front).await?;
+            }
+        }
+        for (why, count) in obstacles {
+            tracing::warn!("{count} of the dead letters cannot be replayed: {why}");
+        }
+        Ok(Ending::InputEnded)
+    }
+}

@@ -1,0 +1,176 @@
+//! The way back into today's pipeline for a dead letter of an earlier one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::take_arrays;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use serde::de::IgnoredAny;
+use tailrace_core::format::{Decoded, Format};
+use tailrace_core::{Chunk, Error, Frames, Places, Result};
+
+use super::Ranked;
+use crate::intake::{Again, Work};
+use crate::patience::patiently;
+use crate::{DeadLetter, Edge, Graph, NodeRole, SourceNode};
+
+/// Names the chunks of a replay. A letter that comes of one has the position of the letter that was fed.
+const SPLIT: &str = "replay";
+
+pub struct Route<'a> {
+    /// The node whose records or rows the payloads are.
+    from: usize,
+    /// That node, if it is a source.
+    source: Option<&'a SourceNode>,
+    /// The one reader that gets them, and its edge. With none, they failed in the source, and all readers do.
+    reader: Option<(usize, Edge)>,
+    /// Its columns.
+    columns: SchemaRef,
+    /// Those that a payload must have, since a null in their place would be a wrong value.
+    needed: Vec<String>,
+}
+
+/// Whether two letters take the same route, and can be in one chunk.
+pub fn is_shared(one: &DeadLetter, other: &DeadLetter) -> bool {
+    (&one.operator, &one.replay.input, &one.replay.layout, one.truncated)
+        == (&other.operator, &other.replay.input, &other.replay.layout, other.truncated)
+}
+
+/// The route, or why there is none.
+pub fn find<'a>(graph: &'a Graph, letter: &DeadLetter) -> Result<Route<'a>, String> {
+    let (name, replay) = (&letter.operator, &letter.replay);
+    let Some((index, node)) = graph.nodes.iter().enumerate().find(|(_, node)| node.name == *name) else {
+        return Err(format!("the pipeline no longer has `{name}`"));
+    };
+    let reader = match (&node.role, &replay.input) {
+        (NodeRole::Source(_), input) if input.as_ref().is_none_or(|input| input == name) => None,
+        (NodeRole::Source(_), _) | (_, None) => return Err(format!("`{name}` is now another kind of operator")),
+        (_, Some(input)) if input == name => {
+            return Err(format!("they are results that `{name}` could not finish, and their rows are gone"));
+        }
+        (_, Some(input)) => {
+            // A stream that is gone was renamed. One that is still there has a new step after it, not to be bypassed.
+            let is_gone = graph.nodes.iter().all(|node| input.split('.').next() != Some(&node.name));
+            let edge = node.inputs.iter().find(|edge| graph.stream_name(edge) == *input);
+            let edge = edge.or(node.inputs.first().filter(|_| is_gone && node.inputs.len() == 1));
+            Some((index, *edge.ok_or_else(|| format!("`{name}` no longer reads `{input}`"))?))
+        }
+    };
+    let (from, stream) = reader.map_or((index, 0), |(_, edge)| (edge.node, edge.stream));
+    let (source, columns) = match (&graph.nodes[from].role, stream.checked_sub(1)) {
+        (NodeRole::Source(source), _) => (Some(source), source.output()),
+        (NodeRole::Processor(plan), None) => (None, plan.schema.clone()),
+        (NodeRole::Processor(plan), Some(further)) => (None, plan.streams[further].1.clone()),
+        (NodeRole::Sink(sink), _) => (None, sink.schema.clone()),
+    };
+    let has_format = source.is_some_and(|source| source.plan.reader.is_some());
+    // What a source refused before decoding is no record, and half of one might pass for another.
+    let was_refused = replay.layout.is_none() && replay.input.is_none() && has_format;
+    if letter.truncated || was_refused {
+        return Err(format!("`{}` could not read them whole", letter.source));
+    } else if replay.layout.is_some() && !has_format {
+        return Err(format!("`{}` no longer decodes records", graph.nodes[from].name));
+    }
+    let read = match (&node.role, reader) {
+        (NodeRole::Processor(plan), Some((_, edge))) => plan.reads.get(&edge.port),
+        _ => None,
+    };
+    let is_needed = |column: &usize| replay.input.is_some() && read.is_none_or(|read| read.contains(column));
+    let needed = (0..columns.fields().len()).filter(is_needed).map(|column| columns.field(column).name().clone());
+    Ok(Route { from, source, reader, needed: needed.collect(), columns })
+}
+
+impl Route<'_> {
+    /// The turn that feeds `letters`. Those that do not fit today's columns go to `kept`, with that as their error.
+    pub async fn prepare(
+        &self,
+        graph: &Graph,
+        letters: &[(u64, DeadLetter)],
+        kept: &mut Ranked,
+    ) -> Result<Option<Again>> {
+        let (mut letters, layout) = (letters.to_vec(), letters[0].1.replay.layout.clone());
+        let raw =
+            self.source.zip(layout).and_then(|(source, layout)| Some((source, source.plan.reader.as_ref()?, layout)));
+        let Some((source, reader, layout)) = raw else {
+            let lacking =
+                letters.iter().enumerate().filter_map(|(index, (_, letter))| Some((index, self.lacks(letter)?)));
+            let lacking = lacking.collect();
+            drop_failed(&mut letters, lacking, kept);
+            let decoded = decode(&*graph.json, &self.columns, &payloads(&letters, Vec::new())?).await?;
+            let rows = passed(decoded, &mut letters, kept);
+            return self.turn(rows, letters);
+        };
+
+        // Today's metadata columns may be others, and are null where the letter has none.
+        let fields = source.metadata.iter().map(|(field, _)| field.clone().with_nullable(true));
+        let (fields, mut metadata) = (Arc::new(Schema::new(fields.collect::<Vec<Field>>())), Vec::new());
+        if !source.metadata.is_empty() {
+            let stored = letters.iter().map(|(_, letter)| letter.replay.metadata.as_ref());
+            let stored = stored.map(|json| json.map_or(Ok(b"{}".to_vec()), |json| json.bytes()));
+            let decoded = decode(&*graph.json, &fields, &stored.collect::<Result<Frames>>()?).await?;
+            metadata = passed(decoded, &mut letters, kept).columns().to_vec();
+        }
+        let frames = payloads(&letters, layout.bytes()?)?;
+        if self.reader.is_none() {
+            let chunk = Chunk::frames(SPLIT, frames, Places::From(0)).metadata(metadata);
+            return Ok(Some(Again { node: self.from, work: Work::Chunk(chunk), letters }));
+        }
+        let decoded = decode(&**reader.format(), &source.schema, &frames).await?;
+        let metadata = take_arrays(&metadata, &UInt32Array::from(decoded.frames.clone()), None)?;
+        let own = passed(decoded, &mut letters, kept);
+        self.turn(RecordBatch::try_new(self.columns.clone(), [own.columns(), &metadata].concat())?, letters)
+    }
+
+    fn lacks(&self, letter: &DeadLetter) -> Option<Error> {
+        let keys: BTreeMap<String, IgnoredAny> = serde_json::from_slice(&letter.payload.bytes().ok()?).ok()?;
+        let column = self.needed.iter().find(|column| !keys.contains_key(*column))?;
+        Some(Error::invalid(format_args!("the row was kept before its stream had the column `{column}`")))
+    }
+
+    fn turn(&self, rows: RecordBatch, letters: Ranked) -> Result<Option<Again>> {
+        let work = match (self.reader, self.source) {
+            _ if letters.is_empty() => return Ok(None),
+            (Some((reader, edge)), _) => Work::Rows { reader, edge, rows },
+            (None, source) => {
+                let own = source.map_or(0, |source| source.schema.fields().len());
+                let chunk = Chunk::rows(SPLIT, rows.project(&Vec::from_iter(0..own))?, Places::From(0));
+                Work::Chunk(chunk.metadata(rows.columns()[own..].to_vec()))
+            }
+        };
+        Ok(Some(Again { node: self.from, work, letters }))
+    }
+}
+
+fn payloads(letters: &Ranked, layout: Vec<u8>) -> Result<Frames> {
+    let frames = letters.iter().map(|(_, letter)| letter.payload.bytes()).collect::<Result<Frames>>()?;
+    Ok(Frames::new(frames.bytes().clone(), frames.spans().to_vec(), layout.into()))
+}
+
+async fn decode(format: &dyn Format, columns: &SchemaRef, frames: &Frames) -> Result<Decoded> {
+    match format.decoder(columns) {
+        Ok(mut decoder) => patiently!(SPLIT, decoder.decode(frames).await),
+        Err(error) => {
+            let failed = (0..frames.len()).map(|frame| (frame, Error::invalid(&error))).collect();
+            Ok(Decoded::new(RecordBatch::new_empty(columns.clone()), Vec::new(), failed))
+        }
+    }
+}
+
+/// The rows, for which `letters` is left with one letter each.
+fn passed(decoded: Decoded, letters: &mut Ranked, kept: &mut Ranked) -> RecordBatch {
+    let without_row = (0..letters.len()).filter(|index| decoded.frames.binary_search(&(*index as u32)).is_err());
+    let mut failed: BTreeMap<_, _> = without_row.map(|index| (index, Error::invalid("it holds no record"))).collect();
+    failed.extend(decoded.failed);
+    drop_failed(letters, failed, kept);
+    decoded.rows
+}
+
+fn drop_failed(letters: &mut Ranked, mut failed: BTreeMap<usize, Error>, kept: &mut Ranked) {
+    for (index, (rank, letter)) in std::mem::take(letters).into_iter().enumerate() {
+        match failed.remove(&index) {
+            Some(error) => kept.push((rank, letter.failed_again(error.to_string(), 1))),
+            None => letters.push((rank, letter)),
+        }
+    }
+}
