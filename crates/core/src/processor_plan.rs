@@ -66,12 +66,15 @@ pub struct ProcessorPlan {
     pub detaches: bool,
     #[doc(hidden)]
     pub views: Vec<Arc<dyn TableView>>,
+    /// What it does, in words, for `explain`.
+    #[doc(hidden)]
+    pub steps: Vec<String>,
 }
 
 impl ProcessorPlan {
     fn of(schema: SchemaRef, make: Make) -> Self {
-        let (streams, reads, keys, times) = Default::default();
-        Self { make, schema, streams, reads, tick: None, keys, times, detaches: false, views: Vec::new() }
+        let (streams, reads, keys, times, views, steps) = Default::default();
+        Self { make, schema, streams, reads, tick: None, keys, times, detaches: false, views, steps }
     }
 
     /// A processor that emits rows of `schema`.

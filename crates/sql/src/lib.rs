@@ -10,6 +10,7 @@ mod join;
 mod limits;
 mod lower;
 mod message;
+mod outline;
 mod plan;
 mod processor;
 mod rewrite;
@@ -18,6 +19,8 @@ mod text;
 mod timing;
 mod window;
 
+#[doc(hidden)]
+pub use outline::{Outline, Reading, outline};
 pub use processor::Sql;
 use tailrace_core::Registry;
 

@@ -8,7 +8,7 @@ use crate::text::Text;
 use crate::{lower, plan};
 
 /// Holds the syntax tree of the longest query, which can be as deep as it is long. Only touched pages take memory.
-const PLANNING_STACK_BYTES: usize = 256 << 20;
+pub(crate) const PLANNING_STACK_BYTES: usize = 256 << 20;
 
 /// Filters, reshapes, aggregates and joins rows with a query.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -129,6 +129,10 @@ impl Matches {
 }
 
 impl Transform for LookupJoin {
+    fn describe(&self) -> Option<String> {
+        Some(format!("join with `{}`", self.view.name))
+    }
+
     fn apply(&self, rows: Rows, call: &mut Call<'_>) -> Result<Rows> {
         let missing = || Error::fatal(format_args!("the table `{}` was not loaded", self.view.name));
         self.probe(&*self.view.current().ok_or_else(missing)?, rows, &mut call.failures)

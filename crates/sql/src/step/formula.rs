@@ -35,6 +35,11 @@ impl Formula {
         Self { stack_bytes: (depth(&expr) + 8) * STACK_BYTES_PER_LEVEL, expr, kind, place }
     }
 
+    /// The name of its column, unless it only passes one on.
+    pub(crate) fn computes(&self) -> Option<&str> {
+        self.place.strip_prefix("column ").filter(|_| !self.expr.children().is_empty())
+    }
+
     /// A value for each row: null for those that failed.
     pub(crate) fn evaluate(&self, rows: &Rows, failures: &mut Failures) -> Result<ArrayRef> {
         stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || match self.attempt(&rows.batch) {

@@ -46,6 +46,11 @@ pub(crate) trait Transform: Send + Sync {
         Ok(())
     }
 
+    /// What `explain` calls it, if a user would care.
+    fn describe(&self) -> Option<String> {
+        None
+    }
+
     /// Gives rows of the step's schema, in the order of their parents. `rows` is never empty.
     fn apply(&self, rows: Rows, call: &mut Call<'_>) -> Result<Rows>;
 }
@@ -113,6 +118,24 @@ impl Step {
             actions.push(&step.action);
         }
         actions
+    }
+
+    /// What it does and what those before it do, in words and in that order.
+    pub(crate) fn describe(&self) -> Vec<String> {
+        let words = self.actions().into_iter().rev().filter_map(|action| match action {
+            Action::Scan { .. } => None,
+            Action::Project { formulas, .. } => {
+                let computed = Vec::from_iter(formulas.iter().flatten().filter_map(Formula::computes));
+                (!computed.is_empty()).then(|| format!("compute {}", computed.join(", ")))
+            }
+            Action::Filter { .. } => Some("filter".to_owned()),
+            Action::Unnest { .. } => Some("unnest".to_owned()),
+            Action::Union { .. } => Some("union".to_owned()),
+            Action::Transform { transform, .. } => transform.describe(),
+        });
+        let mut words = Vec::from_iter(words);
+        words.dedup();
+        words
     }
 
     /// What this step makes of a batch from `feed`, less all that was made from the rows that fail in `out`.

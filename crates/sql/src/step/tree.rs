@@ -33,8 +33,10 @@ impl Tree {
 
     /// As one stage of several.
     pub(crate) fn stage(self) -> Stage {
-        let feeds = self.feeds.clone();
-        Stage::new(ProcessorPlan::new(self.schema().clone(), move || self.clone()), feeds)
+        let (feeds, steps) = (self.feeds.clone(), self.last.describe());
+        let mut plan = ProcessorPlan::new(self.schema().clone(), move || self.clone());
+        plan.steps = steps;
+        Stage::new(plan, feeds)
     }
 
     /// As the whole operator, whose ports are then its own.

@@ -85,6 +85,10 @@ impl Assign {
 }
 
 impl Transform for Assign {
+    fn describe(&self) -> Option<String> {
+        Some("put into windows".to_owned())
+    }
+
     fn apply(&self, rows: Rows, call: &mut Call<'_>) -> Result<Rows> {
         let mut starts = self.times(&rows, call);
         let (mut copies, mut parents) = (None, rows.parents.clone());

@@ -1,28 +1,75 @@
-//! `tailrace check`: all that can be said of a pipeline without a socket, a child or a write.
+//! `tailrace check`: all that can be said of a pipeline without a child or a write, and by default without a socket.
 
 use std::io::{self, Write};
 
 use clap::Args;
 use tailrace_core::{Guarantee, Registry, schema};
 use tailrace_engine::{Node, NodeRole, SinkNode};
+use tokio::time::timeout;
 
 use super::Failure;
 use super::console::{Console, printed};
-use super::pipeline::PipelineArguments;
+use super::pipeline::{PipelineArguments, can_be_sampled};
+use super::probes::{PATIENCE, Probes};
 use crate::plan::Planned;
+use crate::store;
+use crate::testing::check_cases;
 
 #[derive(Args)]
 pub(super) struct Check {
     #[command(flatten)]
     pipeline: PipelineArguments,
+    /// Also try each service once, changing nothing
+    #[arg(long)]
+    connect: bool,
 }
 
 impl Check {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
         let mut pipeline = self.pipeline.read(console)?;
         pipeline.may_connect = false;
-        let planned = pipeline.plan(registry, console, |_| false, |source| source.discovery_reads_files).await?;
-        printed(report(&planned, &mut io::stdout().lock()))
+        let mut planned = pipeline.plan(registry, console, |_| false, |source| source.discovery_reads_files).await?;
+        let file = &pipeline.file;
+        check_cases(&pipeline.settings, &file.to_value()).map_err(|error| Failure::Mistake(file.show(error)))?;
+        let mut probes = Probes::default();
+        probes.add_sources(&pipeline.undeclared(registry)?);
+        probes.add_graph(&planned.graph);
+        if let Some(url) = store::url(&pipeline.state) {
+            probes.add_state(url);
+        }
+        if self.connect {
+            probes.try_all().await;
+        }
+        if self.connect && !planned.unjudged.is_empty() && probes.failures().is_empty() {
+            // The services may tell the columns, and with those there may be further operators to try.
+            pipeline.may_connect = true;
+            if let Ok(whole) = timeout(PATIENCE, pipeline.plan(registry, console, |_| false, can_be_sampled)).await {
+                planned = whole?;
+                probes.add_graph(&planned.graph);
+                probes.try_all().await;
+            }
+        }
+
+        let mut out = Vec::new();
+        printed(report(&planned, &mut out).and_then(|()| self.report_services(&planned, &probes, &mut out)))?;
+        let shown = pipeline.file.secrets().mask_message(&String::from_utf8_lossy(&out));
+        printed(io::stdout().write_all(shown.as_bytes()))?;
+        match probes.failures() {
+            failures if failures.is_empty() => Ok(()),
+            failures => Err(Failure::Running(failures.join("\n"))),
+        }
+    }
+
+    fn report_services(&self, planned: &Planned, probes: &Probes, out: &mut impl Write) -> io::Result<()> {
+        let ends = planned.graph.operators().filter(|node| !matches!(node.role, NodeRole::Processor(_)));
+        let names = ends.map(|node| node.name.as_str()).chain(planned.graph.tables.iter().map(|table| &*table.name));
+        let lists = [
+            ("not tried", probes.untried(), "; `check --connect` tries each service once"),
+            ("connected", probes.answered(), ""),
+            ("no service to try", names.filter(|name| self.connect && !probes.has(name)).collect(), ""),
+        ];
+        let mut lists = lists.iter().filter(|(_, names, _)| !names.is_empty());
+        lists.try_for_each(|(label, names, note)| writeln!(out, "{label}: {}{note}", names.join(", ")))
     }
 }
 

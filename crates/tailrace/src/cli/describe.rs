@@ -9,6 +9,7 @@ use tailrace_core::{Entry, PlanError, Registry};
 
 use super::Failure;
 use super::console::printed;
+use super::described::{Described, description};
 use crate::plan::shared_options;
 
 #[derive(Args)]
@@ -50,113 +51,26 @@ fn describe(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
     paragraph(&description(&schema), 2, out)?;
     if schema.get("properties").is_some() {
         writeln!(out, "\nOptions")?;
-        options(&schema, "", out)?;
+        options(&schema, out)?;
     }
     if let Some(shared) = shared_options(entry.kind) {
         writeln!(out, "\nOptions of every {}", entry.kind)?;
-        options(&shared, "", out)?;
+        options(&shared, out)?;
     }
     Ok(())
 }
 
-/// Writes each option of a map. Those of a map within it follow, named as `--option` names them.
-fn options(schema: &Value, prefix: &str, out: &mut impl Write) -> io::Result<()> {
-    for (key, option) in schema["properties"].as_object().into_iter().flatten() {
-        let forms = forms(option);
-        let is_required = items(&schema["required"]).any(|required| required == key);
-        let facts = [Some(kind(option)), forms.iter().find_map(|form| range(form)), default(option, is_required)];
-        writeln!(out, "  {prefix}{key}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
-        paragraph(&description(option), 6, out)?;
-        for form in forms {
-            if let Some(choice) = form.get("const").filter(|_| form.get("description").is_some()) {
-                paragraph(&format!("{}: {}", literal(choice), description(form)), 6, out)?;
-            }
-            options(form, &format!("{prefix}{key}."), out)?;
-            options(&form["items"], &format!("{prefix}{key}.N."), out)?;
-        }
-    }
-    Ok(())
+fn options(schema: &Value, out: &mut impl Write) -> io::Result<()> {
+    Described::options(schema, "").into_iter().try_for_each(|option| {
+        let facts = [Some(option.kind), option.range, option.default.map(|value| format!("default {value}"))];
+        let facts = facts.into_iter().flatten().chain(option.is_required.then(|| "required".to_owned()));
+        writeln!(out, "  {}: {}", option.name, Vec::from_iter(facts).join(", "))?;
+        option.paragraphs.iter().try_for_each(|text| paragraph(text, 6, out))
+    })
 }
 
 fn paragraph(text: &str, indent: usize, out: &mut impl Write) -> io::Result<()> {
     if text.is_empty() { Ok(()) } else { writeln!(out, "{:indent$}{text}", "") }
-}
-
-/// A doc comment, less the line breaks that it has in the source.
-fn description(schema: &Value) -> String {
-    schema["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// The items of a list, or a lone value.
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter(|item| !item.is_null())
-}
-
-/// Each way in which a value may be written.
-fn forms(schema: &Value) -> Vec<&Value> {
-    match schema.get("anyOf").or_else(|| schema.get("oneOf")) {
-        Some(branches) => items(branches).flat_map(forms).collect(),
-        None => vec![schema],
-    }
-}
-
-fn kind(schema: &Value) -> String {
-    let mut words = Vec::new();
-    for word in forms(schema).into_iter().flat_map(kinds_of_form) {
-        if !words.contains(&word) {
-            words.push(word);
-        }
-    }
-    if words.is_empty() { "any value".to_owned() } else { words.join(" or ") }
-}
-
-fn kinds_of_form(form: &Value) -> Vec<String> {
-    if let Some(choices) = form.get("const").or_else(|| form.get("enum")) {
-        return items(choices).map(literal).collect();
-    }
-    let word = |name: &Value| match (name.as_str()?, form["format"].as_str()) {
-        ("null", _) => None,
-        (_, Some("period")) => Some("length of time".to_owned()),
-        (_, Some("size")) => Some("size".to_owned()),
-        ("string", _) => Some("text".to_owned()),
-        ("integer", _) => Some("whole number".to_owned()),
-        ("object", _) => Some("map".to_owned()),
-        ("array", _) => Some(format!("list of {}", kind(&form["items"]))),
-        (other, _) => Some(other.to_owned()),
-    };
-    items(&form["type"]).filter_map(word).collect()
-}
-
-fn range(form: &Value) -> Option<String> {
-    if let (Some(least), Some(most)) = (form.get("minimum"), form.get("maximum")) {
-        return Some(format!("from {least} to {most}"));
-    }
-    let limits = [
-        ("minimum", "at least"),
-        ("exclusiveMinimum", "more than"),
-        ("maximum", "at most"),
-        ("exclusiveMaximum", "less than"),
-    ];
-    let limits: Vec<_> = limits.iter().filter_map(|(key, words)| Some(format!("{words} {}", form.get(key)?))).collect();
-    (!limits.is_empty()).then(|| limits.join(" and "))
-}
-
-fn default(option: &Value, is_required: bool) -> Option<String> {
-    match &option["default"] {
-        _ if is_required => Some("required".to_owned()),
-        // A map's own options show their defaults.
-        Value::Object(map) if map.is_empty() || option.get("properties").is_some() => None,
-        Value::Array(list) if list.is_empty() => None,
-        Value::Null => None,
-        value => Some(format!("default {}", literal(value))),
-    }
-}
-
-fn literal(value: &Value) -> String {
-    match value {
-        Value::String(text) if !text.is_empty() && !text.contains(char::is_control) => format!("`{text}`"),
-        other => other.to_string(),
-    }
 }
 
 #[cfg(test)]
@@ -168,6 +82,7 @@ mod tests {
     use tailrace_core::{Kind, Operator, Planning};
 
     use super::*;
+    use crate::cli::described::{forms, items};
 
     /// Does nothing. This comment
     /// has two lines.

@@ -4,18 +4,30 @@ mod check;
 mod console;
 mod dead_letters;
 mod describe;
+mod described;
+mod explain;
+mod mermaid;
 mod pipeline;
+mod probes;
 mod progress;
+mod reference;
+mod replay;
+#[cfg(feature = "sql")]
+mod results;
 mod run;
 mod schema;
+#[cfg(feature = "sql")]
+mod sql;
 mod summary;
+mod test;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use tailrace_core::Registry;
+use clap::{CommandFactory, Parser, Subcommand};
 
 pub(crate) use console::Console;
+use console::{LogFormat, printed};
 pub(crate) use run::stop_on_signal;
 
 /// A stream processor that accounts for every record.
@@ -24,6 +36,9 @@ pub(crate) use run::stop_on_signal;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// How standard error is written
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 100)]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -32,6 +47,13 @@ enum Command {
     Run(run::Run),
     /// Validate a pipeline, and print each sink's columns and guarantee
     Check(check::Check),
+    /// Run the tests in a pipeline file, in memory
+    Test(test::Test),
+    /// Print a pipeline's plan
+    Explain(explain::Explain),
+    /// Run one query over files or standard input
+    #[cfg(feature = "sql")]
+    Sql(sql::Sql),
     /// Work with the records that failed
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
@@ -41,6 +63,13 @@ enum Command {
     Describe(describe::Describe),
     /// Print the JSON Schema of a pipeline file, for an editor
     Schema,
+    /// Print the options of every operator and format, as Markdown
+    Reference,
+    /// Print the script that completes commands in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command failed, with all that is to be shown.
@@ -63,9 +92,9 @@ impl Failure {
 
 /// Runs the command that the process was given, with the operators of `registry`.
 pub fn main(registry: crate::Registry) -> ExitCode {
-    let command = Arguments::parse().command;
-    let console = Console::open();
-    let (status, message) = match execute(command, &registry.into(), &console) {
+    let Arguments { command, log_format } = Arguments::parse();
+    let console = Console::open_as(log_format);
+    let (status, message) = match execute(command, &registry, &console) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Running(message)) => (1, message),
         Err(Failure::Mistake(message)) => (2, message),
@@ -74,7 +103,8 @@ pub fn main(registry: crate::Registry) -> ExitCode {
     ExitCode::from(status)
 }
 
-fn execute(command: Command, registry: &Registry, console: &Console) -> Result<(), Failure> {
+fn execute(command: Command, operators: &crate::Registry, console: &Console) -> Result<(), Failure> {
+    let registry = &operators.clone().into();
     // These threads only wait on I/O. The engine gives each worker a thread of its own.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::running(format_args!("cannot start threads: {error}")))?;
@@ -82,13 +112,26 @@ fn execute(command: Command, registry: &Registry, console: &Console) -> Result<(
         match command {
             Command::Run(run) => run.execute(registry, console).await,
             Command::Check(check) => check.execute(registry, console).await,
-            Command::DeadLetters(dead_letters) => dead_letters.execute(console).await,
+            Command::Test(test) => test.execute(operators, console).await,
+            Command::Explain(explain) => explain.execute(registry, console).await,
+            #[cfg(feature = "sql")]
+            Command::Sql(sql) => sql.execute(registry, console).await,
+            Command::DeadLetters(dead_letters) => dead_letters.execute(registry, console).await,
             Command::List => describe::list(registry),
             Command::Describe(describe) => describe.execute(registry),
             Command::Schema => schema::print(registry),
+            Command::Reference => reference::print(registry),
+            Command::Completions { shell } => print_completions(shell),
         }
     });
     // Dropping the runtime would wait for a read of standard input that may never return.
     runtime.shutdown_background();
     outcome
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    // The library panics on a failed write, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "tailrace", &mut script);
+    printed(io::stdout().write_all(&script))
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tailrace_core::{PlanError, Registry, SourcePlan};
+use tailrace_core::{Delivery, PlanError, Registry, SourcePlan};
 use tailrace_engine::inferred_schemas;
 
 use super::Failure;
@@ -16,7 +16,7 @@ use crate::store::{self, Access};
 #[derive(Args)]
 pub(super) struct PipelineArguments {
     /// The pipeline file
-    pipeline: PathBuf,
+    pub pipeline: PathBuf,
     /// Give ${NAME} a value
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
@@ -40,9 +40,14 @@ fn pairs(flag: &str, arguments: &[String]) -> Result<Vec<(String, String)>, Fail
     arguments.iter().map(pair).collect()
 }
 
+/// Whether looking at a source's input for its columns leaves all of it there for a run.
+pub(super) fn can_be_sampled(source: &SourcePlan) -> bool {
+    source.discovery_reads_files || source.guarantee.delivery == Delivery::ExactlyOnce
+}
+
 /// A pipeline file that has been read.
 pub(super) struct Pipeline {
-    file: PipelineFile,
+    pub file: PipelineFile,
     pub settings: Settings,
     folder: PathBuf,
     name: String,
@@ -54,13 +59,13 @@ pub(super) struct Pipeline {
 }
 
 impl PipelineArguments {
+    pub fn overrides(&self) -> Result<Overrides, Failure> {
+        let (variables, options) = (pairs("--set", &self.set)?, pairs("--option", &self.option)?);
+        Ok(Overrides { variables, properties: self.properties.clone(), options })
+    }
+
     pub fn read(&self, console: &Console) -> Result<Pipeline, Failure> {
-        let overrides = Overrides {
-            variables: pairs("--set", &self.set)?,
-            properties: self.properties.clone(),
-            options: pairs("--option", &self.option)?,
-        };
-        let file = PipelineFile::read(&self.pipeline, &overrides).map_err(Failure::Mistake)?;
+        let file = PipelineFile::read(&self.pipeline, &self.overrides()?).map_err(Failure::Mistake)?;
         console.hide(file.secrets());
         let settings = Settings::read(&file.to_value()).map_err(|error| Failure::Mistake(file.show(error)))?;
         self.state.as_deref().map_or(Ok(()), store::check).map_err(|error| Failure::mistake(error.at("--state")))?;
@@ -80,6 +85,13 @@ impl PipelineArguments {
 impl Pipeline {
     pub fn keeps_state(&self, planned: &Planned) -> bool {
         self.state_is_named || planned.needs_state()
+    }
+
+    /// The sources and tables whose columns depend on their input.
+    pub fn undeclared(&self, registry: &Registry) -> Result<Vec<(String, SourcePlan)>, Failure> {
+        let draft = Draft::new(registry, &self.settings, &self.name, &self.folder);
+        let draft = draft.map_err(|error| Failure::Mistake(self.file.show(error)))?;
+        Ok(draft.undeclared().map(|(name, plan)| (name.to_owned(), plan.clone())).collect())
     }
 
     /// Plans it. A source with no declared columns has those in state, unless it `is_reset`; or else those that it

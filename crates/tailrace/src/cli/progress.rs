@@ -9,7 +9,7 @@ use tailrace_core::{Count, Metrics};
 use tailrace_engine::{Graph, NodeRole};
 use tokio::task::JoinHandle;
 
-use super::console::Console;
+use super::console::{Console, LogFormat};
 
 const REDRAW: Duration = Duration::from_millis(100);
 const STEPS: u64 = 1000;
@@ -29,7 +29,7 @@ impl Drop for Shown {
 pub(super) fn show(graph: &Graph, console: &Console) -> Option<Shown> {
     let has = |kind| graph.nodes.iter().chain(&graph.dead_letters).any(|node| node.kind == kind);
     let in_use = (has("stdout") && io::stdout().is_terminal()) || (has("stdin") && io::stdin().is_terminal());
-    if in_use || !io::stderr().is_terminal() {
+    if in_use || console.format == LogFormat::Json || !io::stderr().is_terminal() {
         return None;
     }
     let measured = ProgressStyle::with_template("{bar:30.cyan/blue} {percent:>3}% {wide_msg}").ok()?;

@@ -71,7 +71,8 @@ impl Run {
             Err(RunError::Unfit(message)) => return Err(Failure::mistake(message)),
             Err(RunError::Failed(error)) => return Err(Failure::running(error)),
         };
-        console.say(format_args!("{ending} after {:.2} s\n{summary}", started.elapsed().as_secs_f64()));
+        let seconds = started.elapsed().as_secs_f64();
+        console.report(format_args!("{ending} after {seconds:.2} s"), &summary, summary.to_json());
         if let count @ 1.. = summary.dead_lettered() {
             let what =
                 if count == 1 { "record failed and is a dead letter" } else { "records failed and are dead letters" };

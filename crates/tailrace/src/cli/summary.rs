@@ -31,10 +31,14 @@ impl Summary {
         self.0.iter().map(|(_, metrics)| metrics.dead_lettered.get()).sum()
     }
 
-    pub fn write(&self, path: &Path) -> Result<(), Failure> {
+    pub fn to_json(&self) -> Value {
         let operator = |metrics| COLUMNS.into_iter().zip(counts(metrics)).collect::<Value>();
         let operators: Value = self.0.iter().map(|(name, metrics)| (name.as_str(), operator(metrics))).collect();
-        std::fs::write(path, format!("{:#}\n", json!({"operators": operators})))
+        json!({"operators": operators})
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), Failure> {
+        std::fs::write(path, format!("{:#}\n", self.to_json()))
             .map_err(|error| Failure::running(format_args!("cannot write the summary {}: {error}", path.display())))
     }
 }

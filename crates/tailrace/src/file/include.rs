@@ -6,7 +6,7 @@ use tailrace_core::PlanError;
 
 use super::mistake::Mistake;
 use super::tree::{Content, Entries, Place, Tree};
-use super::{PipelineFile, texts, yaml};
+use super::{PipelineFile, TESTS, texts, yaml};
 
 /// The sections to which every file may add names.
 const SHARED: [&str; 5] = ["components", "sources", "tables", "processors", "sinks"];
@@ -68,9 +68,15 @@ impl PipelineFile {
     }
 }
 
-/// Adds a later file's entries. Its settings win, but an operator that it names again would vanish unnoticed.
+/// Adds a later file's entries. Its settings win, its tests are added, and it may not name an operator again.
 fn add(all: &mut Entries, later: Entries) -> Result<(), Mistake> {
     for (key, entry) in later {
+        if let (TESTS, Some(Content::List(tests))) = (&*key, all.get_mut(&key).map(|tests| &mut tests.value.content))
+            && let Content::List(more) = &entry.value.content
+        {
+            tests.extend_from_slice(more);
+            continue;
+        }
         let section = all.get_mut(&key).filter(|_| SHARED.contains(&key.as_str()));
         match (section.and_then(|section| section.value.entries_mut()), &entry.value.content) {
             (Some(_), Content::Nothing) => {}

@@ -24,8 +24,11 @@ use texts::Texts;
 use tree::{Content, Place, Tree};
 use variables::Variables;
 
+/// The key of a pipeline's tests.
+pub(crate) const TESTS: &str = "tests";
+
 /// What the command line lays over a pipeline file. Of two with the same name, the later wins.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Overrides {
     pub variables: Vec<(String, String)>,
     pub properties: Vec<PathBuf>,
@@ -73,8 +76,10 @@ impl PipelineFile {
 
         // Variables come last, so that one which only an unused component or a replaced value needs may be unset.
         entries.values_mut().try_for_each(|entry| self.fill(&mut entry.value))?;
+        // A test's rows are made up, whatever their columns are called.
+        let options = entries.iter().filter(|(key, _)| *key != TESTS);
+        options.for_each(|(key, entry)| self.secrets.learn(key, &entry.value));
         self.root.content = Content::Map(entries);
-        self.secrets.learn("", &self.root);
         Ok(())
     }
 
@@ -85,6 +90,11 @@ impl PipelineFile {
     /// The pipeline, as the planner takes it.
     pub fn to_value(&self) -> Value {
         self.root.to_value()
+    }
+
+    /// The part at `path` as JSON text, in which each number is spelt as in the file.
+    pub fn json_at(&self, path: &[String]) -> String {
+        self.root.follow(path).0.to_json()
     }
 
     /// Shows a mistake in [the value](Self::to_value) at the line that it came from.
@@ -105,4 +115,21 @@ impl PipelineFile {
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
     }
+}
+
+/// Reads one YAML value that was typed after `flag`. An error is ready to be shown.
+#[cfg(feature = "sql")]
+pub(crate) fn parse_value(flag: &str, text: &str) -> Result<Value, String> {
+    let mut texts = Texts::default();
+    let whole = texts.add(flag.to_owned(), text.to_owned());
+    yaml::parse(text, &whole).map(|tree| tree.to_value()).map_err(|mistake| texts.render(&mistake, &Secrets::default()))
+}
+
+/// Shows a mistake within a text that came from no file.
+#[cfg(feature = "sql")]
+pub(crate) fn show_in(name: &str, text: &str, error: PlanError) -> String {
+    let mut texts = Texts::default();
+    let whole = texts.add(name.to_owned(), text.to_owned());
+    let bytes = error.within.clone().filter(|bytes| text.get(bytes.clone()).is_some());
+    texts.render(&Mistake::of(error, bytes.map(|bytes| Place { bytes, ..whole }).as_ref()), &Secrets::default())
 }

@@ -70,6 +70,19 @@ impl Tree {
         (tree, key, true)
     }
 
+    pub fn to_json(&self) -> String {
+        match &self.content {
+            Content::Scalar { text, bare: true } if text.parse::<serde_json::Number>().is_ok() => text.clone(),
+            Content::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(Tree::to_json)).join(",")),
+            Content::Map(entries) => {
+                let pairs =
+                    entries.iter().map(|(key, entry)| format!("{}:{}", Value::from(&**key), entry.value.to_json()));
+                format!("{{{}}}", Vec::from_iter(pairs).join(","))
+            }
+            _ => self.to_value().to_string(),
+        }
+    }
+
     pub fn to_value(&self) -> Value {
         match &self.content {
             Content::Nothing => Value::Null,

@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 use tailrace_core::PlanError;
 use tailrace_core::options::{self, Period, Size};
 
+use crate::testing::Case;
+
 /// The key of the dead letters' sink, which is also its name.
 pub(super) const DEAD_LETTERS: &str = "dead_letters";
 
@@ -39,6 +41,9 @@ pub(crate) struct Settings {
     pub(super) sinks: Map<String, Value>,
     /// A sink that gets a copy of each dead letter.
     pub(super) dead_letters: Option<Value>,
+    /// What `tailrace test` runs.
+    #[serde(default)]
+    pub tests: Vec<Case>,
 }
 
 #[derive(Deserialize, JsonSchema)]

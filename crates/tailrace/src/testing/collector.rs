@@ -40,6 +40,11 @@ impl Collector {
         records.map(|record| Ok(serde_json::from_slice(record).map_err(Error::fatal)?)).collect()
     }
 
+    /// The rows so far, as JSON text.
+    pub(super) fn records(&self) -> Vec<Vec<u8>> {
+        self.0.lock().iter().flat_map(|(_, encoded)| encoded.iter()).map(<[u8]>::to_vec).collect()
+    }
+
     pub(super) fn plan(&self, json: Arc<dyn Format>, input: &SchemaRef) -> Result<SinkPlan, PlanError> {
         let committed = self.clone();
         Ok(SinkPlan::new(move || Collecting { written: Vec::new(), committed: committed.clone() })

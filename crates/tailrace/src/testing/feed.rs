@@ -56,6 +56,11 @@ impl Feed {
         Self::of(rows.into_iter().map(|row| Item::Json(row.to_string().into_bytes().into())))
     }
 
+    /// One row, as the text of a JSON object.
+    pub(super) fn json_text(row: &str) -> Self {
+        Self::of([Item::Json(row.as_bytes().into())])
+    }
+
     /// Records for the source's format to decode, each as one message. A feed's own format is JSON.
     pub fn raw(records: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         Self::of(records.into_iter().map(|record| Item::Raw(record.as_ref().into())))

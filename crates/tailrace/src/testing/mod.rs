@@ -16,7 +16,9 @@
 //! # Ok::<(), tailrace::PipelineError>(())
 //! ```
 
+mod case;
 mod collector;
+mod difference;
 mod faults;
 mod feed;
 mod outcome;
@@ -29,12 +31,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use serde_json::Value;
 use tailrace_core::Error;
 pub use tailrace_core::Kind;
 
 use crate::builder::block_on;
+use crate::file::Overrides;
 use crate::{Configure, Pipeline, PipelineError, Registry};
+pub(crate) use case::{Case, check_cases};
 pub use collector::Collector;
 use faults::Fault;
 pub use feed::Feed;
@@ -49,7 +54,7 @@ use swap::{Swap, Target};
 #[must_use]
 pub struct Test {
     subject: Subject,
-    variables: Vec<(String, String)>,
+    overrides: Overrides,
     given: BTreeMap<String, Feed>,
     kept: Vec<String>,
     swaps: Vec<Swap>,
@@ -57,6 +62,10 @@ pub struct Test {
     workers: usize,
     stop_after: Option<Duration>,
     real_time: bool,
+    /// The processing time at which it starts, if not the machine's.
+    starts_at: Option<DateTime<Utc>>,
+    /// Whether a source with no declared columns has those of its files, as in a run, where it can read them.
+    samples_files: bool,
 }
 
 #[derive(Clone)]
@@ -76,14 +85,32 @@ impl Test {
         Self::new(Subject::File(path.as_ref().to_owned(), registry))
     }
 
+    /// What each of the tests in a pipeline file starts from.
+    pub(crate) fn of_cases(path: &Path, overrides: Overrides, registry: Registry) -> Self {
+        Self { overrides, samples_files: true, ..Self::of_file(path, registry) }
+    }
+
     fn new(subject: Subject) -> Self {
-        let (variables, given, kept, swaps, faults) = Default::default();
-        Self { subject, variables, given, kept, swaps, faults, workers: 1, stop_after: None, real_time: false }
+        let (overrides, given, kept, swaps, faults) = Default::default();
+        let (stop_after, real_time, starts_at, samples_files) = Default::default();
+        Self {
+            subject,
+            overrides,
+            given,
+            kept,
+            swaps,
+            faults,
+            workers: 1,
+            stop_after,
+            real_time,
+            starts_at,
+            samples_files,
+        }
     }
 
     /// Gives a pipeline file's `${NAME}` a value.
     pub fn set(mut self, name: &str, value: &str) -> Self {
-        self.variables.push((name.to_owned(), value.to_owned()));
+        self.overrides.variables.push((name.to_owned(), value.to_owned()));
         self
     }
 

@@ -1,10 +1,13 @@
 //! What came of a test.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::SchemaRef;
 use serde_json::Value;
 use tailrace_core::PlanError;
+use tailrace_core::format::Format;
 use tailrace_engine::DeadLetter;
 
 use super::Collector;
@@ -20,6 +23,9 @@ pub struct Outcome {
     /// How long the run took by the test's clock.
     pub elapsed: Duration,
     pub(super) sinks: BTreeMap<String, Collector>,
+    /// Those of each source, table and sink.
+    pub(super) columns: BTreeMap<String, SchemaRef>,
+    pub(super) json: Arc<dyn Format>,
 }
 
 impl Outcome {

@@ -13,7 +13,7 @@ use super::store::MemoryStore;
 use super::swap::{check_name, operators};
 use super::{Collector, Outcome, Subject, Test, collector, feed};
 use crate::builder::Assembly;
-use crate::file::Overrides;
+use crate::file::TESTS;
 use crate::plan::Found;
 use crate::{PipelineError, Report};
 
@@ -25,11 +25,9 @@ impl Test {
     pub(super) async fn perform(&self) -> Result<Outcome, PipelineError> {
         let mut assembly = match &self.subject {
             Subject::Built(pipeline) => pipeline.assemble()?,
-            Subject::File(path, registry) => {
-                let overrides = Overrides { variables: self.variables.clone(), ..Overrides::default() };
-                Assembly::of_file(path, &overrides, registry.clone())?
-            }
+            Subject::File(path, registry) => Assembly::of_file(path, &self.overrides, registry.clone())?,
         };
+        assembly.tree.shift_remove(TESTS);
         let outcome = async {
             let real = self.swap_operators(&mut assembly).map_err(mistake)?;
             let mut graph = self.plan(&mut assembly).await?;
@@ -73,6 +71,13 @@ impl Test {
     async fn plan(&self, assembly: &mut Assembly) -> Result<Graph, PipelineError> {
         let (first, mut found) = (assembly.plan(&Found::new())?, Found::new());
         for (name, source) in &first.undeclared {
+            if let Some(discover) =
+                source.discover.as_ref().filter(|_| self.samples_files && source.discovery_reads_files)
+                && let Ok(columns) = discover().await
+            {
+                found.insert(name.clone(), columns);
+                continue;
+            }
             let columns = match (self.given.get(name), &source.discover) {
                 (Some(feed), _) => feed.infer(&*first.planned.graph.json, source.reader.as_ref()).await,
                 (None, Some(discover)) => discover().await,
@@ -119,8 +124,16 @@ impl Test {
 
     async fn run_graph(&self, graph: Graph, sinks: BTreeMap<String, Collector>) -> Result<Outcome, PipelineError> {
         let (store, started) = (Arc::new(MemoryStore::default()), Instant::now());
+        let (workers, starts_at) = (self.workers, self.starts_at);
         let options =
-            RunOptions { workers: self.workers, store: Some(store.clone()), threads: false, ..Default::default() };
+            RunOptions { workers, store: Some(store.clone()), threads: false, starts_at, ..Default::default() };
+        let columns = graph.operators().filter_map(|node| match &node.role {
+            NodeRole::Source(source) => Some((node.name.clone(), source.output())),
+            NodeRole::Sink(sink) => Some((node.name.clone(), sink.schema.clone())),
+            NodeRole::Processor(_) => None,
+        });
+        let tables = graph.tables.iter().map(|table| (table.name.clone(), table.schema.clone()));
+        let (columns, json) = (columns.chain(tables).collect(), graph.json.clone());
         if let Some(time) = self.stop_after {
             let stop = options.stop.clone();
             tokio::spawn(async move {
@@ -135,6 +148,6 @@ impl Test {
             Ok(())
         })
         .await?;
-        Ok(Outcome { dead_letters, report, elapsed, sinks })
+        Ok(Outcome { dead_letters, report, elapsed, sinks, columns, json })
     }
 }

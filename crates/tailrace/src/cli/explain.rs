@@ -1,0 +1,141 @@
+//! `tailrace explain`: the plan, as text or as a Mermaid diagram. It shows no option, so it shows no secret.
+
+use std::io::{self, Write};
+
+use arrow::datatypes::Schema;
+use clap::Args;
+use tailrace_core::options::Period;
+use tailrace_core::{Feed, Guarantee, Make, ProcessorPlan, Registry, Stage, Table, schema};
+use tailrace_engine::{Graph, Node, NodeRole, Then};
+
+use super::Failure;
+use super::console::{Console, printed};
+use super::mermaid;
+use super::pipeline::PipelineArguments;
+
+#[derive(Args)]
+pub(super) struct Explain {
+    #[command(flatten)]
+    pipeline: PipelineArguments,
+    /// Print it as a Mermaid flowchart
+    #[arg(long)]
+    mermaid: bool,
+}
+
+impl Explain {
+    pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
+        let mut pipeline = self.pipeline.read(console)?;
+        pipeline.may_connect = false;
+        let planned = pipeline.plan(registry, console, |_| false, |source| source.discovery_reads_files).await?;
+        if !planned.unjudged.is_empty() {
+            let names = planned.unjudged.join(", ");
+            console.warn(format_args!("not shown: {names}; give each source and table a `schema`"));
+        }
+        let lines = if self.mermaid { mermaid::flowchart(&planned.graph) } else { text(&planned.graph) };
+        // A stage may quote its query, and a query may hold a variable.
+        printed(writeln!(io::stdout(), "{}", pipeline.file.secrets().mask_message(&lines.join("\n"))))
+    }
+}
+
+fn text(graph: &Graph) -> Vec<String> {
+    let mut lines = vec![format!("pipeline {}, committed every {}", graph.name, Period(graph.checkpoint_interval))];
+    let mut add = |title: String, facts: Vec<(String, String)>| {
+        lines.extend([String::new(), title]);
+        lines.extend(facts.iter().map(|(label, fact)| format!("  {label:10}  {fact}")));
+    };
+    for table in &graph.tables {
+        add(format!("{}: {} table", table.name, table.kind), of_table(table));
+    }
+    for (index, node) in graph.operators().enumerate() {
+        add(format!("{}: {}", node.name, node.described()), of_node(graph, index, node));
+    }
+    lines
+}
+
+fn fact(label: &str, fact: impl ToString) -> (String, String) {
+    (label.to_owned(), fact.to_string())
+}
+
+fn columns(schema: &Schema) -> String {
+    schema::describe(schema.fields())
+}
+
+fn promise(guarantee: &Guarantee) -> (String, String) {
+    fact("guarantee", format_args!("{} ({})", guarantee.delivery, guarantee.cause))
+}
+
+fn of_table(table: &Table) -> Vec<(String, String)> {
+    let held = if table.plan.lookup.is_some() { "asked by key, and cached" } else { "held in memory" };
+    let refresh = table.refresh.map(|time| format!(", read again after {}", Period(time))).unwrap_or_default();
+    vec![fact("columns", columns(&table.schema)), fact("rows", format_args!("{held}{refresh}"))]
+}
+
+fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
+    let mut facts = Vec::new();
+    if !node.inputs.is_empty() {
+        facts.push(fact("reads", Vec::from_iter(node.inputs.iter().map(|edge| graph.stream_name(edge))).join(", ")));
+    }
+    match &node.role {
+        NodeRole::Source(source) => {
+            facts.push(fact("columns", columns(&source.output()) + if source.inferred { " (inferred)" } else { "" }));
+            if let Some(read) = graph.columns_read(index).filter(|_| source.plan.reader.is_some()) {
+                let unread = source.schema.fields().iter().enumerate().filter(|(column, _)| !read.contains(column));
+                let unread: Vec<_> = unread.map(|(_, field)| field.name().as_str()).collect();
+                facts.extend((!unread.is_empty()).then(|| fact("not needed", unread.join(", "))));
+            }
+            facts.push(promise(&source.plan.guarantee));
+        }
+        NodeRole::Processor(plan) => {
+            match &plan.make {
+                Make::Staged(stages) => facts.extend(stages.iter().enumerate().map(|(number, stage)| {
+                    let work = format!("{} → {}", feeds(graph, node, stage), work(&stage.plan));
+                    fact(&format!("stage {}", number + 1), work)
+                })),
+                Make::Plain(_) if plan.steps.is_empty() && plan.keys.is_empty() => {}
+                _ => facts.push(fact("does", work(plan))),
+            }
+            facts.extend(plan.views().iter().map(|view| fact("looks up", view.table())));
+            facts.push(fact("columns", columns(&plan.schema)));
+            let further = plan.streams.iter().map(|(name, schema)| format!("{name}: {}", columns(schema)));
+            facts.extend(further.map(|stream| fact("stream", stream)));
+        }
+        NodeRole::Sink(sink) => facts.push(promise(&sink.plan.guarantee)),
+    }
+    if let Some(time) = &node.event_time {
+        let delay = time.max_delay.map_or("in any order".to_owned(), |delay| format!("up to {} late", Period(delay)));
+        facts.push(fact("event time", format_args!("{}, {delay}", time.column)));
+    }
+    if node.on_error.written {
+        let then = match node.on_error.then {
+            Then::Skip => "skip",
+            Then::Stop => "stop",
+            Then::Nack => "nack",
+            _ => "dead_letter",
+        };
+        facts.push(fact("on_error", format_args!("{} retries, then {then}", node.on_error.retries)));
+    }
+    facts
+}
+
+fn feeds(graph: &Graph, node: &Node, stage: &Stage) -> String {
+    let names = stage.feeds.iter().flat_map(|feed| match feed {
+        Feed::Stage(earlier) => vec![format!("stage {}", earlier + 1)],
+        _ => {
+            let edges = node.inputs.iter().filter(|edge| *feed == Feed::Port(edge.port));
+            edges.map(|edge| graph.stream_name(edge)).collect()
+        }
+    });
+    names.collect::<Vec<_>>().join(", ")
+}
+
+/// What one stage does, and where.
+pub(super) fn work(plan: &ProcessorPlan) -> String {
+    let place = match (&plan.make, plan.keys.values().any(|key| !key.is_empty())) {
+        (_, true) => "shared among the workers by key",
+        (Make::Stateful(..), false) => "in one instance",
+        _ => "on each worker",
+    };
+    let state = plan.fingerprints().into_iter().map(|state| format!("keep {state}"));
+    let steps: Vec<_> = state.chain(plan.steps.iter().cloned()).collect();
+    format!("{} ({place})", if steps.is_empty() { "pass rows on".to_owned() } else { steps.join("; ") })
+}
