@@ -113,6 +113,21 @@ impl<'a> Planning<'a> {
         self.streams.table_names()
     }
 
+    /// Reads a `schema` option: a map from names to types, or the path of an `.avsc` file.
+    pub fn columns(&mut self, option: &Value) -> Result<SchemaRef, PlanError> {
+        let Value::String(path) = option else { return crate::schema::parse(option) };
+        let options = FormatOption::Options(Map::from_iter([("schema".to_owned(), option.clone())]));
+        let format = self.format(Some(&options), Some("avro")).map_err(|error| {
+            let error = PlanError { path: Vec::new(), ..error };
+            if path.contains('.') {
+                error
+            } else {
+                error.hint("name an .avsc file, or write `{id: bigint, name: text}`")
+            }
+        })?;
+        format.schema().ok_or_else(|| PlanError::new(format_args!("`{path}` has no fields, or too many to be columns")))
+    }
+
     /// Plans an operator's `format` option. `default` is the type to take when the option names none.
     pub fn format(
         &mut self,

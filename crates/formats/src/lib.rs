@@ -1,5 +1,6 @@
 //! The built-in formats: bytes to batches and back.
 
+mod avro;
 mod bytes;
 mod charset;
 mod conform;
@@ -18,6 +19,7 @@ use tailrace_core::Registry;
 /// Adds the built-in formats.
 pub fn register(registry: Registry) -> Registry {
     registry
+        .with::<avro::Avro>()
         .with::<bytes::Bytes>()
         .with::<csv::Csv>()
         .with::<json::Json>()

@@ -143,6 +143,11 @@ impl Writer {
         Ok(Self { format, schema, columns, framing, header })
     }
 
+    /// The format.
+    pub fn format(&self) -> &Arc<dyn Format> {
+        &self.format
+    }
+
     /// See [`Encoder::header`]. It is empty unless records are lines.
     pub fn header(&self) -> &Bytes {
         &self.header

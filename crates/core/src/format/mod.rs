@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::framing::{Charset, Scanner, Scanning};
-use crate::{Error, Frames, PlanError, Result};
+use crate::{BoxFuture, Error, Frames, PlanError, Result};
 pub use decoder::{Decoded, Decoder};
 pub use encoder::{Encoded, Encoder, Encoding, Writer};
 pub use file_reading::*;
@@ -77,6 +77,12 @@ pub trait Format: Send + Sync {
 
     /// The format to write to this topic, if that makes a difference: a schema registry's subject is named after it.
     fn for_topic(&self, _topic: &str) -> Option<Arc<dyn Format>> {
+        None
+    }
+
+    /// One try at the service that it needs, such as a schema registry, for `check --connect`. Nothing is sent until
+    /// the future is awaited.
+    fn probe(&self) -> Option<BoxFuture<Result<()>>> {
         None
     }
 

@@ -20,7 +20,7 @@ use super::{Nulls, Spelling, time};
 
 /// A builder that a failed push leaves as it was, and that can be cut back when a later column fails the row.
 pub(crate) struct Column {
-    values: Values,
+    pub(super) values: Values,
     nulls: Nulls,
     spelling: Spelling,
     field: Field,
@@ -28,7 +28,7 @@ pub(crate) struct Column {
 
 /// With a plain tag, matching it is one load and one jump.
 #[repr(u8)]
-enum Values {
+pub(super) enum Values {
     Pruned(usize),
     Boolean(Vec<bool>),
     Int(Vec<i32>),
@@ -249,7 +249,7 @@ fn with_slack(length: usize) -> usize {
     length + length / 8
 }
 
-struct Strings {
+pub(super) struct Strings {
     offsets: Vec<i32>,
     bytes: Vec<u8>,
 }
@@ -262,7 +262,7 @@ impl Strings {
     }
 
     #[inline]
-    fn push(&mut self, value: &[u8]) -> Result<(), Flaw> {
+    pub fn push(&mut self, value: &[u8]) -> Result<(), Flaw> {
         self.offsets.push(i32::try_from(self.bytes.len() + value.len()).map_err(|_| Flaw::OutOfRange)?);
         self.bytes.extend_from_slice(value);
         Ok(())

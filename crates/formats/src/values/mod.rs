@@ -8,6 +8,7 @@ mod number;
 mod spelling;
 mod text_writer;
 mod time;
+mod typed;
 
 pub(crate) use column::Column;
 pub(crate) use flaw::excerpt;

@@ -25,6 +25,11 @@ impl Files {
         Self(Self::at(path).option("format", "csv"))
     }
 
+    /// Avro container files.
+    pub fn avro(path: impl AsRef<Path>) -> Self {
+        Self(Self::at(path).option("format", "avro"))
+    }
+
     /// Parquet files.
     pub fn parquet(path: impl AsRef<Path>) -> Self {
         Self(Self::at(path).option("format", "parquet"))

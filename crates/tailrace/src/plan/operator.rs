@@ -13,7 +13,7 @@ use super::event_time::EventTimeOption;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct SourceOptions {
-    /// The columns: a map from names to types.
+    /// The columns: a map from names to types, or an .avsc file.
     pub schema: Option<Value>,
     /// Further columns, each with the connector's field that fills it.
     #[serde(default)]
@@ -29,7 +29,7 @@ pub(super) struct SourceOptions {
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct TableOptions {
-    /// The columns: a map from names to types.
+    /// The columns: a map from names to types, or an .avsc file.
     pub schema: Option<Value>,
     /// How long its rows are used before they are read again. The default is the whole run, or a minute for a table
     /// that is asked by key.

@@ -22,9 +22,10 @@ impl Source {
     pub fn plan(name: &str, options: &Value, registry: &Registry, folder: &Path) -> Result<Self, PlanError> {
         let written = Written::<SourceOptions>::read::<SourcePlan>(name, options, registry)?;
         let mut no_input = Arc::new(Schema::empty());
-        let plan: SourcePlan = written.plan(registry, &mut Planning::new(registry, folder, &mut no_input))?;
+        let mut cx = Planning::new(registry, folder, &mut no_input);
+        let plan: SourcePlan = written.plan(registry, &mut cx)?;
         let kind = &written.kind;
-        let declared = declared_columns(&plan, written.common.schema.as_ref(), &format!("the {kind} source"))?;
+        let declared = declared_columns(&plan, written.common.schema.as_ref(), &format!("the {kind} source"), &mut cx)?;
 
         let column = |(column, field): (&String, &String)| match plan.metadata.iter().find(|at| at.name() == field) {
             Some(offered) => Ok((offered.clone().with_name(column), field.clone())),
@@ -64,6 +65,7 @@ pub(super) fn declared_columns(
     plan: &SourcePlan,
     option: Option<&Value>,
     owner: &str,
+    cx: &mut Planning<'_>,
 ) -> Result<Option<SchemaRef>, PlanError> {
     let declared = match (&plan.schema, option) {
         (Some(fixed), Some(_)) => {
@@ -71,7 +73,7 @@ pub(super) fn declared_columns(
             return Err(error.hint(format_args!("its columns are {}", schema::describe(fixed.fields()))));
         }
         (Some(fixed), None) => Some(fixed.clone()),
-        (None, Some(columns)) => Some(schema::parse(columns).map_err(|error| error.at("schema"))?),
+        (None, Some(columns)) => Some(cx.columns(columns).map_err(|error| error.at("schema"))?),
         (None, None) => plan.reader.as_ref().and_then(|reader| reader.format().schema()),
     };
     if declared.is_none() && plan.discover.is_none() {

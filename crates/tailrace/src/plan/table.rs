@@ -24,12 +24,13 @@ impl TableDraft {
     pub fn plan(name: &str, options: &Value, registry: &Registry, folder: &Path) -> Result<Self, PlanError> {
         let written = Written::<TableOptions>::read::<TablePlan>(name, options, registry)?;
         let mut no_input = Arc::new(Schema::empty());
-        let plan: TablePlan = written.plan(registry, &mut Planning::new(registry, folder, &mut no_input))?;
+        let mut cx = Planning::new(registry, folder, &mut no_input);
+        let plan: TablePlan = written.plan(registry, &mut cx)?;
         let owner = format!("the {} table", written.kind);
         if !plan.source.ends {
             return Err(PlanError::new(format_args!("{owner} cannot be read whole, since its input never ends")));
         }
-        let declared = declared_columns(&plan.source, written.common.schema.as_ref(), &owner)?;
+        let declared = declared_columns(&plan.source, written.common.schema.as_ref(), &owner, &mut cx)?;
         let refresh = written.common.refresh.map(positive).transpose().map_err(|error| error.at("refresh"))?;
         Ok(Self { written, plan, declared, refresh })
     }

@@ -30,7 +30,7 @@ use json::JsonLines;
 pub(crate) struct ExecProcessor {
     /// The program and its arguments. It runs with no shell, in the pipeline file's folder.
     command: Vec<String>,
-    /// The columns of its output: a map from names to types.
+    /// The columns of its output: a map from names to types, or an .avsc file.
     schema: Value,
     /// How the program is spoken to.
     #[serde(default)]
@@ -91,7 +91,7 @@ impl Operator for ExecProcessor {
         answers.max_record_size = self.max_record_size;
         let json = answers.plan(cx, Some("json"))?.format().clone();
 
-        let columns = |columns| schema::parse(columns).and_then(|schema| json.decoder(&schema).map(|_| schema));
+        let mut columns = |columns| cx.columns(columns).and_then(|schema| json.decoder(&schema).map(|_| schema));
         let mut outputs = vec![(DEFAULT_STREAM.to_owned(), columns(&self.schema).map_err(|error| error.at("schema"))?)];
         for (name, schema) in &self.streams {
             if name == DEFAULT_STREAM {

@@ -149,6 +149,7 @@ impl FileSink {
             "json" | "jsonl" | "ndjson" => Some("json"),
             "csv" | "tsv" => Some("csv"),
             "txt" | "log" => Some("text"),
+            "avro" => Some("avro"),
             "parquet" => Some("parquet"),
             "gz" | "zst" => {
                 let error = PlanError::new(format_args!("the file sink does not write `.{extension}` files"));

@@ -76,7 +76,10 @@ impl Folder {
             base: cx.folder().to_owned(),
             root: if path.ends_with('/') { path.to_owned() } else { format!("{path}/") },
             absolute: if is_in_bucket { path.into() } else { local_path(cx, path)? },
-            formats: [format].into_iter().chain(cx.format(None, Some("parquet")).ok()).collect(),
+            formats: [format]
+                .into_iter()
+                .chain(["parquet", "avro"].into_iter().flat_map(|name| cx.format(None, Some(name))))
+                .collect(),
             roll,
             memory_bytes: usize::try_from(memory.0).unwrap_or(usize::MAX),
         })

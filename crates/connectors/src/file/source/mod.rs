@@ -95,6 +95,7 @@ fn default_format(path: &str) -> Option<&'static str> {
     name.split_once('.')?.1.rsplit('.').find_map(|extension| match extension.trim_end_matches('*') {
         "json" | "jsonl" | "ndjson" => Some("json"),
         "csv" | "tsv" => Some("csv"),
+        "avro" => Some("avro"),
         "parquet" => Some("parquet"),
         "txt" | "log" => Some("text"),
         _ => None,

@@ -1,0 +1,184 @@
+//! Finds each record's writer, and keeps the steps for each.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, SchemaRef};
+use bytes::Bytes;
+use tailrace_core::format::{Decoded, Decoder};
+use tailrace_core::schema::INFERRED;
+use tailrace_core::{Error, Frames, PlanError, Result, async_trait};
+
+use super::node::Node;
+use super::resolve::resolve;
+use super::step::{Schemas, Step};
+use crate::avro::binary::Cursor;
+use crate::avro::schema::{READER, Schema};
+use crate::avro::{CONFLUENT, SINGLE_OBJECT, Settings};
+
+/// Steps are forgotten past this many writers, and made again as they are needed.
+const MAX_WRITERS: usize = 256;
+
+/// How a record names its writer's schema.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Writer {
+    /// A container file's.
+    Layout(Bytes),
+    /// It does not.
+    Bare,
+    Fingerprint(u64),
+    Id(u32),
+}
+
+struct Plan {
+    writer: Arc<Schema>,
+    step: Step,
+}
+
+pub(in crate::avro) struct AvroDecoder {
+    settings: Arc<Settings>,
+    columns: SchemaRef,
+    reader: Option<Arc<Schema>>,
+    rows: Node,
+    plans: HashMap<Writer, Result<Plan>, ahash::RandomState>,
+}
+
+impl AvroDecoder {
+    pub fn new(settings: &Arc<Settings>, columns: &SchemaRef) -> Result<Self, PlanError> {
+        let reader = columns.metadata().get(READER).map(|text| Schema::parse(text.as_bytes()).map(Arc::new));
+        Ok(Self {
+            settings: settings.clone(),
+            columns: columns.clone(),
+            reader: reader.transpose().map_err(PlanError::new)?,
+            rows: Node::new(&DataType::Struct(columns.fields().clone()), "", &settings.spelling)?,
+            plans: HashMap::default(),
+        })
+    }
+
+    async fn schema_of(&self, writer: &Writer) -> Result<Arc<Schema>> {
+        let settings = &self.settings;
+        match writer {
+            Writer::Layout(text) => Schema::parse(text).map(Arc::new).map_err(Error::invalid),
+            Writer::Bare => settings.schema.clone().or(self.reader.clone()).ok_or_else(|| {
+                Error::fatal(
+                    "an Avro message does not hold its schema: name an .avsc file in `schema`, or give the format \
+                     `schemas` or a `registry`",
+                )
+            }),
+            Writer::Fingerprint(wanted) => {
+                let known = settings.schemas.iter().chain(&settings.schema).chain(&self.reader);
+                known.into_iter().find(|schema| schema.fingerprint() == *wanted).cloned().ok_or_else(|| {
+                    Error::invalid(format_args!("none of `schemas` has the message's fingerprint, {wanted:016x}"))
+                })
+            }
+            Writer::Id(id) => match &settings.registry {
+                Some(registry) => registry.schema(*id).await,
+                None => Err(Error::invalid("the format has no `registry`")),
+            },
+        }
+    }
+
+    fn plan(&self, writer: Arc<Schema>) -> Plan {
+        let resolved = resolve(Schemas { writer: &writer, reader: self.reader.as_deref() }, self.columns.fields());
+        let (paths, what) = match self.columns.metadata().contains_key(INFERRED) {
+            true => (resolved.unread, "is left out, since it was not there when the columns were inferred"),
+            false => (resolved.unwritten, "is null where the writer's schema has no such field"),
+        };
+        paths.iter().for_each(|path| self.settings.warn_once(format!("`{path}` {what}")));
+        Plan { writer, step: resolved.step }
+    }
+
+    /// Does all that may have to wait, so that a try that finds the registry away leaves the columns empty.
+    async fn prepare(&mut self, writer: Writer) -> Result<()> {
+        if !self.plans.contains_key(&writer) {
+            let plan = match self.schema_of(&writer).await {
+                Err(error) if !error.is_about_a_record() => return Err(error),
+                schema => schema.map(|schema| self.plan(schema)),
+            };
+            self.plans.insert(writer, plan);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Decoder for AvroDecoder {
+    async fn decode(&mut self, frames: &Frames) -> Result<Decoded> {
+        let runs = runs(&self.settings, frames);
+        for writer in runs.iter().filter_map(|run| run.writer.as_ref().ok()) {
+            self.prepare(writer.clone()).await?;
+        }
+        let (mut passed, mut failed) = (Vec::with_capacity(frames.len()), Vec::new());
+        for Run { writer, header_bytes, frames: indexes } in runs {
+            let plan = writer.and_then(|writer| self.plans[&writer].as_ref().map_err(Error::clone));
+            for index in indexes {
+                let record = &frames.get(index)[header_bytes..];
+                match plan.clone().and_then(|plan| plan.read(self.reader.as_deref(), record, &mut self.rows)) {
+                    Ok(()) => passed.push(index as u32),
+                    Err(error) => {
+                        self.rows.truncate(passed.len());
+                        failed.push((index, error));
+                    }
+                }
+            }
+        }
+        // An id that is unknown now may be known later.
+        let has_room = self.plans.len() <= MAX_WRITERS;
+        self.plans.retain(|_, plan| has_room && plan.is_ok());
+        let arrays = self.rows.finish()?.as_struct().columns().to_vec();
+        let options = RecordBatchOptions::new().with_row_count(Some(passed.len()));
+        Ok(Decoded::new(RecordBatch::try_new_with_options(self.columns.clone(), arrays, &options)?, passed, failed))
+    }
+}
+
+impl Plan {
+    #[inline]
+    fn read(&self, reader: Option<&Schema>, record: &[u8], rows: &mut Node) -> Result<()> {
+        let mut cursor = Cursor::new(record);
+        let schemas = Schemas { writer: &self.writer, reader };
+        self.step.read(&schemas, &mut cursor, rows).map_err(|stop| stop.into_error())?;
+        match cursor.rest.len() {
+            0 => Ok(()),
+            left => Err(Error::invalid(format_args!(
+                "{left} bytes are left after the record: it has another schema, or a header that the format does not expect"
+            ))),
+        }
+    }
+}
+
+/// Neighbouring frames of one writer.
+struct Run {
+    writer: Result<Writer>,
+    header_bytes: usize,
+    frames: std::ops::Range<usize>,
+}
+
+fn runs(settings: &Settings, frames: &Frames) -> Vec<Run> {
+    let (by_id, by_fingerprint) = (settings.registry.is_some(), !settings.schemas.is_empty());
+    if !frames.layout().is_empty() || !(by_id || by_fingerprint) {
+        let writer = if frames.layout().is_empty() { Writer::Bare } else { Writer::Layout(frames.layout().clone()) };
+        return vec![Run { writer: Ok(writer), header_bytes: 0, frames: 0..frames.len() }];
+    }
+    let headless = Error::invalid(match by_id {
+        true => "the message does not begin with a zero byte and a schema's id, as those of a `registry` do",
+        false => "the message does not begin with C3 01 and a fingerprint, as those of `schemas` do",
+    });
+    let mut runs: Vec<Run> = Vec::new();
+    for (index, frame) in frames.iter().enumerate() {
+        let (writer, record) = match (frame.strip_prefix(&CONFLUENT), frame.strip_prefix(&SINGLE_OBJECT)) {
+            (Some(rest), _) if by_id && let Some((id, record)) = rest.split_first_chunk() => {
+                (Ok(Writer::Id(u32::from_be_bytes(*id))), record)
+            }
+            (_, Some(rest)) if by_fingerprint && let Some((sum, record)) = rest.split_first_chunk() => {
+                (Ok(Writer::Fingerprint(u64::from_le_bytes(*sum))), record)
+            }
+            _ => (Err(headless.clone()), frame),
+        };
+        match runs.last_mut() {
+            Some(run) if run.writer == writer => run.frames.end += 1,
+            _ => runs.push(Run { writer, header_bytes: frame.len() - record.len(), frames: index..index + 1 }),
+        }
+    }
+    runs
+}

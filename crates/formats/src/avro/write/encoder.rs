@@ -1,0 +1,48 @@
+//! Records as messages, each after the header that names its schema.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use tailrace_core::format::{Encoder, Encoding};
+use tailrace_core::{Result, async_trait};
+
+use super::Records;
+use crate::avro::CONFLUENT;
+use crate::avro::registry::Registry;
+
+/// What a message begins with.
+pub(in crate::avro) enum Heading {
+    Known(Vec<u8>),
+    /// The id that the schema has under this subject. It is asked for before the first record.
+    Registered(Arc<Registry>, String),
+}
+
+pub(in crate::avro) struct AvroEncoder {
+    pub records: Records,
+    pub heading: Heading,
+}
+
+#[async_trait]
+impl Encoder for AvroEncoder {
+    fn is_binary(&self) -> bool {
+        true
+    }
+
+    async fn encode(&mut self, rows: &RecordBatch, out: &mut Encoding) -> Result<()> {
+        let heading = match &self.heading {
+            Heading::Known(heading) => heading.clone(),
+            Heading::Registered(registry, subject) => {
+                [&CONFLUENT[..], &registry.id(subject, self.records.schema()).await?.to_be_bytes()].concat()
+            }
+        };
+        self.records.each(rows, |record| {
+            out.record(|out| {
+                out.extend_from_slice(&heading);
+                record.write(out)
+            });
+            Ok(())
+        })?;
+        self.heading = Heading::Known(heading);
+        Ok(())
+    }
+}
