@@ -56,7 +56,7 @@ impl Frames {
     }
 
     /// What the format learned at the head of the stream and needs to decode any part of it, such as a CSV header.
-    /// It is empty for messages. It is stored in state and in dead letters, so its form must stay readable.
+    /// It is empty by default. It is stored in state and in dead letters, so its form must stay readable.
     pub fn layout(&self) -> &Bytes {
         &self.layout
     }

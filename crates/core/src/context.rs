@@ -90,6 +90,11 @@ impl Context {
         }
     }
 
+    /// Whether the run has a state, from which a later run can go on.
+    pub fn keeps_state(&self) -> bool {
+        self.attachments.is_some()
+    }
+
     /// Reads what the last committed snapshot [attached](crate::Saved::attach) or kept under `name`.
     pub async fn attachment(&self, name: &str) -> Result<Bytes> {
         match &self.attachments {

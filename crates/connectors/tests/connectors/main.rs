@@ -14,8 +14,6 @@ mod kafka;
 #[cfg(feature = "mqtt")]
 mod mqtt;
 mod net;
-#[cfg(feature = "postgres")]
-mod postgres;
 #[cfg(feature = "s3")]
 mod s3;
 #[cfg(feature = "serial")]

@@ -48,17 +48,23 @@ pub struct Messages {
     spans: Vec<Range<u32>>,
     places: Vec<u64>,
     rejected: Vec<Rejected>,
+    layout: Bytes,
 }
 
 impl Reader {
     /// An empty chunk of whole messages, for a [`read`](crate::Source::read) of at most `limit`.
     pub fn messages(&self, limit: usize) -> Messages {
-        let (bytes, spans, places, rejected) = Default::default();
-        Messages { max_record_bytes: self.max_record_bytes, limit, bytes, spans, places, rejected }
+        let (bytes, spans, places, rejected, layout) = Default::default();
+        Messages { max_record_bytes: self.max_record_bytes, limit, bytes, spans, places, rejected, layout }
     }
 }
 
 impl Messages {
+    /// Gives the chunk's frames a [layout](Frames::layout).
+    pub fn layout(self, layout: Bytes) -> Self {
+        Self { layout, ..self }
+    }
+
     /// Adds a message to a chunk that is not yet [full](Self::is_full). Places must rise. It gives `false` for one that
     /// is over `max_record_size`, which becomes a dead letter and takes no [metadata](Chunk::metadata).
     pub fn push(&mut self, place: u64, message: impl AsRef<[u8]>) -> bool {
@@ -89,7 +95,7 @@ impl Messages {
 
     /// The chunk, as part of the split of this name.
     pub fn into_chunk(self, split: impl Into<Arc<str>>) -> Chunk {
-        let frames = Frames::new(self.bytes.into(), self.spans, Bytes::new());
+        let frames = Frames::new(self.bytes.into(), self.spans, self.layout);
         self.rejected.into_iter().fold(Chunk::frames(split, frames, Places::Listed(self.places)), Chunk::reject)
     }
 }

@@ -84,12 +84,13 @@ impl Keeper {
         }
     }
 
-    /// Rolling back wins the service from any other run, so it is only then certain that this run may go on.
+    /// Rolling back wins the service from any other run, so it is only then certain that this run may go on. The check
+    /// before it spares the new owner's transaction.
     async fn roll_back(&mut self) -> Result<Option<u64>> {
+        let Some(state) = self.cx.attachments.clone() else { return self.sink.roll_back().await };
+        state.check_owner().await?;
         let committed = self.sink.roll_back().await?;
-        if let Some(state) = &self.cx.attachments {
-            state.check_owner().await?;
-        }
+        state.check_owner().await?;
         Ok(committed)
     }
 

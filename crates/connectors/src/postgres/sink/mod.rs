@@ -1,0 +1,101 @@
+//! The `postgres` sink.
+
+mod cells;
+mod create;
+mod epochs;
+mod layout;
+mod loader;
+mod parcel;
+mod transactional;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tailrace_core::format::Format;
+use tailrace_core::options::List;
+use tailrace_core::{Operator, PlanError, Planning, SinkPlan, schema};
+
+use super::name::TableName;
+use super::server::{Server, ServerOptions};
+use transactional::Transactional;
+
+const EPOCH_TABLE: &str = "tailrace_epochs";
+
+/// Writes rows to a PostgreSQL table, each epoch in one transaction.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct PostgresSink {
+    #[serde(flatten)]
+    server: ServerOptions,
+    /// `NAME` or `SCHEMA.NAME`, as in SQL.
+    table: String,
+    /// Columns that have a unique index in the table. A row then replaces the one with its key.
+    key: Option<List<String>>,
+    /// A column of text that is not written, such as a `cdc` source's `op`. Where it is `delete`, the row's `key` is
+    /// deleted.
+    op: Option<String>,
+    /// Creates the table if it is missing, with `key` as its primary key.
+    #[serde(default)]
+    create: bool,
+    /// The table in which each transaction stores its epoch. It is created if it is missing. The default is
+    /// `tailrace_epochs`, in the schema that `table` names.
+    epoch_table: Option<String>,
+}
+
+struct Plan {
+    server: Server,
+    table: TableName,
+    epoch_table: TableName,
+    /// The input less the column `op`.
+    written: SchemaRef,
+    /// Where each of those is in the input.
+    projection: Vec<usize>,
+    /// Among the written columns.
+    key: Vec<usize>,
+    /// In the input.
+    op: Option<usize>,
+    /// The statement that creates the table, if that is wanted.
+    create: Option<String>,
+    json: Arc<dyn Format>,
+}
+
+impl Operator for PostgresSink {
+    const TYPE: &'static str = "postgres";
+    type Plan = SinkPlan;
+
+    fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
+        let (server, input) = (self.server.plan(cx)?, cx.input()?.schema);
+        let table = TableName::parse(&self.table).map_err(|error| error.at("table"))?;
+        let epoch_table = self.epoch_table.as_deref().map_or(Ok(table.beside(EPOCH_TABLE)), TableName::parse);
+        let epoch_table = epoch_table.map_err(|error| error.at("epoch_table"))?;
+        if epoch_table.sql() == table.sql() {
+            return Err(PlanError::new("rows and epochs cannot share a table").at("table"));
+        }
+
+        let op = self.op.map(|op| schema::column(&input, &op)).transpose().map_err(|error| error.at("op"))?;
+        if op.is_some_and(|op| !input.field(op).data_type().is_string()) {
+            return Err(PlanError::new("this column is not text").at("op"));
+        }
+        if op.is_some() && self.key.is_none() {
+            return Err(PlanError::new("`op` needs a `key`, which says what to delete").at_key("op"));
+        }
+        let projection: Vec<_> = (0..input.fields().len()).filter(|column| Some(*column) != op).collect();
+        let written = Arc::new(input.project(&projection).map_err(PlanError::new)?);
+        let key = self.key.map(|key| schema::columns(&written, &key)).transpose();
+        let key = key.map_err(|error| error.at("key"))?.unwrap_or_default();
+        let create = self.create.then(|| create::statement(&table, &written, &key)).transpose();
+        let create = create.map_err(|error| error.at("create"))?;
+
+        // Each would wait for a row that the other has locked until both commit.
+        let claim = (!key.is_empty()).then(|| format!("the keys of {} at {}", table.sql(), server.address()));
+        let json = cx.format(None, Some("json"))?;
+        let plan = Arc::new(Plan { server, table, epoch_table, written, projection, key, op, create, json });
+        let probed = plan.clone();
+        let mut sink = SinkPlan::transactional(None, move || Transactional::new(plan.clone()));
+        if let Some(claim) = claim {
+            sink = sink.claims(claim);
+        }
+        Ok(sink.probe(move || transactional::probe(probed.clone())))
+    }
+}

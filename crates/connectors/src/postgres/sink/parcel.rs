@@ -1,0 +1,118 @@
+//! One batch, encoded, from which any of its rows can be sent.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use bytes::{BufMut, Bytes, BytesMut};
+use tailrace_core::convert::Failures;
+use tailrace_core::{Error, Result};
+use tokio_postgres::types::{IsNull, Kind, ToSql, Type, to_sql_checked};
+
+use super::Plan;
+use super::cells::{Cells, Encoding};
+use super::layout::Layout;
+
+const COPY_HEADER: &[u8] = b"PGCOPY\n\xFF\r\n\0\0\0\0\0\0\0\0\0";
+const COPY_TRAILER: i16 = -1;
+
+pub(super) struct Parcel {
+    columns: Vec<Cells>,
+    /// The rows of `columns` that can be sent, in order.
+    pub rows: Vec<usize>,
+    /// For each row of `columns`, its index in the batch.
+    pub origins: Vec<usize>,
+    /// For each row of `columns`, whether it deletes. It is empty if none can.
+    deletes: Vec<bool>,
+}
+
+/// Some rows of a column, as a statement's array.
+pub(super) struct Array<'a>(&'a Cells, &'a [usize]);
+
+impl Parcel {
+    /// Also gives the rows of the batch that cannot be sent.
+    pub fn new(plan: &Plan, layout: &Layout, batch: &RecordBatch) -> Result<(Self, Vec<(usize, Error)>)> {
+        let (fitted, mut failures) = (layout.target.fit(&batch.project(&plan.projection)?)?, Failures::new());
+        let mut columns = Vec::new();
+        for (array, (column, wire)) in fitted.rows.columns().iter().zip(&layout.columns) {
+            columns
+                .push(Encoding { name: &column.name, json: &plan.json, failures: &mut failures }.encode(array, wire)?);
+        }
+        // No null equals another, so such rows would pile up.
+        for key in &layout.key {
+            for row in (0..fitted.kept.len()).filter(|row| columns[*key].is_null(*row)) {
+                failures
+                    .entry(row)
+                    .or_insert_with(|| format!("the key `{}` has no value", layout.columns[*key].0.name));
+            }
+        }
+        let mut deletes = Vec::new();
+        if let Some(op) = plan.op {
+            let ops = cast(batch.column(op), &DataType::Utf8)?;
+            let ops: Vec<_> = ops.as_string::<i32>().iter().collect();
+            deletes.extend(fitted.kept.iter().map(|row| ops[*row] == Some("delete")));
+        }
+        let rows = (0..fitted.kept.len()).filter(|row| !failures.contains_key(row)).collect();
+        let mut failed = fitted.failed;
+        failed.extend(failures.into_iter().map(|(row, reason)| (fitted.kept[row], Error::invalid(reason))));
+        Ok((Self { columns, rows, origins: fitted.kept, deletes }, failed))
+    }
+
+    /// The data of a binary COPY.
+    pub fn copy(&self, rows: &[usize]) -> Bytes {
+        let row_bytes = 3 + self.columns.iter().map(Cells::size_bytes).sum::<usize>() / self.origins.len().max(1);
+        let mut data = Vec::with_capacity(COPY_HEADER.len() + 2 + rows.len() * row_bytes);
+        data.extend_from_slice(COPY_HEADER);
+        for row in rows {
+            data.put_i16(self.columns.len() as i16);
+            self.columns.iter().for_each(|cells| data.extend_from_slice(cells.get(*row)));
+        }
+        data.put_i16(COPY_TRAILER);
+        data.into()
+    }
+
+    /// The last of `rows` for each key, since one statement may not meet a key twice: those that delete, and the rest.
+    pub fn latest(&self, rows: &[usize], key: &[usize]) -> (Vec<usize>, Vec<usize>) {
+        if key.is_empty() {
+            return (Vec::new(), rows.to_vec());
+        }
+        let (mut seen, mut latest) = (HashSet::with_capacity(rows.len()), rows.to_vec());
+        latest.reverse();
+        latest.retain(|row| match key {
+            [only] => seen.insert(Cow::Borrowed(self.columns[*only].get(*row))),
+            _ => seen.insert(key.iter().flat_map(|column| self.columns[*column].get(*row)).copied().collect()),
+        });
+        latest.into_iter().rev().partition(|row| self.deletes.get(*row) == Some(&true))
+    }
+
+    pub fn arrays<'a>(&'a self, columns: impl IntoIterator<Item = usize>, rows: &'a [usize]) -> Vec<Array<'a>> {
+        columns.into_iter().map(|column| Array(&self.columns[column], rows)).collect()
+    }
+}
+
+impl ToSql for Array<'_> {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        let Kind::Array(item) = kind.kind() else { return Err("expected an array".into()) };
+        let (dimensions, may_hold_nulls, first_index) = (1, 1, 1);
+        for word in [dimensions, may_hold_nulls, item.oid(), self.1.len().try_into()?, first_index] {
+            out.put_u32(word);
+        }
+        self.1.iter().for_each(|row| out.extend_from_slice(self.0.get(*row)));
+        Ok(IsNull::No)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl fmt::Debug for Array<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} values", self.1.len())
+    }
+}

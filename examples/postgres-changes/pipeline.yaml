@@ -1,0 +1,25 @@
+# A table's rows, and then every change to them, become a history in Parquet.
+#
+#   eval "$(scripts/servers start postgres)"
+#   psql "$POSTGRES_URL" -f examples/postgres-changes/orders.sql
+#   tailrace run examples/postgres-changes/pipeline.yaml
+#   psql "$POSTGRES_URL" -c "update orders set status = 'shipped' where id = 1"
+#
+# The server keeps its log for this pipeline until the slot is dropped: see docs/postgres.md.
+name: postgres-changes
+
+sources:
+  orders:
+    type: postgres
+    url: ${POSTGRES_URL}
+    table: orders
+    mode: cdc
+    metadata: {op: op, lsn: lsn, changed_at: committed_at}
+
+sinks:
+  history:
+    type: file
+    input: orders
+    path: out/
+    format: parquet
+    roll: {interval: 1m, idle: 10s}
