@@ -1,7 +1,6 @@
 //! A Kafka broker as a test's own clients see it. Every method panics when it fails.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
@@ -13,27 +12,11 @@ use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-/// Only a test that fails waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+use crate::{PATIENCE, eventually, unique_name};
 
 /// A broker's address.
 #[derive(Clone)]
 pub struct Kafka(pub String);
-
-/// Waits until `holds`.
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
-
-/// A name that no other test has.
-pub fn unique_name() -> String {
-    format!("test-{:016x}", fastrand::u64(..))
-}
 
 impl Kafka {
     /// The one that all tests share, or `None` if the test is to be skipped.

@@ -10,12 +10,32 @@ pub mod certificates;
 pub mod hive;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+pub mod mqtt;
 
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+
+/// Only a test that fails waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Waits until `holds`.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// A name that no other test has.
+pub fn unique_name() -> String {
+    format!("test-{:016x}", fastrand::u64(..))
+}
 
 /// A variable of the instance that all tests share, or `None` if the test is to be skipped.
 #[track_caller]

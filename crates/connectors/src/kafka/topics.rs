@@ -1,13 +1,16 @@
 //! Questions about topics. They block.
 
 use std::collections::HashMap;
+use std::ffi::CString;
+use std::ptr;
 use std::time::Duration;
 
 use futures::executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::bindings as c;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode as Code;
-use tailrace_core::{PlanError, Result};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use tailrace_core::{Error, PlanError, Result};
 
 use super::watch::{Watch, ask};
 
@@ -40,6 +43,44 @@ pub(super) fn partitions(consumer: &BaseConsumer<Watch>, topic: &str) -> Result<
 pub(super) fn all(consumer: &BaseConsumer<Watch>) -> Result<Vec<(String, i32)>> {
     let metadata = ask(consumer, "list the topics", |timeout| consumer.fetch_metadata(None, timeout))?;
     Ok(metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32)).collect())
+}
+
+/// The id of each topic, which tells it from a former one of its name. Brokers before Kafka 2.8 give none.
+pub(super) fn ids<'a>(consumer: &BaseConsumer<Watch>, topics: &[&'a str]) -> Result<HashMap<&'a str, String>> {
+    let names = topics.iter().map(|topic| CString::new(*topic).map_err(Error::fatal)).collect::<Result<Vec<_>>>()?;
+    let client = consumer.client().native_ptr();
+    ask(consumer, "ask for the topics' ids", |timeout| {
+        let (mut names, mut ids) = (Vec::from_iter(names.iter().map(|name| name.as_ptr())), HashMap::new());
+        // SAFETY: the Rust interface lacks this call. The client lives, and the names are C strings. The request's
+        // timeout makes the poll end with an event, which owns the descriptions; they are in the order of the names.
+        let code = unsafe {
+            let asked = c::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+            let options = c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY);
+            c::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, ptr::null_mut(), 0);
+            let queue = c::rd_kafka_queue_new(client);
+            c::rd_kafka_DescribeTopics(client, asked, options, queue);
+            let (event, mut count) = (c::rd_kafka_queue_poll(queue, -1), 0);
+            let code = Code::from(c::rd_kafka_event_error(event));
+            if code == Code::NoError {
+                let result = c::rd_kafka_event_DescribeTopics_result(event);
+                let found = c::rd_kafka_DescribeTopics_result_topics(result, &mut count);
+                for (at, topic) in topics.iter().enumerate().take(count).filter(|(at, _)| !(*found.add(*at)).is_null())
+                {
+                    let id = c::rd_kafka_TopicDescription_topic_id(*found.add(at));
+                    match (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id)) {
+                        (0, 0) => {}
+                        (high, low) => drop(ids.insert(*topic, format!("{high:016x}{low:016x}"))),
+                    }
+                }
+            }
+            c::rd_kafka_event_destroy(event);
+            c::rd_kafka_queue_destroy(queue);
+            c::rd_kafka_AdminOptions_destroy(options);
+            c::rd_kafka_TopicCollection_destroy(asked);
+            code
+        };
+        if code == Code::NoError { Ok(ids) } else { Err(KafkaError::MetadataFetch(code)) }
+    })
 }
 
 fn options() -> AdminOptions {

@@ -33,7 +33,7 @@ pub(super) struct BrokerOptions {
     /// The broker, as `mqtt://HOST:PORT`, or `mqtts://HOST:PORT` for TLS. It may have `USER:PASSWORD@` before the host.
     url: String,
     /// The user to sign in as.
-    username: Option<String>,
+    user: Option<String>,
     /// That user's password.
     password: Option<String>,
     /// For `mqtts://`: whom to trust, and the client's own certificate.
@@ -111,11 +111,11 @@ impl BrokerOptions {
                 _ => Err(PlanError::new(format_args!("its {name} is not text of up to 65,535 bytes")).at("url")),
             },
         };
-        let user = either("username", &self.username, url.username())?;
+        let user = either("user", &self.user, url.username())?;
         let password = either("password", &self.password, url.password().unwrap_or_default())?;
         match (user.is_empty(), password.is_empty()) {
             (true, true) => Ok(None),
-            (true, false) => Err(PlanError::new("a password needs a `username`")),
+            (true, false) => Err(PlanError::new("a password needs a `user`")),
             (false, _) => Ok(Some((user, password))),
         }
     }
@@ -201,7 +201,7 @@ fn explain(refusal: Refusal) -> Error {
         | UnspecifiedError => {
             return Error::unavailable(format_args!("it takes no client now ({refusal:?})"));
         }
-        BadUserNamePassword | NotAuthorized => ": check `username` and `password`",
+        BadUserNamePassword | NotAuthorized => ": check `user` and `password`",
         ClientIdentifierNotValid => ": set a `client_id` of up to 23 letters and digits",
         UnsupportedProtocolVersion => ": set another `version`",
         _ => "",

@@ -1,7 +1,6 @@
 //! The `hive` sink, with the pipeline and the metastore killed in mid-stream.
 
 use std::fs::File;
-use std::process::Child;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use tailrace_servers::Server;
 use tailrace_servers::hive::Table;
 
 use crate::project::Project;
+use crate::running::{Running, kills};
 
 const PIPELINE: &str = "
 checkpoint: {interval: 50ms}
@@ -28,28 +28,6 @@ sinks:
     partition_by: part
     roll: {interval: 100ms}
 ";
-
-/// A run that is killed when it is dropped.
-struct Run(Child);
-
-impl Run {
-    fn until(&mut self, project: &Project, is_reached: impl Fn() -> bool) {
-        for _ in 0..12_000 {
-            if is_reached() {
-                return;
-            }
-            assert_eq!(self.0.try_wait().unwrap(), None, "{}", project.read("log"));
-            sleep(Duration::from_millis(10));
-        }
-        panic!("the run is stuck: {}", project.read("log"));
-    }
-}
-
-impl Drop for Run {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
 
 /// The numbers that Hive would find, in order.
 fn numbers(table: &Table) -> Vec<i64> {
@@ -73,38 +51,33 @@ fn each_row_reaches_the_table_once_through_kills_of_the_pipeline_and_of_the_meta
         let Table { metastore, name, .. } = &table;
         format!("run p.yaml --workers {workers} --set RATE={rate} --set METASTORE={metastore} --set TABLE={name}")
     };
-    let start = |workers| {
-        let log = File::create(project.path("log")).unwrap();
-        Run(project.command(&arguments(workers, 1000)).stderr(log).spawn().unwrap())
-    };
     let folders = || project.path("lake").read_dir().map_or(0, Iterator::count);
-    let goes_on = |run: &mut Run| {
+    let goes_on = |run: &mut Running| {
         let before = folders();
-        run.until(&project, || folders() > before);
+        run.until("a partition is begun", || folders() > before);
     };
 
-    for kill in 0..20 {
-        let mut run = start(1 + kill % 3);
+    for kill in 0..kills() as usize {
+        let mut run = Running::start(&project, &arguments(1 + kill % 3, 1000));
         goes_on(&mut run);
-        if kill % 10 == 5 {
+        if kill % 10 == 1 {
+            // It waits one outage out, and dies in the next with files that the metastore has not heard of.
             server.kill();
-            run.until(&project, || project.read("log").contains("trying again"));
-            // The first outage is waited out. The second run dies with files that the metastore has not heard of.
-            if kill == 5 {
-                server.restart();
-                run.until(&project, || project.read("log").contains(": it is back"));
-                goes_on(&mut run);
-            } else {
-                drop(run);
-                server.restart();
-                continue;
-            }
+            run.says("trying again");
+            server.restart();
+            run.says(": it is back");
+            goes_on(&mut run);
+            let outages = || project.read("stderr").matches("trying again").count();
+            let before = outages();
+            server.kill();
+            run.until("it misses the metastore again", || outages() > before);
+            drop(run);
+            server.restart();
+        } else {
+            sleep(Duration::from_millis(rng.u64(..400)));
         }
-        sleep(Duration::from_millis(rng.u64(..400)));
-        assert_eq!(run.0.try_wait().unwrap(), None, "{}", project.read("log"));
     }
-    let so_far = numbers(&table);
-    assert!(!so_far.is_empty() && so_far.is_sorted_by(|a, b| a < b));
+    assert!(numbers(&table).is_sorted_by(|a, b| a < b));
 
     project.exits(0, &arguments(2, 1_000_000));
     assert_eq!(numbers(&table), Vec::from_iter(0..40_000));

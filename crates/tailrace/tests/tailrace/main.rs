@@ -26,6 +26,8 @@ mod pipeline_file;
 #[cfg(all(feature = "postgres", feature = "sql"))]
 mod postgres;
 mod project;
+#[cfg(feature = "sql")]
+mod running;
 mod rust;
 #[cfg(all(feature = "s3", feature = "sql"))]
 mod s3;

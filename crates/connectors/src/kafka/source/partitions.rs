@@ -11,11 +11,14 @@ use super::{OnGap, Plan, Start};
 
 /// The positions hold this, and under each `TOPIC/PARTITION` the next offset to read.
 const VERSION: (&str, u64) = ("version", 1);
+/// With this after its name, a partition's further position is the id of the topic that its offset belongs to.
+const TOPIC_ID: &str = " of";
 
 pub(super) struct Partition {
     /// Its name as a split and as a position.
     pub name: Arc<str>,
     pub topic: String,
+    topic_id: Option<String>,
     pub number: i32,
     /// All before this offset has been given.
     pub next: i64,
@@ -68,14 +71,22 @@ impl Partition {
     }
 
     pub fn tell(&mut self, chunk: Chunk) -> Chunk {
-        self.told = Some((self.next, self.state()));
+        let chunk = match (self.told.replace((self.next, self.state())), &self.topic_id) {
+            (None, Some(id)) => chunk.position(format!("{}{TOPIC_ID}", self.name), &**id),
+            _ => chunk,
+        };
         chunk.position(&*self.name, self.next).split_is(self.name.clone(), self.state())
     }
 
     /// Holds the position against what the partition has. Says whether there was a gap.
     fn check(&mut self, extent: &Extent, on_gap: OnGap, cx: &Context) -> Result<bool> {
+        let is_another = self.topic_id.as_ref().zip(extent.topic_id.as_ref()).is_some_and(|(was, is)| was != is);
+        if extent.topic_id.is_some() && extent.topic_id != self.topic_id {
+            (self.topic_id, self.told) = (extent.topic_id.clone(), None);
+        }
         let (Self { topic, number, next, .. }, Extent { low, high, .. }) = (&*self, extent);
         let gap = match next {
+            next if is_another => format!("it was read up to offset {next}, but the topic has been made anew"),
             next if next < low => format!("offsets {next} to {} were deleted before they were read", low - 1),
             next if next > high => {
                 format!("it ends at offset {high}, but was read up to {next}, so it was truncated or made anew")
@@ -87,7 +98,7 @@ impl Partition {
             return Err(Error::fatal(format_args!("{gap}. To go on at offset {low}, set `on_gap: skip`")));
         }
         tracing::warn!("{}: {gap}; going on at offset {low}", cx.operator);
-        cx.metrics.named("lost_offsets").add((low - next).max(0) as usize);
+        cx.metrics.named("lost_offsets").add(if is_another { 0 } else { (low - next).max(0) as usize });
         self.next = *low;
         Ok(true)
     }
@@ -113,6 +124,7 @@ impl Partitions {
             let is_latest = plan.start == Start::Latest && !self.has_begun && (cx.positions.is_empty() || is_new_topic);
             let stored = cx.positions.get(&*name).and_then(|next| next.as_i64());
             let partition = self.by_name.entry(name.clone()).or_insert_with(|| Partition {
+                topic_id: cx.positions.get(&format!("{name}{TOPIC_ID}")).and_then(|id| Some(id.as_str()?.to_owned())),
                 name,
                 topic: extent.topic.clone(),
                 number: extent.number,

@@ -22,6 +22,7 @@ pub(super) struct Selection {
 /// The offsets that a partition holds for a reader.
 pub(super) struct Extent {
     pub topic: String,
+    pub topic_id: Option<String>,
     pub number: i32,
     pub low: i64,
     /// One past the last.
@@ -82,8 +83,17 @@ impl Selection {
         }
         let lows = offsets(consumer, &partitions, Offset::Beginning)?;
         let highs = offsets(consumer, &partitions, Offset::End)?;
-        let extent = |((topic, number), (low, high))| Extent { topic, number, low, high };
-        Ok(partitions.into_iter().zip(lows.into_iter().zip(highs)).map(extent).collect())
+        let mut names = Vec::from_iter(partitions.iter().map(|(topic, _)| &**topic));
+        names.dedup();
+        let ids = topics::ids(consumer, &names)?;
+        let extent = |((topic, number), (low, high)): (&(String, i32), _)| Extent {
+            topic: topic.clone(),
+            topic_id: ids.get(&**topic).cloned(),
+            number: *number,
+            low,
+            high,
+        };
+        Ok(partitions.iter().zip(lows.into_iter().zip(highs)).map(extent).collect())
     }
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use tailrace_core::{Context, ErrorKind, Read, Result, Source, SourcePlan, SplitState};
-use tailrace_servers::kafka::{Kafka, PATIENCE};
+use tailrace_servers::PATIENCE;
+use tailrace_servers::kafka::Kafka;
 use tokio::sync::watch;
 use tokio::time::timeout;
 

@@ -3,7 +3,8 @@
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 use tailrace_core::{Context, ErrorKind, SinkPlan, TransactionalSink};
-use tailrace_servers::kafka::{Kafka, PATIENCE, unique_name};
+use tailrace_servers::kafka::Kafka;
+use tailrace_servers::{PATIENCE, unique_name};
 
 use super::plan;
 

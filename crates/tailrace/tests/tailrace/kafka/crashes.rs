@@ -29,7 +29,7 @@ fn parquet_numbers(project: &Project) -> Vec<i64> {
 #[test]
 fn nothing_is_lost_or_repeated_through_kills_of_the_pipelines_and_of_the_broker() {
     let Some(server) = Server::start("kafka") else { return };
-    let kills: u32 = std::env::var("TAILRACE_KILLS").map_or(3, |kills| kills.parse().unwrap());
+    let kills = crate::running::kills();
     let kafka = Kafka(server.variable("KAFKA_BROKERS").to_owned());
     let [input, output, copies] = [(); 3].map(|()| kafka.topic(PARTITIONS, &[]));
     let sinks = [
@@ -58,10 +58,7 @@ fn nothing_is_lost_or_repeated_through_kills_of_the_pipelines_and_of_the_broker(
         be_busy(&mut runs);
         if kill % 7 == 0 {
             server.kill();
-            for run in &mut runs {
-                let project = run.0;
-                run.until("the log tells of the outage", || project.read("stderr").contains("trying again"));
-            }
+            runs.iter_mut().for_each(|run| run.says("trying again"));
             server.restart();
             be_busy(&mut runs);
         }

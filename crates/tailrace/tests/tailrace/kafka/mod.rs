@@ -1,35 +1,20 @@
 //! The binary against a real broker.
 
 mod crashes;
+mod example;
 mod options;
 mod reading;
 mod security;
 mod writing;
 
-use std::fs::File;
 use std::ops::Range;
-use std::process::Child;
 
 use rdkafka::Message;
 use serde_json::{Value, json};
-use tailrace_servers::kafka::{Kafka, eventually};
+use tailrace_servers::kafka::Kafka;
 
 use crate::project::{Project, rows};
-
-/// A pipeline from the source `in` to the sink `out`.
-fn pipeline(source: Value, mut sink: Value) -> Project {
-    sink["input"] = "in".into();
-    let checkpoint = json!({"interval": "100ms"});
-    Project::new(
-        json!({"state": "state", "checkpoint": checkpoint, "sources": {"in": source}, "sinks": {"out": sink}})
-            .to_string(),
-    )
-}
-
-fn with(mut options: Value, more: Value) -> Value {
-    options.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    options
-}
+use crate::running::{Running, dead_letters, pipeline, with};
 
 fn operator(kafka: &Kafka, topic: &str) -> Value {
     json!({"type": "kafka", "brokers": kafka.0, "topic": topic})
@@ -62,36 +47,4 @@ fn printed(project: &Project) -> Vec<i64> {
 
 fn committed(kafka: &Kafka, topic: &str) -> Vec<i64> {
     sorted(kafka.committed(topic).iter().map(|message| serde_json::from_slice(message.payload().unwrap()).unwrap()))
-}
-
-fn dead_letters(project: &Project) -> Vec<Value> {
-    rows(&project.exits(0, "dead-letters list p.yaml").stdout)
-}
-
-/// A run whose output is in the files `stdout` and `stderr`. Dropping it kills it.
-struct Running<'a>(&'a Project, Child);
-
-impl<'a> Running<'a> {
-    fn start(project: &'a Project, arguments: &str) -> Self {
-        let file = |name| File::create(project.path(name)).unwrap();
-        Self(project, project.command(arguments).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap())
-    }
-
-    /// Waits until `holds`, all the while that the run goes on.
-    #[track_caller]
-    fn until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
-        eventually(what, || {
-            assert_eq!(self.1.try_wait().unwrap(), None, "{}", self.0.read("stderr"));
-            holds()
-        });
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        drop(self.1.kill().and_then(|()| self.1.wait()));
-        if std::thread::panicking() {
-            eprintln!("{}", self.0.read("stderr"));
-        }
-    }
 }

@@ -1,7 +1,7 @@
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
-use tailrace_servers::kafka::{PATIENCE, unique_name};
+use tailrace_servers::{PATIENCE, eventually, unique_name};
 
 use super::*;
 use crate::project::assert_has;
@@ -82,9 +82,13 @@ fn offsets_lost_to_retention_or_to_a_new_topic_stop_the_run_unless_it_may_skip()
     kafka.delete(&topic);
     assert_has(&project.exits(1, "run p.yaml").stderr, &["there is no topic", &topic]);
     kafka.create(&topic, 1, &[]);
-    kafka.produce(&topic, numbered(0..10, 1));
-    assert_has(&project.exits(1, "run p.yaml").stderr, &[&topic, "ends at offset 10", "read up to 100"]);
-    assert_eq!(sorted(rows(&project.exits(0, skipping).stdout)), Vec::from_iter(0..10));
+    // It is short of the old position, and then past it.
+    for numbers in [0..10, 10..150] {
+        kafka.produce(&topic, numbered(numbers, 1));
+        assert_has(&project.exits(1, "run p.yaml").stderr, &[&topic, "made anew", "read up to offset 100"]);
+    }
+    assert_eq!(sorted(rows(&project.exits(0, skipping).stdout)), Vec::from_iter(0..150));
+    assert_eq!(printed(&project), [0; 0]);
 }
 
 #[test]

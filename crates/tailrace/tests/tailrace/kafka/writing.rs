@@ -1,6 +1,6 @@
 use rdkafka::message::Headers;
 use serde_json::json;
-use tailrace_servers::kafka::unique_name;
+use tailrace_servers::unique_name;
 
 use super::*;
 use crate::project::assert_has;
@@ -127,4 +127,16 @@ fn two_sinks_and_a_dead_letter_topic_each_get_their_rows_once_across_empty_epoch
         assert_eq!([committed(&kafka, &first), committed(&kafka, &second)], [[299, 599]; 2]);
         assert_eq!(kafka.committed(&dead).len(), 1);
     }
+}
+
+#[test]
+fn check_tries_the_brokers_and_creates_nothing() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let (input, output) = (kafka.topic(1, &[]), unique_name());
+    let project = pipeline(source(&kafka, &input), with(operator(&kafka, &output), json!({"create": true})));
+    project.exits(0, "check p.yaml --connect");
+    assert_eq!(kafka.partitions(&output), 0);
+    let refused = |option: &str| project.exits(1, &format!("check p.yaml --connect --option {option}")).stderr;
+    assert_has(&refused("sinks.out.create=false"), &["out", "there is no topic", &output]);
+    assert_has(&refused("sources.in.topic=never-made"), &["in", "there is no topic `never-made`"]);
 }

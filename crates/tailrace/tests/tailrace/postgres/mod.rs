@@ -16,7 +16,7 @@ use std::fs::File;
 use std::process::Child;
 
 use serde_json::{Value, json};
-use tailrace_servers::kafka::eventually;
+use tailrace_servers::eventually;
 
 use crate::project::{Project, assert_has, rows};
 use database::{Database, Session};

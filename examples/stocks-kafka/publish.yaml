@@ -1,0 +1,18 @@
+# Quotes in CSV are published to Kafka as Avro. Each message begins with the fingerprint of its schema.
+sources:
+  quotes:
+    type: file
+    path: quotes-v${VERSION:-1}.csv
+    schema: stock-v${VERSION:-1}.avsc
+
+sinks:
+  topic:
+    type: kafka
+    input: quotes
+    brokers: ${KAFKA_BROKERS:-localhost:9092}
+    topic: ${TOPIC:-stocks}
+    create: true
+    key: symbol
+    format:
+      type: avro
+      schemas: stock-v${VERSION:-1}.avsc
