@@ -6,7 +6,9 @@
 //! decides which rows fail.
 
 mod canonical;
+mod codec;
 mod join;
+mod keys;
 mod limits;
 mod lower;
 mod message;
@@ -18,6 +20,7 @@ mod step;
 mod text;
 mod timing;
 mod window;
+mod words;
 
 #[doc(hidden)]
 pub use outline::{Outline, Reading, outline};

@@ -22,7 +22,7 @@ use crate::plan::Stream;
 use crate::rewrite::{self, Kernel};
 use crate::step::{Action, Formula, Step, Tree};
 use crate::timing::Timing;
-use crate::window::Windowed;
+use crate::window::{self, Windowed};
 
 /// The indexes of some columns.
 pub(crate) type Needed = BTreeSet<usize>;
@@ -52,6 +52,8 @@ pub(crate) struct Lowering {
     stages: Vec<Stage>,
     /// Whether the aggregate that is being lowered puts rows into the nearest window function's windows itself.
     pub(crate) groups_windows: bool,
+    /// The highest number that the nearest filter lets through, of the `row_number()` that is lowered next.
+    pub(crate) last_rank: Option<usize>,
 }
 
 impl Lowering {
@@ -112,11 +114,14 @@ impl Lowering {
             LogicalPlan::Filter(filter) => {
                 let mut read = needed.clone();
                 read.extend(columns_of(&filter.predicate, filter.input.schema())?);
+                self.last_rank = window::last_rank(filter);
                 let input = self.step(&filter.input, &read)?;
                 let condition = rewrite::condition(filter.predicate.clone(), filter.input.schema())?;
                 let condition = Formula::new(condition, DataType::Boolean, "`where`".to_owned());
                 Ok(Step::new(only(input.schema(), needed), Action::Filter { input: input.into(), condition }))
             }
+            LogicalPlan::Aggregate(aggregate) => window::lower_aggregate(self, aggregate, needed),
+            LogicalPlan::Window(ranking) => window::lower_ranking(self, ranking, needed),
             LogicalPlan::Unnest(unnest) => self.unnest(unnest, needed),
             LogicalPlan::Union(union) => {
                 let inputs = union.inputs.iter().map(|input| self.step(input, needed)).collect::<Result<Vec<_>>>()?;

@@ -8,7 +8,7 @@ use datafusion_expr::{Expr, ExprSchemable, LogicalPlan};
 use tailrace_core::{Time, TimeColumn};
 
 use crate::plan::Stream;
-use crate::window::{Edge, Window, Windowed};
+use crate::window::{self, Edge, Window, Windowed};
 
 /// What bounds the values of a column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Hash)]
@@ -79,6 +79,8 @@ impl Timing {
             LogicalPlan::Union(union) => {
                 union.inputs.iter().map(|input| Self::of(input)).reduce(Self::shared).unwrap_or_default()
             }
+            LogicalPlan::Aggregate(aggregate) => window::aggregate_timing(aggregate),
+            LogicalPlan::Window(ranking) => window::ranking_timing(ranking),
             LogicalPlan::Extension(_) => Windowed::of(plan).map(Windowed::timing).unwrap_or_default(),
             _ => Self::default(),
         }
@@ -146,7 +148,7 @@ impl Timing {
 }
 
 /// Where `expr` is in a row of `schema`, if it is a column or a field in one.
-fn path_of(expr: &Expr, schema: &DFSchema) -> Option<Vec<usize>> {
+pub(crate) fn path_of(expr: &Expr, schema: &DFSchema) -> Option<Vec<usize>> {
     match expr {
         Expr::Alias(alias) => path_of(&alias.expr, schema),
         Expr::Column(column) => Some(vec![schema.maybe_index_of_column(column)?]),

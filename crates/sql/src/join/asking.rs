@@ -15,9 +15,10 @@ use tailrace_core::{
 };
 
 use super::cache::{Answer, Cache};
-use super::keys::{Codec, Keys};
 use super::lookup::LookupJoin;
 use super::table::{Index, Scanned};
+use crate::codec::Codec;
+use crate::keys::Keys;
 use crate::step::{Failures, Rows, assemble};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(60);

@@ -5,13 +5,12 @@
 use std::collections::BTreeSet;
 
 use arrow::datatypes::SchemaRef;
-use datafusion_common::Column;
-use datafusion_common::tree_node::{Transformed, TreeNode};
-use datafusion_expr::{Cast, Expr, Join, LogicalPlan, TryCast};
-use tailrace_core::schema::{describe, type_name};
+use datafusion_expr::{Join, LogicalPlan};
+use tailrace_core::schema::describe;
 
 use super::bounds::Interval;
 use super::{LEFT, RIGHT, is_left, sides};
+use crate::words::words;
 
 /// `held` are each side's columns, which begin with the key.
 pub(super) fn of(join: &Join, held: [&SchemaRef; 2], key_columns: usize, interval: &Interval) -> String {
@@ -31,29 +30,5 @@ fn streams(plan: &LogicalPlan) -> BTreeSet<String> {
     match plan {
         LogicalPlan::TableScan(scan) => [scan.table_name.table().to_lowercase()].into(),
         _ => plan.inputs().into_iter().flat_map(streams).collect(),
-    }
-}
-
-/// An expression much as it was written, less its qualifiers.
-pub(super) fn words(expr: &Expr) -> String {
-    match expr {
-        Expr::Column(column) => column.name.clone(),
-        Expr::Literal(value, _) => value.to_string(),
-        Expr::Alias(alias) => words(&alias.expr),
-        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
-            format!("cast({} as {})", words(expr), type_name(field.data_type()))
-        }
-        Expr::BinaryExpr(binary) => format!("({} {} {})", words(&binary.left), binary.op, words(&binary.right)),
-        Expr::ScalarFunction(call) => {
-            let args = Vec::from_iter(call.args.iter().map(words));
-            if call.name() == "get_field" { args.join(".") } else { format!("{}({})", call.name(), args.join(", ")) }
-        }
-        other => {
-            let bare = other.clone().transform_up(|part| match part {
-                Expr::Column(column) => Ok(Transformed::yes(Column::from_name(column.name).into())),
-                part => Ok(Transformed::no(part)),
-            });
-            bare.map_or_else(|_| other.to_string(), |bare| bare.data.human_display().to_string())
-        }
     }
 }

@@ -73,7 +73,7 @@ impl<'a> Layout<'a> {
     pub(super) fn named(&self, side: usize) -> Vec<(String, Expr)> {
         let name = |(index, column): (usize, &Expr)| {
             let written = self.keys.get(index).map_or(column, |key| &key[side]);
-            (super::fingerprint::words(written), column.clone())
+            (crate::words::words(written), column.clone())
         };
         self.columns[side].iter().enumerate().map(name).collect()
     }

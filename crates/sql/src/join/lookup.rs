@@ -8,11 +8,11 @@ use datafusion_expr::{Expr, Join};
 use tailrace_core::{Error, Result};
 
 use super::conditions::parts;
-use super::keys::Keys;
 use super::layout::Layout;
 use super::pairing::{BATCH_ROWS, Half, Pairing, Pairs};
 use super::table::{Index, Scanned, View};
 use super::{asking, sides};
+use crate::keys::Keys;
 use crate::lower::{Lowering, Needed};
 use crate::message::refusal;
 use crate::step::{Call, Failures, Rows, Step, Transform};

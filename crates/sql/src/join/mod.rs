@@ -9,7 +9,6 @@ mod cache;
 mod conditions;
 mod fingerprint;
 mod held;
-mod keys;
 mod late;
 mod layout;
 mod lookup;

@@ -10,11 +10,12 @@ use tailrace_core::{Error, Output, Parents, PlanError, Processor, ProcessorPlan,
 
 use super::bounds::{Bounds, Interval};
 use super::held::{Held, Place, Row};
-use super::keys::{Codec, Keys};
 use super::late::OnTime;
 use super::layout::Layout;
 use super::pairing::{Half, Pairing, Pairs, in_batches};
 use super::{LEFT, RIGHT, fingerprint, sides};
+use crate::codec::Codec;
+use crate::keys::Keys;
 use crate::lower::{Lowering, Needed};
 use crate::message::refusal;
 use crate::step::{Failures, Rows, Step};

@@ -11,7 +11,7 @@ use datafusion_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use parking_lot::RwLock;
 use tailrace_core::{Adopt, Error, Feed, Input, Output, PlanError, Result, Table, TableView};
 
-use super::keys::Keys;
+use crate::keys::Keys;
 use crate::lower::Lowering;
 use crate::message::refusal;
 use crate::plan::Stream;

@@ -17,6 +17,7 @@ use datafusion_sql::planner::{ParserOptions, SqlToRel};
 use tailrace_core::{Input, schema};
 
 use crate::rewrite::own_functions;
+use crate::window::RowNumber;
 
 pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::new);
 
@@ -43,6 +44,8 @@ impl Catalog {
             let names = function.aliases().iter().map(String::as_str).chain([function.name()]);
             aggregates.extend(names.map(|name| (name.to_owned(), function.clone())));
         }
+        // One needs `rollup`, and the other rows that come sorted.
+        aggregates.retain(|name, _| !["grouping", "nth_value"].contains(&name.as_str()));
         let syntax: Vec<Arc<dyn ExprPlanner>> = vec![
             Arc::new(CoreFunctionPlanner::default()),
             Arc::new(NestedFunctionPlanner),
@@ -83,8 +86,8 @@ impl ContextProvider for Catalog {
         self.aggregates.get(name).cloned()
     }
 
-    fn get_window_meta(&self, _name: &str) -> Option<Arc<WindowUDF>> {
-        None
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        (name == RowNumber::NAME).then(|| Arc::new(RowNumber::default().into()))
     }
 
     fn get_variable_type(&self, _names: &[String]) -> Option<DataType> {

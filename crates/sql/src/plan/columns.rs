@@ -15,12 +15,13 @@ use datafusion_sql::planner::PlannerContext;
 use tailrace_core::schema::{loose_name, type_name};
 use tailrace_core::{PlanError, nearest};
 
-use super::catalog::{CATALOG, Catalog};
+use super::catalog::Catalog;
 use super::names::{find, matches, quoted};
-use super::refusals;
+use super::{grouping, refusals};
 use crate::message::mistake;
 use crate::rewrite::check_cast;
 use crate::text::Text;
+use crate::window::RowNumber;
 
 /// The columns that one `select` can see.
 pub(super) struct Columns<'a> {
@@ -30,13 +31,15 @@ pub(super) struct Columns<'a> {
     pub(super) hidden: &'a [usize],
     /// The first aggregate function that was met.
     pub(super) aggregate: Option<(String, Span)>,
+    /// Where the first function with an `over` is.
+    pub(super) ranking: Option<Span>,
     /// How many were met, parts included.
     pub(super) expressions: usize,
 }
 
 impl<'a> Columns<'a> {
     pub(super) fn new(text: &'a Text<'a>, schema: &'a DFSchema, hidden: &'a [usize]) -> Self {
-        Self { text, schema, hidden, aggregate: None, expressions: 0 }
+        Self { text, schema, hidden, aggregate: None, ranking: None, expressions: 0 }
     }
 
     /// Respells every name in `expr` as its owner does.
@@ -64,8 +67,13 @@ impl<'a> Columns<'a> {
     }
 
     pub(super) fn refuse_aggregates(&self, clause: &str) -> Result<(), PlanError> {
-        let Some((name, span)) = &self.aggregate else { return Ok(()) };
-        Err(self.text.error(*span, format_args!("`{name}` cannot be used in `{clause}`")))
+        let (name, span, instead) = match (&self.aggregate, self.ranking) {
+            (Some((name, span)), _) => (name.as_str(), *span, "having"),
+            (None, Some(span)) => (RowNumber::NAME, span, "qualify"),
+            (None, None) => return Ok(()),
+        };
+        let error = self.text.error(span, format_args!("`{name}` cannot be used in `{clause}`"));
+        Err(error.hint(format_args!("to filter by it, write `{instead}`")))
     }
 
     /// A resolved expression, as DataFusion has it before its types are made to meet.
@@ -140,7 +148,7 @@ impl<'a> Columns<'a> {
         self.schema.iter().any(|(qualifier, _)| qualifier.is_some_and(|name| matches(word, name.table())))
     }
 
-    fn is_column(&self, word: &Ident) -> bool {
+    pub(super) fn is_column(&self, word: &Ident) -> bool {
         self.schema.fields().iter().any(|field| matches(word, field.name()))
     }
 
@@ -212,9 +220,11 @@ impl<'a> Columns<'a> {
         self.expressions += 1;
         self.flatten(expr)?;
         if let Expr::Function(call) = expr {
-            let name = refusals::name_of(call);
-            if call.over.is_none() && CATALOG.aggregates.contains_key(&name) {
-                self.aggregate.get_or_insert((name, call.name.span()));
+            if call.over.is_some() {
+                self.ranking.get_or_insert(call.name.span());
+            } else if grouping::is_aggregate(call) {
+                self.aggregate.get_or_insert((refusals::name_of(call), call.name.span()));
+                grouping::write_out_star(call);
             }
         }
         refusals::expression(self.text, expr)

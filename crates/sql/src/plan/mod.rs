@@ -6,6 +6,7 @@
 mod catalog;
 mod columns;
 mod from;
+mod grouping;
 mod names;
 mod refusals;
 mod select_list;
@@ -114,16 +115,17 @@ impl Planner<'_, '_> {
         let Joined { plan: input, hidden } = self.from(from, &mut select.selection, visible)?;
 
         let mut columns = Columns::new(self.text, input.schema(), &hidden);
-        select.projection = select_list::resolve(&mut columns, std::mem::take(&mut select.projection))?;
         select.selection.iter_mut().try_for_each(|condition| columns.condition("where", condition))?;
-        columns.refuse_aggregates("select")?;
-        refusals::grouping(self.text, &select)?;
+        columns.refuse_aggregates("where")?;
+        select.projection = select_list::resolve(&mut columns, std::mem::take(&mut select.projection))?;
+        grouping::resolve(&mut columns, &mut select)?;
         self.grow(SELECT_SIZE / 2 + columns.expressions)?;
 
         let mut context = PlannerContext::new();
-        context.insert_cte(INPUT, input);
-        let plan = Catalog::planner().sql_statement_to_plan_with_context(statement(select), &mut context);
-        plan.map_err(|error| self.text.locate(mistake(error), span))
+        context.insert_cte(INPUT, input.clone());
+        let plan = Catalog::planner().sql_statement_to_plan_with_context(statement(select.clone()), &mut context);
+        let plan = plan.map_err(|error| grouping::explain(&columns, &select, mistake(error)))?;
+        grouping::check(&columns, &select, &plan).map(|()| plan)
     }
 
     fn relation(&mut self, relation: TableFactor, visible: &[usize]) -> Result<LogicalPlan, PlanError> {

@@ -1,14 +1,13 @@
 //! What a query cannot do on a stream, and what to write instead.
 
-use datafusion_expr::sqlparser::ast::{Distinct, Expr, Function, GroupByExpr, Query, Select, Spanned, TableFactor};
+use datafusion_expr::sqlparser::ast::{Distinct, Expr, Function, Query, Select, Spanned, TableFactor, WindowType};
 use datafusion_expr::sqlparser::tokenizer::Span;
 use tailrace_core::PlanError;
 
 use super::catalog::CATALOG;
 use crate::text::Text;
+use crate::window::{RANK_EXAMPLE, RowNumber};
 
-const USE_A_WINDOW: &str = "it needs a window, such as `from tumble(orders, placed_at, interval '1 minute')`, and \
-                            `group by window_start`";
 const UNNEST_IN_SELECT: &str = "to get a row for each item of an array, write `select id, unnest(tags) as tag from …`";
 
 fn endless(what: &str) -> PlanError {
@@ -64,7 +63,7 @@ pub(super) fn select(text: &Text<'_>, select: &Select) -> Result<(), PlanError> 
     if matches!(select.distinct, Some(Distinct::Distinct | Distinct::On(_))) {
         return Err(text
             .error(text.keyword("distinct", list()), "`distinct` would have to remember every row of a stream")
-            .hint("remove it, and drop repeats where the results are read"));
+            .hint("write `group by` with a window, or use a `dedupe` processor"));
     }
     if select.top.is_some() {
         return Err(counted(text, "top", list()));
@@ -78,22 +77,13 @@ pub(super) fn select(text: &Text<'_>, select: &Select) -> Result<(), PlanError> 
         return Err(text.error(start, "the `select` names no column").hint("write `select *` for all of them"));
     }
     if select.prewhere.is_some() || select.exclude.is_some() || !select.connect_by.is_empty() {
-        return Err(text.error(start, "only `from` and `where` may follow the columns of a `select`"));
+        return Err(text.error(start, "`prewhere`, `connect by` and an `exclude` after the columns are not supported"));
     }
     match select.from.get(1).map(|second| &second.relation) {
         None => Ok(()),
         Some(unnest @ TableFactor::UNNEST { .. }) => Err(relation(text, unnest)),
         Some(other) => Err(text.error(other.span(), "a join needs a condition").hint("write `join … on`, not a comma")),
     }
-}
-
-pub(super) fn grouping(text: &Text<'_>, select: &Select) -> Result<(), PlanError> {
-    let (what, word, clause) = match (&select.group_by, &select.having) {
-        (GroupByExpr::Expressions(keys, _), None) if keys.is_empty() => return Ok(()),
-        (GroupByExpr::Expressions(keys, _), Some(having)) if keys.is_empty() => ("having", "having", having.span()),
-        (keys, _) => ("group by", "group", keys.span()),
-    };
-    Err(text.locate(endless(what).hint(USE_A_WINDOW), text.keyword(word, clause)))
 }
 
 pub(super) fn relation(text: &Text<'_>, relation: &TableFactor) -> PlanError {
@@ -113,8 +103,14 @@ pub(super) fn expression(text: &Text<'_>, expr: &Expr) -> Result<(), PlanError> 
             let error = PlanError::new("a subquery in an expression needs all the rows, and a stream may never end");
             Err(text.locate(error, query.span()).hint("a subquery can be used in `from` or `with`"))
         }
+        Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => Err(grouping_sets(text, expr.span())),
         _ => Ok(()),
     }
+}
+
+pub(super) fn grouping_sets(text: &Text<'_>, keys: Span) -> PlanError {
+    text.error(text.keyword("group", keys), "`rollup`, `cube` and `grouping sets` are not supported")
+        .hint("write a `select` for each grouping, with `union all`")
 }
 
 pub(super) fn name_of(call: &Function) -> String {
@@ -124,8 +120,14 @@ pub(super) fn name_of(call: &Function) -> String {
 fn function(text: &Text<'_>, call: &Function) -> Result<(), PlanError> {
     let name = name_of(call);
     let name = name.as_str();
-    let error = if call.over.is_some() {
-        endless(&format!("{name}(…) over")).hint(USE_A_WINDOW)
+    let is_plain = matches!(&call.over, Some(WindowType::WindowSpec(over)) if over.window_name.is_none());
+    let error = if name == RowNumber::NAME && is_plain && call.filter.is_none() {
+        return Ok(());
+    } else if name == RowNumber::NAME {
+        PlanError::new("`row_number()` takes only `over (…)`").hint(format_args!("write `{RANK_EXAMPLE}`"))
+    } else if call.over.is_some() {
+        PlanError::new(format_args!("`{name}(…) over` is not supported"))
+            .hint("aggregate with `group by window_start`, or number each window's rows with `row_number()`")
     } else if name == "unnest" || CATALOG.scalars.contains_key(name) || CATALOG.aggregates.contains_key(name) {
         return Ok(());
     } else if name == "processing_time" {

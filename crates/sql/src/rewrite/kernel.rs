@@ -4,10 +4,11 @@ use std::fmt;
 
 use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
-use datafusion_common::{DataFusionError, Result, ScalarValue, internal_err};
+use datafusion_common::{DataFusionError, Result, ScalarValue, exec_err, internal_err};
 use datafusion_expr::{
     ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use tailrace_core::schema::type_name;
 
 use super::{arithmetic, cast};
 use crate::canonical;
@@ -19,6 +20,8 @@ pub(crate) enum Kernel {
     Negate,
     Cast,
     TryCast,
+    /// Casts a total back from the wider type that it was added up in.
+    Narrow,
     /// Gives a value the type and form that it has between operators.
     Canonical,
 }
@@ -60,6 +63,8 @@ impl ScalarUDFImpl for Call {
             (Kernel::Negate, [value]) => arrow::compute::kernels::numeric::neg(&arithmetic::array(value)?)?,
             (Kernel::Cast, [value]) => cast::or_fail(&arithmetic::array(value)?, &self.result)?,
             (Kernel::TryCast, [value]) => cast::or_null(&arithmetic::array(value)?, &self.result)?,
+            (Kernel::Narrow, [value]) => cast::or_fail(&arithmetic::array(value)?, &self.result)
+                .or_else(|_| exec_err!("overflow: the result does not fit in {}", type_name(&self.result)))?,
             (Kernel::Canonical, [value]) => {
                 canonical::mask_children(cast::or_fail(&arithmetic::array(value)?, &self.result)?)?
             }

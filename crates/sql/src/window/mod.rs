@@ -1,8 +1,43 @@
 //! Windows: the table functions, and the stages that close a group of rows when its time has passed.
+//!
+//! A `group by` is three stages. The first computes keys and arguments, and fails the rows that are `late`. The second
+//! folds each batch into `partial` aggregates, on the worker that has it. Only those go to the shards of the third,
+//! which merges them in `panes`, `sessions` or `counts`. A partial aggregate is an Arrow row that begins with its key,
+//! and the same rows are what a shard saves. `row_number()` is one more aggregate, which keeps a group's `top` rows.
 
+mod aggregate;
 mod assign;
+mod counts;
+mod fold;
 mod function;
+mod grouping;
+mod key_ids;
+mod late;
+mod layout;
+mod pane;
+mod panes;
+mod partial;
+mod piles;
+mod ranking;
+mod sessions;
 mod shape;
+mod stages;
+mod top;
 
+use datafusion_expr::LogicalPlan;
+use tailrace_core::PlanError;
+
+pub(crate) use self::aggregate::{lower as lower_aggregate, timing as aggregate_timing};
 pub(crate) use self::function::Windowed;
+pub(crate) use self::grouping::endless;
+pub(crate) use self::ranking::{RANK_EXAMPLE, RowNumber, last_rank, lower as lower_ranking, timing as ranking_timing};
 pub(crate) use self::shape::{Edge, Hop, Window};
+
+/// Refuses a node whose groups no time would ever close.
+pub(crate) fn check(node: &LogicalPlan) -> Result<(), PlanError> {
+    match node {
+        LogicalPlan::Aggregate(aggregate) => aggregate::grouping(aggregate).map(drop),
+        LogicalPlan::Window(ranking) => ranking::grouping(ranking).map(drop),
+        _ => Ok(()),
+    }
+}

@@ -1,6 +1,7 @@
 //! The kinds of window, and their arithmetic. Lengths and instants are in microseconds.
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::timing::Clock;
 
@@ -58,6 +59,12 @@ impl Window {
         Clock { lag_micros: rows.lag_micros + lag, lead_micros: rows.lead_micros + lead, ..rows }
     }
 
+    /// The clock of the rows' time, given that of one of its columns.
+    pub(crate) fn rows_clock(self, edge: Edge, own: Clock) -> Clock {
+        let (lag, lead) = self.offsets(edge);
+        Clock { lag_micros: own.lag_micros - lag, lead_micros: own.lead_micros - lead, ..own }
+    }
+
     fn offsets(self, edge: Edge) -> (i64, i64) {
         match (self, edge) {
             (Self::Hop(hop), Edge::Start) => (hop.size - 1, 0),
@@ -70,12 +77,23 @@ impl Window {
 impl Hop {
     /// The start of the last window that holds `time`.
     pub(crate) fn last_start(self, time: i64) -> i64 {
-        time - time.rem_euclid(self.slide)
+        time.saturating_sub(time.rem_euclid(self.slide))
     }
 
     /// The start of the first window that holds `time`.
     pub(crate) fn first_start(self, time: i64) -> i64 {
-        self.last_start(time - self.size + self.slide)
+        self.last_start(time.saturating_sub(self.size - self.slide))
+    }
+
+    pub(crate) fn end(self, start: i64) -> i64 {
+        start.saturating_add(self.size)
+    }
+
+    /// The pane that holds `time`: a stretch in which no window starts or ends. A slide has two at most.
+    pub(crate) fn pane(self, time: i64) -> Range<i64> {
+        let start = self.last_start(time);
+        let cut = start.saturating_add(self.size % self.slide);
+        if time < cut { start..cut } else { cut..start.saturating_add(self.slide) }
     }
 }
 

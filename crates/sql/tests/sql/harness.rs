@@ -8,7 +8,12 @@ use arrow::datatypes::SchemaRef;
 use arrow::json::writer::JsonArray;
 use arrow::json::{ReaderBuilder, WriterBuilder};
 use serde_json::{Value, json};
-use tailrace_core::{ErrorKind, Input, Output, Parents, PlanError, Planning, ProcessorPlan, Registry, Streams, schema};
+use tailrace_core::{
+    ErrorKind, Input, Output, Parents, PlanError, Planning, ProcessorPlan, Registry, Streams, TimeColumn, schema,
+};
+
+/// A column of this name is its stream's event time.
+const EVENT_TIME: &str = "event_time";
 
 #[derive(Clone)]
 pub struct Stream {
@@ -38,7 +43,9 @@ impl Streams for Graph<'_> {
             self.ports.push(self.streams.iter().find(|stream| stream.name == name).unwrap().clone());
             self.ports.len() - 1
         });
-        Ok(Input::new(port, self.ports[port].schema.clone()))
+        let mut input = Input::new(port, self.ports[port].schema.clone());
+        input.times.extend(input.schema.index_of(EVENT_TIME).map(|index| TimeColumn::new(vec![index], 0)));
+        Ok(input)
     }
 
     fn names(&self) -> Vec<String> {

@@ -28,6 +28,8 @@ mod postgres;
 mod project;
 #[cfg(feature = "sql")]
 mod running;
+#[cfg(feature = "sql")]
+mod queries;
 mod rust;
 #[cfg(all(feature = "s3", feature = "sql"))]
 mod s3;

@@ -1,4 +1,4 @@
-//! Joins, in whole pipelines. The results of single queries are in the `sql` crate's cases.
+//! Joins, in whole pipelines.
 
 mod by_key;
 mod property;
@@ -6,74 +6,9 @@ mod resuming;
 mod tables;
 
 use std::fs::File;
-use std::process::Child;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::project::{Project, assert_has, rows};
-
-/// A pipeline whose query `q` writes to `q.jsonl`. `rest` has its sources and tables.
-fn pipeline(query: &str, mut rest: Value) -> String {
-    rest["checkpoint"] = json!({"interval": "50ms"});
-    rest["processors"] = json!({"q": {"type": "sql", "query": query}});
-    rest["sinks"] = json!({"out": {"type": "file", "input": "q", "path": "q.jsonl"}});
-    rest.to_string()
-}
-
-/// A file `NAME.jsonl` of rows whose `ts` is in seconds.
-fn timed(name: &str, max_delay_seconds: i64) -> Value {
-    json!({
-        "type": "file",
-        "path": format!("{name}.jsonl"),
-        "format": {"type": "json", "timestamp_format": "epoch_s"},
-        "schema": {"id": "bigint", "ts": "timestamp", "k": "text", "j": "int"},
-        "event_time": {"column": "ts", "max_delay": format!("{max_delay_seconds}s")},
-    })
-}
-
-fn lines(rows: impl IntoIterator<Item = Value>) -> String {
-    rows.into_iter().map(|row| format!("{row}\n")).collect()
-}
-
-/// The values of each row that the query `name` has written whole, as JSON arrays, sorted.
-fn written(project: &Project, name: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(project.path(&format!("{name}.jsonl"))).unwrap_or_default();
-    let values = |row: &Value| row.as_object().unwrap().values().cloned().collect::<Value>().to_string();
-    let mut written = Vec::from_iter(rows(text.rsplit_once('\n').unwrap_or_default().0).iter().map(values));
-    written.sort();
-    written
-}
-
-fn dead_letters(project: &Project) -> Vec<Value> {
-    rows(&project.exits(0, "dead-letters list p.yaml").stdout)
-}
-
-/// A run that is killed when this is dropped.
-struct Running<'a>(&'a Project, Child);
-
-impl<'a> Running<'a> {
-    fn start(project: &'a Project, arguments: &str) -> Self {
-        let log = File::create(project.path("stderr")).unwrap();
-        Self(project, project.command(arguments).stderr(log).spawn().unwrap())
-    }
-
-    #[track_caller]
-    fn until(&mut self, mut holds: impl FnMut() -> bool) {
-        let deadline = Instant::now() + Duration::from_secs(120);
-        loop {
-            let goes_on = self.1.try_wait().unwrap().is_none();
-            if holds() {
-                return;
-            }
-            assert!(goes_on && Instant::now() < deadline, "{}", self.0.read("stderr"));
-            std::thread::sleep(Duration::from_millis(10));
-        }
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        drop(self.1.kill().and_then(|()| self.1.wait()));
-    }
-}
+use crate::queries::*;

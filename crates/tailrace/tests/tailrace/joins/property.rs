@@ -124,18 +124,14 @@ fn holds_for(seed: u64, kills: u64) {
         project.write(name, lines(rows.iter().map(json)));
     }
 
-    let generation = || {
-        let manifests = std::fs::read_dir(project.path("state/manifests")).into_iter().flatten().flatten();
-        manifests.filter_map(|entry| entry.file_name().to_str()?.parse::<u64>().ok()).max().unwrap_or(0)
-    };
     for _ in 0..kills {
         // Either side may be the one that is ahead.
         let [one, other] = [(); 2].map(|()| chance.u64(300..=1500) / kills + 1);
         let rates = format!("--option sources.a.max_rate={one} --option sources.b.max_rate={other}");
-        let (workers, goal) = (chance.u8(1..=3), generation() + chance.u64(4..=10));
+        let (workers, goal) = (chance.u8(1..=3), generation(&project) + chance.u64(4..=10));
         let mut run = Running::start(&project, &format!("run p.yaml --workers {workers} {rates}"));
         // A slow machine may get to the end first, and the result must hold all the same.
-        run.until(|| generation() >= goal || project.read("stderr").contains("finished after"));
+        run.until(|| generation(&project) >= goal || project.read("stderr").contains("finished after"));
         std::thread::sleep(Duration::from_millis(chance.u64(..50)));
     }
     project.exits(0, &format!("run p.yaml --workers {}", chance.u8(1..=3)));
@@ -154,6 +150,5 @@ fn holds_for(seed: u64, kills: u64) {
 
 #[test]
 fn joins_of_streams_equal_a_batch_join_through_disorder_and_kills() {
-    let number = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
-    (0..number("TAILRACE_SEEDS", 3)).for_each(|seed| holds_for(seed, number("TAILRACE_KILLS", 3)));
+    (0..count("TAILRACE_SEEDS", 3)).for_each(|seed| holds_for(seed, count("TAILRACE_KILLS", 3)));
 }

@@ -1,6 +1,6 @@
-//! State by key: `key_by`, its windows, and `dedupe`.
+//! State by key: `key_by`, its windows, `dedupe`, and the `key` of `exec`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::path::Path;
 use std::time::Duration;
@@ -173,4 +173,30 @@ fn dedupe_goes_by_the_clock_without_event_time() {
     let after = |feed: Feed, seconds, next| feed.wait(Duration::from_secs(seconds)).then(Feed::rows([next]));
     let feed = after(after(Feed::rows([event(0, 1)]), 9, event(100, 1)), 2, event(1, 1));
     assert_eq!(outcome(dedupe(fed(feed))).rows::<Event>("out").unwrap(), [event(0, 1), event(1, 1)]);
+}
+
+#[test]
+fn rows_with_equal_keys_reach_one_child_in_order() {
+    #[derive(Serialize, Deserialize)]
+    struct Seen {
+        key: u8,
+        before: i64,
+        child: i64,
+    }
+    let code = "import collections, itertools, json, os, sys\n\
+                counts = collections.defaultdict(itertools.count)\n\
+                for key in (json.loads(line)['key'] for line in sys.stdin): \
+                print(json.dumps([{'key': key, 'before': next(counts[key]), 'child': os.getpid()}]), flush=True)";
+    let exec = Spec::new("exec")
+        .option("command", json!(["python3", "-c", code]))
+        .option("schema", json!({"key": "int", "before": "bigint", "child": "bigint"}))
+        .option("key", "key");
+    let (folder, out) = (tempfile::tempdir().unwrap(), Collector::default());
+    let pipeline = Pipeline::new("children").folder(folder.path()).state(Path::new("state")).workers(3);
+    let events = pipeline.source::<Event>(Feed::rows((0..4000).map(|n| event(n, (n % 40) as u8))));
+    events.apply::<Seen>(exec).sink(&out).run().unwrap();
+
+    let seen = out.rows::<Seen>().unwrap();
+    assert!(seen.iter().map(|seen| (i64::from(seen.key), seen.before)).eq((0..4000).map(|n| (n % 40, n / 40))));
+    assert_eq!(BTreeSet::from_iter(seen.iter().map(|seen| seen.child)).len(), 3);
 }

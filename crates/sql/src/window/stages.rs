@@ -1,0 +1,134 @@
+//! From groups and their folds to stages.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field};
+use datafusion_common::{Result, ScalarValue};
+use datafusion_expr::{Expr, ExprSchemable, SortExpr, cast, lit};
+use tailrace_core::schema::type_name;
+use tailrace_core::{PlanError, ProcessorPlan, Stage};
+
+use super::Window;
+use super::counts::Counts;
+use super::fold::Fold;
+use super::grouping::Grouping;
+use super::late::OnTime;
+use super::layout::Layout;
+use super::panes::Panes;
+use super::partial::Partial;
+use super::sessions::Sessions;
+use crate::canonical;
+use crate::lower::Lowering;
+use crate::message::refusal;
+use crate::step::Step;
+use crate::words::words;
+
+/// A row for each group that has closed.
+pub(super) struct Grouped {
+    pub(super) step: Step,
+    /// The column of each of the grouping's keys, and that of each fold's result.
+    pub(super) keys: Vec<usize>,
+    pub(super) folds: Vec<usize>,
+}
+
+pub(super) fn lower(lowering: &mut Lowering, grouping: &Grouping<'_>, folds: Vec<Fold>) -> Result<Grouped> {
+    let Grouping { input, window, clock, .. } = *grouping;
+    // Keys and folds are kept in the order of their words, so that stored state still fits when a query reorders them.
+    let own = grouping.keys.iter().enumerate().filter(|(_, (_, edge))| edge.is_none());
+    let mut keys = Vec::from_iter(own.map(|(index, (key, _))| (words(key), index)));
+    let mut folds = Vec::from_iter(folds.into_iter().zip(0_usize..));
+    keys.sort();
+    folds.sort_by(|one, other| one.0.words.cmp(&other.0.words));
+    let (folds, fold_order): (Vec<Fold>, Vec<usize>) = folds.into_iter().unzip();
+
+    let mut columns = Vec::new();
+    for (name, index) in &keys {
+        let key = grouping.keys[*index].0.clone();
+        columns.push((name.clone(), stored(key.get_type(input.schema())?, key)?));
+    }
+    columns.push((words(&grouping.time), grouping.time.clone()));
+    for fold in &folds {
+        columns.extend(fold.args.iter().chain(&fold.filter).map(|arg| (fold.result.name().clone(), arg.clone())));
+    }
+    let outer = std::mem::replace(&mut lowering.groups_windows, grouping.is_fresh);
+    let rows = lowering.computed(input, columns)?;
+    lowering.groups_windows = outer;
+
+    let (schema, key_columns) = (rows.schema().clone(), keys.len());
+    let key_fields = Vec::from_iter(schema.fields()[..key_columns].iter().map(|field| field.as_ref().clone()));
+    let fingerprint = fingerprint(grouping, &key_fields, &folds);
+    let layout = Layout::new(window, clock, key_fields, folds).map_err(|error| refusal(PlanError::new(error)))?;
+    let layout = Arc::new(layout);
+    let rows = lowering.feed(match clock.is_processing {
+        true => rows,
+        false => rows.then(schema, OnTime { window, clock, column: key_columns }),
+    });
+    let shared = layout.clone();
+    let partial = ProcessorPlan::new(layout.partials.clone(), move || Partial::new(shared.clone()));
+    let partials = lowering.add(Stage::new(partial.detaches(), vec![rows]));
+
+    let schema = layout.results.clone();
+    let plan = match window {
+        Window::Hop(hop) => ProcessorPlan::stateful(schema, fingerprint, move || Panes::new(layout.clone(), hop)),
+        Window::Session { gap } => {
+            ProcessorPlan::stateful(schema, fingerprint, move || Sessions::new(layout.clone(), gap))
+        }
+        Window::Count { rows } => {
+            ProcessorPlan::stateful(schema, fingerprint, move || Counts::new(layout.clone(), rows))
+        }
+    };
+    let step = lowering.stage(plan.key(0, 0..key_columns).detaches(), vec![partials]);
+
+    let edges = window.edges();
+    let key_column = |(index, (_, edge)): (usize, &(Expr, _))| match edges.iter().position(|it| Some(*it) == *edge) {
+        Some(edge) => Some(key_columns + edge),
+        None => keys.iter().position(|(_, own)| *own == index),
+    };
+    let fold_column = |index| Some(key_columns + edges.len() + fold_order.iter().position(|own| *own == index)?);
+    Ok(Grouped {
+        step,
+        keys: grouping.keys.iter().enumerate().filter_map(key_column).collect(),
+        folds: (0..fold_order.len()).filter_map(fold_column).collect(),
+    })
+}
+
+/// A key in the one type that its SQL type has, and with one zero.
+fn stored(kind: DataType, key: Expr) -> Result<Expr> {
+    let canonical = canonical::type_of(&kind);
+    let key = if canonical == kind { key } else { cast(key, canonical.clone()) };
+    Ok(if canonical.is_floating() { key + lit(ScalarValue::new_zero(&canonical)?) } else { key })
+}
+
+/// It is stored, so the words may never change. Saved rows are shared out by their keys' bytes, so it has their types.
+fn fingerprint(grouping: &Grouping<'_>, keys: &[Field], folds: &[Fold]) -> String {
+    let listed = |word: &str, items: Vec<String>| match items.is_empty() {
+        true => String::new(),
+        false => format!(" {word} [{}]", items.join(", ")),
+    };
+    let keys = listed("by", keys.iter().map(|key| format!("{}: {}", key.name(), type_name(key.data_type()))).collect());
+    format!("{}{keys}{}", grouping.words, listed("with", folds.iter().map(|fold| fold.words.clone()).collect()))
+}
+
+/// The words of an argument, less the cast that a function asked for.
+pub(super) fn bare_words(expr: &Expr) -> String {
+    match expr {
+        Expr::Cast(cast) => bare_words(&cast.expr),
+        other => words(other),
+    }
+}
+
+pub(super) fn order_words(order: &[SortExpr]) -> String {
+    let by = |by: &SortExpr| {
+        let nulls = match (by.asc, by.nulls_first) {
+            (true, true) => " nulls first",
+            (false, false) => " nulls last",
+            _ => "",
+        };
+        format!("{}{}{nulls}", bare_words(&by.expr), if by.asc { "" } else { " desc" })
+    };
+    if order.is_empty() {
+        String::new()
+    } else {
+        format!(" order by {}", Vec::from_iter(order.iter().map(by)).join(", "))
+    }
+}

@@ -1,0 +1,98 @@
+//! The keyed stage of a window, driven by hand, as it is where it runs apart from the stages before it.
+
+use arrow::array::RecordBatch;
+use arrow::json::ReaderBuilder;
+use futures::executor::block_on;
+use serde_json::json;
+use tailrace_core::{ErrorKind, Make, Output, Stage, Stateful, Time};
+
+use crate::harness::{Stream, plan};
+
+const SECOND: i64 = 1_000_000;
+
+struct Apart {
+    stream: Stream,
+    before: Vec<Stage>,
+    shard: Box<dyn Stateful>,
+    time: Time,
+}
+
+impl Apart {
+    fn new(window: &str) -> Self {
+        let stream = Stream::new("t", &json!({"event_time": "timestamp", "k": "text"}), Vec::new());
+        let query = format!("select k, count(*) from {window} group by k, window_start");
+        let Make::Staged(mut before) = plan(&query, std::slice::from_ref(&stream)).unwrap().plan.make else {
+            panic!("a window has stages")
+        };
+        let keyed = before.iter().position(|stage| !stage.plan.keys.is_empty()).unwrap();
+        let Make::Stateful(make, _) = before.split_off(keyed).remove(0).plan.make else { panic!("it has state") };
+        Self { stream, before, shard: make(), time: Time::default() }
+    }
+
+    /// The partial aggregate of one row, from stages that have seen no watermark.
+    fn partial(&self, second: i64) -> RecordBatch {
+        let mut decoder = ReaderBuilder::new(self.stream.schema.clone()).build_decoder().unwrap();
+        decoder.serialize(&[json!({"event_time": second * SECOND, "k": "a"})]).unwrap();
+        self.before.iter().fold(decoder.flush().unwrap().unwrap(), |rows, stage| {
+            let mut out = Output::default();
+            block_on(stage.plan.instance().unwrap().process(0, &rows, &mut out)).unwrap();
+            out.emitted.remove(0).rows
+        })
+    }
+
+    /// Whether the shard takes a row of this time.
+    fn takes(&mut self, second: i64) -> bool {
+        let (partial, mut out) = (self.partial(second), Output::at(self.time.clone()));
+        block_on(self.shard.process(0, &partial, &mut out)).unwrap();
+        assert!(out.failed.iter().all(|(_, error)| error.kind() == ErrorKind::Late));
+        out.failed.is_empty()
+    }
+
+    /// How many results leave.
+    fn advance(&mut self, second: i64) -> usize {
+        self.time.watermark = second * SECOND;
+        let mut out = Output::at(self.time.clone());
+        block_on(self.shard.advance(&mut out)).unwrap();
+        out.emitted.iter().map(|emitted| emitted.rows.num_rows()).sum()
+    }
+}
+
+#[test]
+fn a_partial_aggregate_is_late_once_its_first_window_has_fired() {
+    let mut hop = Apart::new("hop(t, event_time, interval '4 seconds', interval '10 seconds')");
+    assert!(hop.takes(1));
+    assert_eq!(hop.advance(5), 1);
+    assert!(!hop.takes(1), "the window that ends at 2 has fired");
+    assert!(hop.takes(3), "its first window ends at 6");
+    assert_eq!(hop.advance(100), 2);
+    assert_eq!(hop.shard.size_bytes(), 0);
+}
+
+#[test]
+fn a_partial_aggregate_does_not_open_a_session_that_has_fired_again() {
+    let mut session = Apart::new("session(t, event_time, interval '3 seconds')");
+    assert!(session.takes(1));
+    assert_eq!(session.advance(4), 1);
+    assert!(!session.takes(3) && session.takes(4));
+    assert_eq!(session.advance(100), 1);
+    assert_eq!(session.shard.size_bytes(), 0);
+}
+
+#[test]
+fn a_partial_aggregate_is_late_for_a_window_that_an_earlier_end_has_fired() {
+    let mut tumble = Apart::new("tumble(t, event_time, interval '10 seconds')");
+    tumble.time.flushed = 12 * SECOND;
+    assert!(!tumble.takes(19) && tumble.takes(20));
+}
+
+#[test]
+fn a_save_holds_only_the_keys_and_panes_that_have_changed() {
+    let mut tumble = Apart::new("tumble(t, event_time, interval '10 seconds')");
+    let saved = |tumble: &mut Apart, whole| -> usize {
+        tumble.shard.save(whole).unwrap().iter().map(RecordBatch::num_rows).sum()
+    };
+    assert!(tumble.takes(1) && tumble.takes(11) && tumble.takes(21));
+    assert_eq!(saved(&mut tumble, false), 3);
+    assert!(tumble.takes(12) && tumble.takes(13));
+    assert_eq!([false, false, true].map(|whole| saved(&mut tumble, whole)), [1, 0, 3]);
+}
