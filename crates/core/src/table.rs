@@ -23,6 +23,7 @@ pub trait Lookup: Send {
     ///
     /// `keys` has some of the table's columns, the same in every call. It holds no null and no repeat, and from 1 to
     /// 1,024 rows. A service that does not answer within [`Context::message_timeout`] is to be called unavailable.
+    /// After an error about a record, the keys are asked for in halves, and only the rows of those at fault fail.
     async fn rows(&mut self, keys: &RecordBatch) -> Result<RecordBatch>;
 
     /// Lets go of everything. It is always called, also after a failed `open`.
@@ -40,13 +41,15 @@ pub struct TablePlan {
     pub lookup: Option<Arc<dyn Fn() -> Box<dyn Lookup> + Send + Sync>>,
     #[doc(hidden)]
     pub cache_bytes: usize,
+    #[doc(hidden)]
+    pub key: Vec<String>,
 }
 
 impl TablePlan {
     /// A table that is held in memory: all that a source gives from its beginning. The source must
     /// [end](SourcePlan::ends). Each load has a new instance of it, which hears of no commit.
     pub fn whole(source: SourcePlan) -> Self {
-        Self { source, lookup: None, cache_bytes: CACHE_BYTES }
+        Self { source, lookup: None, cache_bytes: CACHE_BYTES, key: Vec::new() }
     }
 
     /// A table that is asked for the keys that the stream brings. Its answers are cached.
@@ -74,6 +77,11 @@ impl TablePlan {
         F: Future<Output = Result<()>> + Send + 'static,
     {
         Self { source: self.source.probe(probe), ..self }
+    }
+
+    /// The columns that it cannot be asked without. A join that gives no value for one of them is refused.
+    pub fn key(self, key: Vec<String>) -> Self {
+        Self { key, ..self }
     }
 
     /// The memory that one join's cached answers may take, over all workers. The default is 64 MiB.

@@ -11,6 +11,7 @@ pub mod hive;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod mqtt;
+pub mod voltdb;
 
 use std::collections::BTreeMap;
 use std::io::Write;

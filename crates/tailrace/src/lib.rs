@@ -18,6 +18,8 @@ mod plan;
 mod registry;
 mod store;
 pub mod testing;
+#[cfg(feature = "watch")]
+mod watch;
 
 pub use builder::{Aggregate, Bounds, Keyed, KeyedProcessor, KeyedStream, Stored, Window};
 pub use builder::{

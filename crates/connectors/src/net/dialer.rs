@@ -14,7 +14,7 @@ use super::address::Address;
 use super::stream::{self, HANDSHAKE, Stream};
 
 #[derive(Clone)]
-pub(super) struct Dialer {
+pub(crate) struct Dialer {
     pub address: Address,
     tls: Option<(TlsConnector, ServerName<'static>)>,
 }
@@ -22,11 +22,16 @@ pub(super) struct Dialer {
 impl Dialer {
     /// Plans the options `connect` and `tls`.
     pub fn plan(cx: &Planning<'_>, connect: &str, tls: Option<&TlsOptions>) -> Result<Self, PlanError> {
-        let address = Address::parse(connect).map_err(|error| error.at("connect"))?;
+        Self::plan_option(cx, "connect", connect, tls)
+    }
+
+    /// As [`plan`](Self::plan), for an address in another `option`.
+    pub fn plan_option(cx: &Planning<'_>, option: &str, address: &str, tls: Option<&TlsOptions>) -> Result<Self, PlanError> {
+        let address = Address::parse(address).map_err(|error| error.at(option))?;
         let Some(tls) = tls else { return Ok(Self { address, tls: None }) };
         let config = tls.plan(cx).map_err(|error| error.at("tls"))?;
         let name = ServerName::try_from(address.host.clone())
-            .map_err(|_| PlanError::new(format_args!("no certificate can name `{}`", address.host)).at("connect"))?;
+            .map_err(|_| PlanError::new(format_args!("no certificate can name `{}`", address.host)).at(option))?;
         Ok(Self { address, tls: Some((Arc::new(config).into(), name)) })
     }
 

@@ -2,7 +2,7 @@
 
 mod address;
 mod complaints;
-mod dialer;
+pub(crate) mod dialer;
 pub(crate) mod listener;
 pub(crate) mod stream;
 mod syslog;

@@ -9,7 +9,7 @@ use arrow::compute::{cast, take_arrays};
 use arrow::datatypes::{DataType, Schema};
 use datafusion_common::{HashMap, HashSet};
 use datafusion_expr::{Expr, LogicalPlan};
-use tailrace_core::schema::{describe, pruned};
+use tailrace_core::schema::{self, describe, pruned};
 use tailrace_core::{
     Context, Error, Lookup, Output, Parents, PlanError, Processor, ProcessorPlan, Result, Table, async_trait,
 };
@@ -39,6 +39,15 @@ pub(super) fn plan<'a>(
     for (key, expr) in keys.enumerate() {
         let column = table_column(expr, side, &table.schema);
         asked.extend(column.filter(|column| asked.iter().all(|(_, other)| other != column)).map(|it| (key, it)));
+    }
+    for name in &table.plan.key {
+        let Ok(needed) = schema::column(&table.schema, name) else {
+            return Err(scanned.refusal(&format!("has no column `{name}` for its key"), "add it to its `schema`"));
+        };
+        if asked.iter().all(|(_, column)| *column != needed) {
+            let hint = "make that column, as it is, equal to a value of the stream that has its type";
+            return Err(scanned.refusal(&format!("is asked by `{name}`, and this join gives it none"), hint));
+        }
     }
     if asked.is_empty() {
         let hint = "make one of its columns, as it is, equal to a value of the stream that has its type";
@@ -93,8 +102,8 @@ struct Asking {
 }
 
 impl Asking {
-    /// The table's rows for the keys of `rows`.
-    async fn index(&mut self, rows: &RecordBatch, now: i64) -> Result<Index> {
+    /// The table's rows for the keys of `rows`. A row fails if the table refuses its key.
+    async fn index(&mut self, rows: &RecordBatch, now: i64, failures: &mut Failures) -> Result<Index> {
         let shared = self.shared.clone();
         // A value that does not fit the table's column becomes a null, and rightly matches nothing.
         let fit =
@@ -112,14 +121,28 @@ impl Asking {
         }
         let keeps = shared.table.refresh.unwrap_or(DEFAULT_REFRESH);
         let stale_at = now.saturating_add(keeps.as_micros().try_into().unwrap_or(i64::MAX));
-        for some in missing.chunks(KEYS_A_CALL) {
+        let (mut calls, mut refused) = (Vec::from_iter(missing.chunks(KEYS_A_CALL).rev()), HashMap::<_, _>::default());
+        while let Some(some) = calls.pop() {
             let picks = UInt32Array::from_iter_values(some.iter().map(|(row, _)| *row));
-            let mut found = self.ask(take_arrays(&columns, &picks, None)?).await?;
+            let mut found = match self.ask(take_arrays(&columns, &picks, None)?).await {
+                Err(error) if error.is_about_a_record() => {
+                    match some.split_at(some.len() / 2) {
+                        ([], [(_, key)]) => drop(refused.insert(*key, self.blame(error))),
+                        (first, second) => calls.extend([second, first]),
+                    }
+                    continue;
+                }
+                found => found?,
+            };
             for (_, key) in some {
                 let answer = Answer::from(found.remove(*key).unwrap_or_default());
                 self.cache.put(key, answer.clone(), stale_at);
                 answers.push(answer);
             }
+        }
+        if !refused.is_empty() {
+            let failure = |row: usize| Some((row as u32, refused.get(keys.get(row)?)?.clone()));
+            failures.extend((0..rows.num_rows()).filter_map(failure));
         }
         let all: Vec<&[u8]> = answers.iter().flat_map(|answer| answer.iter().map(AsRef::as_ref)).collect();
         shared.join.view.index(&shared.codec.decode(all.into_iter())?).map_err(|(_, error)| Error::fatal(error))
@@ -167,11 +190,12 @@ impl Processor for Asking {
     }
 
     async fn process(&mut self, _port: usize, rows: &RecordBatch, out: &mut Output) -> Result<()> {
+        let mut failures = Failures::default();
         let index = match self.shared.join.view.current() {
             Some(index) => index,
-            None => self.index(rows, out.time().now).await.map_err(|error| self.blame(error))?.into(),
+            None => self.index(rows, out.time().now, &mut failures).await.map_err(|error| self.blame(error))?.into(),
         };
-        let (join, mut failures) = (&self.shared.join, Failures::default());
+        let join = &self.shared.join;
         let mut made = join.probe(&index, Rows { batch: rows.clone(), parents: None }, &mut failures)?;
         if !failures.is_empty() {
             let passed = (0..made.batch.num_rows()).map(|row| !failures.contains_key(&made.parent(row)));

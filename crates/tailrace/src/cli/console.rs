@@ -49,6 +49,12 @@ impl Console {
         self.secrets.get_or_init(|| secrets.clone());
     }
 
+    /// `text` without them, for what is shown elsewhere.
+    #[cfg(feature = "watch")]
+    pub fn masked(&self, text: &str) -> String {
+        self.secrets.get().map_or_else(|| text.to_owned(), |secrets| secrets.mask_message(text))
+    }
+
     /// Writes a line to standard error. If that is closed, there is nobody left to tell.
     pub fn say(&self, message: impl fmt::Display) {
         let line = match self.format {

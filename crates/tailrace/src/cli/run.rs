@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use clap::Args;
 use tailrace_core::{PlanError, Registry};
-use tailrace_engine::{Ending, RunError, RunOptions, stored_operators};
+use tailrace_engine::{Ending, RunError, RunOptions, Status, stored_operators};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -15,6 +15,8 @@ use super::pipeline::{Pipeline, PipelineArguments};
 use super::summary::Summary;
 use super::{Failure, progress};
 use crate::store::{self, Access};
+#[cfg(feature = "watch")]
+use crate::watch::{self, Watch};
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -29,6 +31,9 @@ pub(super) struct Run {
     /// Drop all state but the dead letters, and start over
     #[arg(long)]
     fresh: bool,
+    /// Serve metrics, health and a live page: a port on loopback, or HOST:PORT
+    #[arg(long, value_name = "ADDR")]
+    http: Option<String>,
     /// Write each operator's counts for this run to a file, as JSON
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
@@ -41,6 +46,9 @@ impl Run {
         self.check_arguments(&pipeline).await?;
         let stop = stop_on_signal(console.clone())
             .map_err(|error| Failure::running(format_args!("cannot listen for signals: {error}")))?;
+        let status = Status::default();
+        #[cfg(feature = "watch")]
+        let mut watch = self.serve(&status, &stop, console).await?;
 
         // Finding a source's columns may wait for its first record.
         let is_reset = |name: &str| self.fresh || self.reset.iter().any(|reset| reset == name);
@@ -59,9 +67,11 @@ impl Run {
         let workers = self.workers.map_or_else(cores, usize::from);
         let options = RunOptions { workers, store, fresh: self.fresh, reset: self.reset, stop, ..Default::default() };
 
+        #[cfg(feature = "watch")]
+        watch.iter_mut().for_each(|watch| watch.show(&planned.graph, workers));
         let summary = Summary::of(&planned.graph);
         let bar = progress::show(&planned.graph, console);
-        let outcome = tailrace_engine::run(planned.graph, options).await;
+        let outcome = status.follow(tailrace_engine::run(planned.graph, options)).await;
         drop(bar);
 
         let written = self.summary.as_deref().map_or(Ok(()), |path| summary.write(path));
@@ -82,7 +92,20 @@ impl Run {
         written
     }
 
+    #[cfg(feature = "watch")]
+    async fn serve(&self, status: &Status, stop: &CancellationToken, console: &Console) -> Result<Option<Watch>, Failure> {
+        let Some(http) = &self.http else { return Ok(None) };
+        let addresses = watch::addresses(http).map_err(|error| Failure::mistake(format_args!("--http: {error}")))?;
+        let watch = Watch::start(&addresses, status.clone(), stop.clone(), console.clone()).await;
+        let watch = watch.map_err(|error| Failure::running(format_args!("--http: cannot listen on {http}: {error}")))?;
+        console.say(format_args!("watch it at http://{}/", watch.address));
+        Ok(Some(watch))
+    }
+
     async fn check_arguments(&self, pipeline: &Pipeline) -> Result<(), Failure> {
+        if self.http.is_some() && cfg!(not(feature = "watch")) {
+            return Err(Failure::mistake("--http: this binary was built without the Cargo feature `watch`"));
+        }
         // An operator that has left the pipeline may still have state to drop.
         let stored = match self.reset.is_empty() {
             true => Vec::new(),

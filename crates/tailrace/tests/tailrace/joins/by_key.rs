@@ -13,7 +13,7 @@ use super::*;
 /// The keys of each call, by the folder of its pipeline.
 static CALLS: Mutex<Vec<(std::path::PathBuf, Vec<i32>)>> = Mutex::new(Vec::new());
 
-/// Has as many rows for a key as its remainder by 3.
+/// Has as many rows for a key as its remainder by 3, and refuses a negative one.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Remainders {
     /// For how many calls it is away at first.
@@ -49,6 +49,9 @@ impl Lookup for Client {
         }
         let keys = Vec::from_iter(keys["k"].as_primitive::<Int32Type>().iter().map(Option::unwrap));
         CALLS.lock().unwrap().push((self.folder.clone(), keys.clone()));
+        if let Some(key) = keys.iter().find(|key| **key < 0) {
+            return Err(Error::invalid(format!("{key} is negative")));
+        }
         let rows = keys.iter().rev().flat_map(|key| (0..key % 3).map(move |n| (format!("{key}.{n}"), *key)));
         let (names, keys): (Vec<_>, Vec<_>) = rows.unzip();
         Ok(RecordBatch::try_new(columns(), vec![Arc::new(StringArray::from(names)), Arc::new(Int32Array::from(keys))])?)
@@ -103,6 +106,12 @@ fn conditions_on_either_side_hold_and_the_streams_spare_the_table() {
     let (outcome, calls) = run(query, json!({"type": "remainders"}), keys(0..4000));
     assert_eq!(names(&outcome), (1000..4000).filter(|k| k % 3 == 2).map(|k| format!("{k}.1")).collect::<Value>());
     assert_eq!(calls.concat(), Vec::from_iter(1000..4000));
+}
+
+#[test]
+fn a_key_that_it_refuses_fails_only_its_own_rows() {
+    let (outcome, _) = run(QUERY, json!({"type": "remainders"}), keys([1, -1, 3, 4, -2, -1, 7]));
+    assert_eq!(names(&outcome), json!(["1.0", null, "4.0", "7.0"]));
 }
 
 #[test]

@@ -1,0 +1,155 @@
+//! The `voltdb` sink. A write returns when each of its rows is answered, so a commit has nothing left to wait for.
+//!
+//! It is one instance on one connection, because that is where VoltDB keeps a partition's calls in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tailrace_core::schema::type_name;
+use tailrace_core::{Batch, Context, Delivery, ErrorKind, Operator, PlanError, Planning, Result, Sink, SinkPlan};
+
+use super::catalog;
+use super::cluster::{Cluster, ClusterOptions, PATIENCE};
+use super::connection::Connection;
+use super::signature::{Calls, Signature};
+
+/// Calls a VoltDB procedure for each row, or puts the row in a table.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct VoltSink {
+    #[serde(flatten)]
+    cluster: ClusterOptions,
+    /// The stored procedure to call. Its parameters are the row's columns, in order.
+    procedure: Option<String>,
+    /// In place of `procedure`, the table to write. Columns meet its own by name.
+    table: Option<String>,
+    /// How a row goes into the `table`. The default is `insert`.
+    mode: Option<Mode>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Mode {
+    /// Adds it. A row whose primary key is taken fails, as one may that is sent again after a crash.
+    Insert,
+    /// Adds it, or updates the row that has its primary key.
+    Upsert,
+}
+
+enum Destination {
+    Procedure(String),
+    Table(String),
+}
+
+struct Plan {
+    cluster: Cluster,
+    destination: Destination,
+    upserts: bool,
+    input: SchemaRef,
+}
+
+impl Operator for VoltSink {
+    const TYPE: &'static str = "voltdb";
+    type Plan = SinkPlan;
+
+    fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
+        let input = cx.input()?.schema;
+        if let Some(nested) = input.fields().iter().find(|field| field.data_type().is_nested()) {
+            let (name, kind) = (nested.name(), type_name(nested.data_type()));
+            let error = PlanError::new(format_args!("the column `{name}` is {kind}, and VoltDB holds nothing nested"));
+            return Err(error.hint("select its parts in a query").at("input"));
+        }
+        let destination = match (self.procedure, self.table, self.mode) {
+            (Some(procedure), None, None) => Destination::Procedure(procedure),
+            (None, Some(table), _) => Destination::Table(table),
+            (Some(_), None, Some(_)) => return Err(PlanError::new("`mode` is only for a `table`").at_key("mode")),
+            (Some(_), Some(_), _) => return Err(PlanError::new("write `procedure` or `table`, not both").at_key("table")),
+            (None, None, _) => return Err(PlanError::new("the voltdb sink needs the option `procedure`, or `table`")),
+        };
+        let upserts = self.mode == Some(Mode::Upsert);
+        let plan = Arc::new(Plan { cluster: self.cluster.plan(cx)?, destination, upserts, input });
+        let probed = plan.clone();
+        Ok(SinkPlan::new(move || Caller { plan: plan.clone(), patience: PATIENCE, link: None })
+            .single()
+            .overlaps()
+            .guarantee(Delivery::AtLeastOnce, "each call is a transaction of its own, made before its epoch is committed")
+            .probe(move || {
+                let plan = probed.clone();
+                async move { plan.connect(PATIENCE).await.map(drop) }
+            }))
+    }
+}
+
+impl Plan {
+    /// The schema is read on each connection, since a database that was away may have come back with another.
+    async fn connect(&self, patience: Duration) -> Result<(Connection, Signature)> {
+        let mut connection = self.cluster.connect(patience).await?;
+        let signature = match &self.destination {
+            Destination::Procedure(name) => {
+                Signature::of_procedure(&self.input, &catalog::procedure(&mut connection, name).await?)
+            }
+            Destination::Table(name) => {
+                Signature::of_table(&self.input, &catalog::table(&mut connection, name).await?, self.upserts)
+            }
+        };
+        Ok((connection, signature?))
+    }
+}
+
+struct Caller {
+    plan: Arc<Plan>,
+    patience: Duration,
+    link: Option<(Connection, Signature)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Unknown,
+    Written,
+    Rejected,
+}
+
+#[async_trait]
+impl Sink for Caller {
+    async fn open(&mut self, cx: &Context) -> Result<()> {
+        self.patience = cx.message_timeout;
+        self.link = Some(self.plan.connect(self.patience).await?);
+        Ok(())
+    }
+
+    async fn write(&mut self, batch: &Batch) -> Result<()> {
+        let (mut connection, signature) = match self.link.take() {
+            Some(link) => link,
+            None => self.plan.connect(self.patience).await?,
+        };
+        let Calls { calls, unfit } = signature.calls(batch.rows())?;
+        unfit.into_iter().for_each(|(row, error)| batch.reject(row, error));
+        let mut fates = vec![Fate::Unknown; calls.len()];
+        let calling = connection.call_each(&signature.procedure, &calls, |index, outcome| {
+            fates[index] = if outcome.is_ok() { Fate::Written } else { Fate::Rejected };
+            outcome.err().into_iter().for_each(|error| batch.reject(calls[index].row, error));
+        });
+        let Err(error) = calling.await else {
+            self.link = Some((connection, signature));
+            return Ok(());
+        };
+        if error.kind() != ErrorKind::Unavailable || !fates.contains(&Fate::Written) {
+            return Err(error);
+        }
+        // Only what is not known to be written comes again. An upsert that does would undo a later one of its key,
+        // so those after it come again too.
+        for (call, fate) in calls.iter().zip(fates).skip_while(|(_, fate)| *fate != Fate::Unknown) {
+            if fate == Fate::Unknown || (fate == Fate::Written && self.plan.upserts) {
+                batch.reject(call.row, error.clone());
+            }
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self) {
+        self.link = None;
+    }
+}

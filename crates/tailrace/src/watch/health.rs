@@ -1,0 +1,89 @@
+//! Whether a run is well, and if not, which operator is at fault.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::Serialize;
+use tailrace_engine::Severity;
+
+use super::{Run, Watched};
+
+#[derive(Serialize)]
+pub(super) struct Health {
+    status: Standing,
+    pub problems: Vec<Problem>,
+    /// The sources that have not opened yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waiting_for: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Standing {
+    Starting,
+    Ok,
+    Warning,
+    Failing,
+    Stopping,
+}
+
+#[derive(Serialize)]
+pub(super) struct Problem {
+    pub operator: String,
+    /// Whether it is an outage that records wait for, rather than a warning.
+    pub failing: bool,
+    message: String,
+    since: String,
+}
+
+impl Problem {
+    fn new(operator: String, failing: bool, message: String, since: DateTime<Utc>) -> Self {
+        Self { operator, failing, message, since: since.to_rfc3339_opts(SecondsFormat::Secs, true) }
+    }
+}
+
+impl Health {
+    pub fn of(watched: &Watched) -> Self {
+        let (run, history) = (watched.run.get(), watched.status.history());
+        let problems = watched.status.problems().into_iter().map(|problem| {
+            // Joins go on with the rows that a table has.
+            let failing = problem.severity == Severity::Outage && !history.tables.contains_key(&problem.operator);
+            Problem::new(problem.operator, failing, watched.console.masked(&problem.message), problem.since)
+        });
+        let mut problems = Vec::from_iter(problems);
+        let is_failing = problems.iter().any(|problem| problem.failing);
+        if let Some((run, last)) = run.zip(history.checkpoints.back()).filter(|_| !is_failing) {
+            problems.extend(stall(run, last.time));
+        }
+
+        let sources = run.iter().flat_map(|run| run.graph.sources());
+        let closed = sources.filter(|(_, node, _)| !node.gauges.has_opened.load(Relaxed));
+        let waiting_for = Vec::from_iter(closed.map(|(_, node, _)| node.name.clone()));
+        let status = match () {
+            () if watched.stop.is_cancelled() => Standing::Stopping,
+            () if is_failing => Standing::Failing,
+            () if run.is_none() || !waiting_for.is_empty() => Standing::Starting,
+            () if problems.is_empty() => Standing::Ok,
+            () => Standing::Warning,
+        };
+        Self { status, problems, waiting_for }
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.problems.iter().all(|problem| !problem.failing)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.status, Standing::Ok | Standing::Warning)
+    }
+}
+
+/// An operator that hangs reports no error, but no epoch can end without it.
+fn stall(run: &Run, committed: DateTime<Utc>) -> Option<Problem> {
+    let waited = (Utc::now() - committed).to_std().ok()?;
+    (waited > run.graph.checkpoint_interval.saturating_add(run.graph.message_timeout)).then(|| {
+        let busiest = run.samples.lock().recent().busiest(run).map_or("state", |node| &node.name);
+        let message = format!("nothing has been committed for {} s", waited.as_secs());
+        Problem::new(busiest.to_owned(), false, message, committed)
+    })
+}

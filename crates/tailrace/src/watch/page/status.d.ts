@@ -1,0 +1,96 @@
+// The form of /status.json. Instants are milliseconds since the Unix epoch, rates are a second, and shares from 0 to 1.
+
+export interface Status {
+  version: string;
+  started: number;
+  now: number;
+  health: Health;
+  /** Null until the pipeline is planned. */
+  run: Run | null;
+  /** The oldest first. */
+  checkpoints: Checkpoint[];
+  /** The newest first. */
+  deadLetters: DeadLetter[];
+  payloads: "shown" | "need_token" | "withheld";
+}
+
+export interface Health {
+  status: "starting" | "ok" | "warning" | "failing" | "stopping";
+  problems: { operator: string; failing: boolean; message: string; since: string }[];
+}
+
+export interface Run {
+  name: string;
+  workers: number;
+  /** Each comes after those that it reads. */
+  operators: Operator[];
+  tables: Table[];
+  edges: Edge[];
+  bottleneck: string | null;
+  recent: Flow;
+  /** One for each second, the oldest first. */
+  history: Flow[];
+}
+
+export interface Flow {
+  read: number;
+  written: number;
+  backpressure: number;
+  lag: number | null;
+  /** In seconds. */
+  eventLag: number | null;
+}
+
+export interface Operator {
+  name: string;
+  type: string;
+  role: "source" | "processor" | "sink";
+  in: number;
+  out: number;
+  deadLettered: number;
+  skipped: number;
+  late: number;
+  rate: number;
+  rates: number[];
+  busy: number;
+  stateBytes: number;
+  lag: number | null;
+  progress: number | null;
+  ended: boolean;
+  watermark: number | null;
+  splits: { active: number; slowest: string | null; idle: string[] } | null;
+}
+
+export interface Table {
+  name: string;
+  type: string;
+  /** Null for one that is asked by key, or not read yet. */
+  loaded: { rows: number; time: number } | null;
+}
+
+export interface Edge {
+  from: string;
+  to: string;
+  stream: string | null;
+  /** Null from a table. */
+  rate: number | null;
+}
+
+export interface Checkpoint {
+  epoch: number;
+  time: number;
+  seconds: number;
+  cutSeconds: number;
+  bytes: number;
+}
+
+export interface DeadLetter {
+  id: string;
+  time: number;
+  operator: string;
+  position: string;
+  error: string;
+  payload: string | null;
+  isBase64: boolean;
+  truncated: boolean;
+}

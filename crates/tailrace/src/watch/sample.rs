@@ -1,0 +1,146 @@
+//! The counts at each of the last seconds, and the rates between two of them.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use tailrace_engine::{Graph, Node};
+
+use super::Run;
+
+pub(super) const PERIOD: Duration = Duration::from_secs(1);
+/// How many periods the charts show, and how many a current rate is taken over.
+const SHOWN: usize = 120;
+const RECENT: usize = 5;
+/// The share of its time from which a source counts as held back, and an operator as busy.
+const MUCH: f64 = 0.5;
+/// The share of their time from which the workers count as having none to spare.
+const ALL: f64 = 0.8;
+
+/// The name of the number in which a source says how far behind it is.
+pub(super) const LAG: &str = "lag";
+
+/// The oldest first, and never none.
+pub(super) struct Samples(VecDeque<Sample>);
+
+pub(super) struct Sample {
+    at: Instant,
+    /// In the order of [`Graph::operators`].
+    operators: Vec<Totals>,
+    /// The sum of the sources' own, if any has one.
+    pub lag: Option<u64>,
+    /// How far the lowest watermark is behind the clock.
+    pub event_lag_seconds: Option<f64>,
+}
+
+/// One operator's records, and its time in seconds.
+pub(super) struct Totals {
+    pub records_in: f64,
+    pub records_out: f64,
+    further_out: Vec<u64>,
+    working: f64,
+    writing: f64,
+    pub held_back: f64,
+}
+
+/// The time from one sample to a later one, or to itself.
+#[derive(Clone, Copy)]
+pub(super) struct Period<'a> {
+    from: &'a Sample,
+    pub to: &'a Sample,
+}
+
+impl Totals {
+    fn of(Node { metrics, gauges, .. }: &Node) -> Self {
+        Self {
+            records_in: metrics.records_in.get() as f64,
+            records_out: metrics.records_out.get() as f64,
+            further_out: gauges.further_out.lock().clone(),
+            working: gauges.working.read().as_secs_f64(),
+            writing: gauges.writing.read().as_secs_f64(),
+            held_back: gauges.held_back.read().as_secs_f64(),
+        }
+    }
+
+    /// The rows of one stream.
+    pub fn sent(&self, stream: usize) -> f64 {
+        match stream.checked_sub(1) {
+            None => self.records_out - self.further_out.iter().sum::<u64>() as f64,
+            Some(further) => self.further_out.get(further).map_or(0.0, |rows| *rows as f64),
+        }
+    }
+}
+
+impl Samples {
+    pub fn new(graph: &Graph) -> Self {
+        let mut samples = Self(VecDeque::new());
+        samples.take(graph);
+        samples
+    }
+
+    pub fn take(&mut self, graph: &Graph) {
+        let lags = graph.sources().filter_map(|(_, node, _)| node.metrics.all_named().remove(LAG));
+        let live = graph.nodes.iter().filter(|node| !node.gauges.has_ended.load(std::sync::atomic::Ordering::Relaxed));
+        let lowest = live.filter(|node| node.event_time.is_some()).filter_map(|node| node.gauges.watermark()).min();
+        let behind = |watermark| Utc::now().timestamp_micros().saturating_sub(watermark) as f64 / 1e6;
+        self.0.push_back(Sample {
+            at: Instant::now(),
+            operators: graph.operators().map(Totals::of).collect(),
+            lag: lags.reduce(u64::saturating_add),
+            event_lag_seconds: lowest.map(behind),
+        });
+        self.0.drain(..self.0.len().saturating_sub(SHOWN + 1));
+    }
+
+    pub fn recent(&self) -> Period<'_> {
+        let last = self.0.len() - 1;
+        Period { from: &self.0[last.saturating_sub(RECENT)], to: &self.0[last] }
+    }
+
+    /// Each period, the oldest first.
+    pub fn all(&self) -> impl Iterator<Item = Period<'_>> {
+        self.0.iter().zip(self.0.iter().skip(1)).map(|(from, to)| Period { from, to })
+    }
+}
+
+impl Period<'_> {
+    /// By how much a second one of an operator's totals rose.
+    pub fn rate(self, operator: usize, total: impl Fn(&Totals) -> f64) -> f64 {
+        let seconds = (self.to.at - self.from.at).as_secs_f64();
+        let rise = total(&self.to.operators[operator]) - total(&self.from.operators[operator]);
+        if seconds > 0.0 { (rise / seconds).max(0.0) } else { 0.0 }
+    }
+
+    /// The share of the time for which the source that waited most had to wait for room.
+    pub fn backpressure(self, graph: &Graph) -> f64 {
+        graph.sources().map(|(index, ..)| self.rate(index, |totals| totals.held_back)).fold(0.0, f64::max).min(1.0)
+    }
+
+    /// For each operator, the share of its instances' time that it took.
+    pub fn busy(self, run: &Run) -> Vec<f64> {
+        let working = |index| self.rate(index, |totals| totals.working) / run.workers as f64;
+        let workers_are_full = (0..run.graph.nodes.len()).map(working).sum::<f64>() >= ALL;
+        let share = |(index, node): (usize, &Node)| {
+            let instances = match node.sink() {
+                Some(sink) if sink.plan.single || node.inputs.is_empty() => 1,
+                // An instance on a worker's thread also waits for that, and its time would be the other operators'.
+                _ if workers_are_full => return working(index).min(1.0),
+                _ => run.workers,
+            };
+            working(index).max(self.rate(index, |totals| totals.writing) / instances as f64).min(1.0)
+        };
+        run.graph.operators().enumerate().map(share).collect()
+    }
+
+    /// The operator that takes the most time, if that or the workers have little to spare.
+    pub fn busiest(self, run: &Run) -> Option<&Node> {
+        let busy = self.busy(run);
+        let (node, _) = run.graph.operators().zip(&busy).max_by(|one, other| one.1.total_cmp(other.1))?;
+        (busy.iter().sum::<f64>() >= MUCH).then_some(node)
+    }
+
+    /// The operator that the sources are waiting for, if they are.
+    pub fn bottleneck(self, run: &Run) -> Option<&Node> {
+        self.busiest(run).filter(|_| self.backpressure(&run.graph) >= MUCH)
+    }
+}
