@@ -7,6 +7,7 @@
 //! ```
 
 pub mod certificates;
+pub mod elasticsearch;
 pub mod hive;
 #[cfg(feature = "kafka")]
 pub mod kafka;

@@ -1,4 +1,5 @@
 //! The formats, driven through the public traits.
+mod avro;
 mod csv;
 mod framing;
 mod json;

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use indexmap::IndexMap;
+use tailrace_core::format::{Format, Writer};
+use tailrace_core::framing::Reader;
 use tailrace_core::{BoxFuture, Result, SourcePlan};
 use tailrace_engine::{Graph, NodeRole};
 
@@ -18,7 +20,7 @@ type Probe = Arc<dyn Fn() -> BoxFuture<Result<()>> + Send + Sync>;
 
 /// What is known of an operator's service.
 enum Finding {
-    Untried(Probe),
+    Untried(BoxFuture<Result<()>>),
     Answered,
     Failed(String),
 }
@@ -29,22 +31,37 @@ pub(super) struct Probes(IndexMap<String, Finding>);
 
 impl Probes {
     fn add(&mut self, name: &str, probe: &Option<Probe>) {
-        if let Some(probe) = probe {
-            self.0.entry(name.to_owned()).or_insert_with(|| Finding::Untried(probe.clone()));
+        if let Some(probe) = probe.clone() {
+            self.0.entry(name.to_owned()).or_insert_with(|| Finding::Untried(Box::pin(async move { probe().await })));
         }
+    }
+
+    /// Adds what an operator's format needs beside the operator's own service.
+    fn add_format(&mut self, name: &str, format: Option<&Arc<dyn Format>>) {
+        if let Some(probe) = format.and_then(|format| format.probe()) {
+            self.0.entry(format!("the format of {name}")).or_insert(Finding::Untried(probe));
+        }
+    }
+
+    fn add_source(&mut self, name: &str, plan: &SourcePlan) {
+        self.add(name, &plan.probe);
+        self.add_format(name, plan.reader.as_ref().map(Reader::format));
     }
 
     /// Adds sources and tables that a graph may lack, since their columns are unknown.
     pub fn add_sources(&mut self, sources: &[(String, SourcePlan)]) {
-        sources.iter().for_each(|(name, plan)| self.add(name, &plan.probe));
+        sources.iter().for_each(|(name, plan)| self.add_source(name, plan));
     }
 
     pub fn add_graph(&mut self, graph: &Graph) {
-        graph.tables.iter().for_each(|table| self.add(&table.name, &table.plan.source.probe));
+        graph.tables.iter().for_each(|table| self.add_source(&table.name, &table.plan.source));
         for node in graph.operators() {
             match &node.role {
-                NodeRole::Source(source) => self.add(&node.name, &source.plan.probe),
-                NodeRole::Sink(sink) => self.add(&node.name, &sink.plan.probe),
+                NodeRole::Source(source) => self.add_source(&node.name, &source.plan),
+                NodeRole::Sink(sink) => {
+                    self.add(&node.name, &sink.plan.probe);
+                    self.add_format(&node.name, sink.plan.writer.as_ref().map(Writer::format));
+                }
                 NodeRole::Processor(_) => {}
             }
         }
@@ -63,7 +80,7 @@ impl Probes {
     pub async fn try_all(&mut self) {
         join_all(self.0.values_mut().map(async |finding| {
             let Finding::Untried(probe) = finding else { return };
-            *finding = match tokio::time::timeout(PATIENCE, probe()).await {
+            *finding = match tokio::time::timeout(PATIENCE, probe).await {
                 Ok(Ok(())) => Finding::Answered,
                 Ok(Err(error)) => Finding::Failed(error.to_string()),
                 Err(_) => Finding::Failed(format!("its service did not answer within {PATIENCE:?}")),

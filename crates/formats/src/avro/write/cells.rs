@@ -7,6 +7,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::*;
 use tailrace_core::{Error, Result};
 
+use super::decimal;
 use super::plan::{How, Part, Put};
 use crate::avro::binary::{put_long, put_sized};
 use crate::values::excerpt;
@@ -32,6 +33,7 @@ enum Values<'a> {
     Fixed(&'a BinaryArray, usize),
     Decimal(&'a [i128], Option<usize>),
     BigDecimal(&'a [i128], i8),
+    Digits(&'a StringArray, Option<usize>, Option<(u32, u32)>),
     Uuid(&'a StringArray, bool),
     Duration(&'a StructArray),
     Symbol(&'a StringArray, &'a HashMap<String, i64, ahash::RandomState>),
@@ -63,6 +65,7 @@ impl<'a> Cells<'a> {
                 Values::BigDecimal(array.as_primitive::<Decimal128Type>().values(), *scale)
             }
             (How::Nothing | How::BigDecimal, _) => Values::Nothing,
+            (How::Digits { size, bounds }, _) => Values::Digits(array.as_string(), *size, *bounds),
             (How::Uuid { is_text }, _) => Values::Uuid(array.as_string(), *is_text),
             (How::Duration, _) => Values::Duration(array.as_struct()),
             (How::Symbol(indexes), _) => Values::Symbol(array.as_string(), indexes),
@@ -136,13 +139,13 @@ impl<'a> Cells<'a> {
                 bytes if bytes.len() == *size => out.extend_from_slice(bytes),
                 bytes => return Err(self.misfit(&format!("it has {} bytes, and its `fixed` has {size}", bytes.len()))),
             },
-            Values::Decimal(values, size) => put_decimal(out, values[row], *size),
-            Values::BigDecimal(values, scale) => {
-                let mut parts = Vec::new();
-                put_decimal(&mut parts, values[row], None);
-                put_long(&mut parts, (*scale).into());
-                put_sized(out, &parts);
-            }
+            Values::Decimal(values, size) => decimal::put(out, &values[row].to_be_bytes(), *size),
+            Values::BigDecimal(values, scale) => decimal::put_big(out, &values[row].to_be_bytes(), (*scale).into()),
+            Values::Digits(values, size, bounds) => match decimal::parse(values.value(row), *bounds) {
+                Some((unscaled, _)) if bounds.is_some() => decimal::put(out, &unscaled.to_be_bytes(), *size),
+                Some((unscaled, scale)) => decimal::put_big(out, &unscaled.to_be_bytes(), scale as i64),
+                None => return Err(not(values.value(row), "a number that its decimal holds")),
+            },
             Values::Uuid(values, is_text) => match (values.value(row), uuid(values.value(row))) {
                 (text, None) => return Err(not(text, "a UUID")),
                 (text, Some(_)) if *is_text => put_sized(out, text.as_bytes()),
@@ -186,19 +189,6 @@ fn plain(array: &dyn Array) -> Values<'_> {
         DataType::Utf8 => Values::Sized(array.as_string().value_offsets(), array.as_string::<i32>().value_data()),
         DataType::Binary => Values::Sized(array.as_binary().value_offsets(), array.as_binary::<i32>().value_data()),
         _ => Values::Nothing,
-    }
-}
-
-/// A `fixed` is long enough, since its precision was checked against its size, and the value against the precision.
-fn put_decimal(out: &mut Vec<u8>, unscaled: i128, size: Option<usize>) {
-    let sign_bits = if unscaled < 0 { unscaled.leading_ones() } else { unscaled.leading_zeros() };
-    let digits = &unscaled.to_be_bytes()[(sign_bits as usize - 1) / 8..];
-    match size {
-        None => put_sized(out, digits),
-        Some(size) => {
-            out.resize(out.len() + size.saturating_sub(digits.len()), if unscaled < 0 { 0xff } else { 0 });
-            out.extend_from_slice(digits);
-        }
     }
 }
 

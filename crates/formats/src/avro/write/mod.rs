@@ -4,6 +4,7 @@
 //! row is to copy its values.
 
 mod cells;
+mod decimal;
 mod encoder;
 mod plan;
 

@@ -29,6 +29,11 @@ pub(super) enum How {
     /// With the size of a `fixed`.
     Decimal(Option<usize>),
     BigDecimal,
+    /// A decimal that is too long for any column but text. A `big-decimal` has no precision and scale.
+    Digits {
+        size: Option<usize>,
+        bounds: Option<(u32, u32)>,
+    },
     Uuid {
         is_text: bool,
     },
@@ -136,7 +141,7 @@ fn fits(column: &DataType, kind: &DataType) -> bool {
 /// Of the branches that a column fits, the lowest is the one that loses or refuses the fewest values.
 fn rank(column: &DataType, kind: &DataType, how: &How) -> (bool, bool, bool, std::cmp::Reverse<Option<usize>>) {
     let is_alike = column.is_floating() == kind.is_floating() && column.is_temporal() == kind.is_temporal();
-    let is_choosy = matches!(how, How::Symbol(_) | How::Fixed(_) | How::Uuid { .. });
+    let is_choosy = matches!(how, How::Symbol(_) | How::Fixed(_) | How::Uuid { .. } | How::Digits { .. });
     (canonical_type(column) != *kind, !is_alike, is_choosy, std::cmp::Reverse(kind.primitive_width()))
 }
 
@@ -149,6 +154,14 @@ fn plain(schema: &Schema, id: Id, name: &str, column: &DataType) -> Result<(Data
         _ => canonical_type(column) == DataType::Binary && own.kind != Kind::String,
     };
     Ok(match (&own.kind, own.logical.filter(|_| !is_raw), column) {
+        (kind, Some(Logical::Decimal { precision, scale }), _)
+            if column.is_string() && precision > DECIMAL128_MAX_PRECISION.into() =>
+        {
+            (DataType::Utf8, How::Digits { size: kind.size(), bounds: Some((precision, scale)) })
+        }
+        (_, Some(Logical::BigDecimal), _) if column.is_string() => {
+            (DataType::Utf8, How::Digits { size: None, bounds: None })
+        }
         (kind, Some(Logical::Decimal { precision, scale }), _) => {
             let digits = precision.min(DECIMAL128_MAX_PRECISION.into());
             (

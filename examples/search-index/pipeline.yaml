@@ -1,0 +1,24 @@
+# Price changes in CSV keep a search index up to date: the last row of each product wins.
+#
+#   scripts/servers start opensearch
+#   tailrace run examples/search-index/pipeline.yaml
+#   curl 'localhost:9201/products/_search?q=kettle'
+name: search-index
+
+sources:
+  changes:
+    type: file
+    path: changes.csv
+    schema:
+      sku: text not null
+      name: text
+      price: decimal(8,2)
+      changed_at: timestamp
+
+sinks:
+  search:
+    type: elasticsearch
+    input: changes
+    url: ${SEARCH_URL:-http://localhost:9201}
+    index: ${INDEX:-products}
+    id: sku
