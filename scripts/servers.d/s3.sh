@@ -1,4 +1,4 @@
-# SeaweedFS as an S3 service, with one key and the bucket `tailrace`.
+# SeaweedFS as an S3 service, with one key and the bucket `tailrace`. DuckDB comes with it, to read what is written.
 
 port=([s3]=8333 [master]=9333 [volume]=8334 [filer]=8888
     [s3_grpc]=18333 [master_grpc]=19333 [volume_grpc]=18334 [filer_grpc]=18888)
@@ -7,7 +7,8 @@ key=tailrace
 secret=only-for-local-tests
 
 fetch() {
-    micromamba create --yes --quiet --prefix "$home/env" --override-channels --channel conda-forge seaweedfs=4.18
+    micromamba create --yes --quiet --prefix "$home/env" --override-channels --channel conda-forge \
+        seaweedfs=4.18 duckdb-cli=1
 }
 
 setup() {
@@ -48,5 +49,6 @@ S3_ENDPOINT=http://127.0.0.1:${port[s3]}
 S3_BUCKET=tailrace
 S3_ACCESS_KEY_ID=$key
 S3_SECRET_ACCESS_KEY=$secret
+S3_DUCKDB=$home/env/bin/duckdb
 END
 }

@@ -13,6 +13,7 @@ pub mod hive;
 pub mod kafka;
 pub mod mqtt;
 pub mod voltdb;
+pub mod s3;
 
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -3,6 +3,7 @@
 mod bucket;
 mod client;
 mod failure;
+mod objects;
 mod parts;
 mod prefix;
 mod uploads;

@@ -13,7 +13,7 @@ use tailrace_core::{Entry, Kind, Registry};
 /// Set in a child that runs one test, to the path that is its standard input or output.
 const STREAM: &str = "TAILRACE_TEST_STREAM";
 
-fn registry() -> Registry {
+pub fn registry() -> Registry {
     tailrace_connectors::register(tailrace_formats::register(Registry::default()))
 }
 
@@ -31,6 +31,14 @@ async fn the_file_source_conforms() {
     SourceSuite::new(registry(), |_| json!({"type": "file", "path": "in.jsonl"}))
         .feed(async |case, records| append(&case.folder.join("in.jsonl"), records))
         .unopenable(|_| json!({"type": "file", "path": "missing.jsonl"}))
+        .run()
+        .await;
+}
+
+#[tokio::test]
+async fn the_file_source_conforms_when_it_follows() {
+    SourceSuite::new(registry(), |_| json!({"type": "file", "path": "in.jsonl", "follow": true, "poll_interval": "10ms"}))
+        .feed(async |case, records| append(&case.folder.join("in.jsonl"), records))
         .run()
         .await;
 }

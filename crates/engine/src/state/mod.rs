@@ -50,6 +50,18 @@ pub(crate) struct State {
 impl State {
     /// Takes the state, fits it to the pipeline, and discards whatever an undecided epoch left.
     pub async fn recover(graph: &Graph, options: &RunOptions) -> Result<Self, RunError> {
+        let lost = options.store.as_deref().map(ownership::lost);
+        for _ in 1..ownership::TAKEOVER_TRIES {
+            match Self::take(graph, options).await {
+                // The run that has it is alive, and has just made a checkpoint.
+                Err(RunError::Failed(error)) if Some(&error) == lost.as_ref() => {}
+                taken => return taken,
+            }
+        }
+        Self::take(graph, options).await
+    }
+
+    async fn take(graph: &Graph, options: &RunOptions) -> Result<Self, RunError> {
         let (store, owner) = (options.store.clone(), random_id());
         let (mut generation, mut newest, mut fallback, mut garbage) = Default::default();
         if let Some(store) = store.as_deref() {

@@ -15,6 +15,8 @@ use crate::patience::patiently;
 /// A manifest is written at least every so many epochs, also when nothing has changed.
 pub const UNWRITTEN_EPOCHS: u64 = 90;
 const PASSED_OVER_EPOCHS: u64 = 100;
+/// How often a new run races the old one for the next manifest.
+pub const TAKEOVER_TRIES: usize = 100;
 /// How many runs back a run that wakes from a freeze is still harmless.
 const REMEMBERED_RUNS: usize = 32;
 
@@ -49,6 +51,6 @@ pub async fn check(store: &dyn Store, mark: &str) -> Result<()> {
     }
 }
 
-fn lost(store: &dyn Store) -> Error {
+pub fn lost(store: &dyn Store) -> Error {
     Error::fatal(format_args!("another process has taken over the state in {}", store.locate("")))
 }

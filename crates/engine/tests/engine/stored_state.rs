@@ -3,8 +3,11 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 
-use tailrace_engine::{Ending, Graph, LocalStore, RunError, RunOptions, run};
+use bytes::Bytes;
+use tailrace_core::{Result, async_trait};
+use tailrace_engine::{Ending, Graph, LocalStore, RunError, RunOptions, Store, run};
 
 use crate::operators::{Collect, Lines, dead_letters, graph, line};
 
@@ -67,4 +70,47 @@ async fn any_damage_to_the_manifest_is_an_error_with_its_path() {
     fs::remove_file(&path).unwrap();
     let error = run_in(folder.path(), pipeline(&out), RunOptions::default()).await.unwrap_err();
     assert!(error.to_string().contains("damaged"), "{error}");
+}
+
+/// A store in which another run makes so many checkpoints, each just before this one creates a manifest.
+struct Contested(LocalStore, AtomicI32);
+
+#[async_trait]
+impl Store for Contested {
+    async fn get(&self, name: &str) -> Result<Option<Bytes>> {
+        self.0.get(name).await
+    }
+
+    async fn put(&self, name: &str, parts: Vec<Bytes>) -> Result<()> {
+        self.0.put(name, parts).await
+    }
+
+    async fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool> {
+        if self.1.fetch_sub(1, Ordering::Relaxed) > 0 {
+            let theirs = self.get(&self.list("manifests").await?[0]).await?;
+            self.put(name, Vec::from_iter(theirs)).await?;
+        }
+        self.0.create(name, parts).await
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.0.list(folder).await
+    }
+
+    async fn delete(&self, name: &str) -> Result<()> {
+        self.0.delete(name).await
+    }
+
+    fn locate(&self, name: &str) -> String {
+        self.0.locate(name)
+    }
+}
+
+#[tokio::test]
+async fn a_later_run_takes_the_state_from_one_that_is_busy_with_checkpoints() {
+    let (folder, out) = (tempfile::tempdir().unwrap(), Collect::new());
+    run_in(folder.path(), pipeline(&out), RunOptions::default()).await.unwrap();
+    let store = Arc::new(Contested(LocalStore::lock(folder.path()).unwrap(), AtomicI32::new(5)));
+    run(pipeline(&out), RunOptions { store: Some(store), threads: false, ..RunOptions::default() }).await.unwrap();
+    assert_eq!(out.take().len(), 1);
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Configure, Spec};
 
-/// The `file` source, table or sink. A sink's path that ends in `/` is a folder.
+/// The `file` source, table or sink. A sink's path that ends in `/` is a folder. A path may start with `s3://`.
 #[derive(Clone)]
 #[must_use]
 pub struct Files(Spec);
@@ -38,6 +38,11 @@ impl Files {
     /// Files of plain lines, each a `String`.
     pub fn text(path: impl AsRef<Path>) -> Self {
         Self(Self::at(path).option("format", "text"))
+    }
+
+    /// Has a source go on with new files and appended lines, through rotation and truncation.
+    pub fn follow(self) -> Self {
+        Self(self.option("follow", true))
     }
 
     /// The columns whose values name a sink's subfolders.

@@ -10,7 +10,7 @@ use tailrace_core::framing::Reader;
 use tailrace_core::schema::loose_name;
 use tailrace_core::{Content, Error, Result};
 
-use super::listing::Listed;
+use super::listed::Listed;
 use super::open_file::Records;
 use super::stream::Stream;
 use super::{Files, unreadable};
@@ -26,7 +26,10 @@ pub(super) fn discover(files: &Files) -> Result<SchemaRef> {
     if let Some(schema) = format.schema() {
         return Ok(schema);
     }
-    let mut listed = files.selection.list()?;
+    let mut listed = files.list()?;
+    if listed.is_empty() {
+        return Err(nothing_to_go_by(files.selection.path()));
+    }
     if listed.iter().any(|file| file.size_bytes > 0) {
         listed.retain(|file| file.size_bytes > 0);
     }
@@ -42,7 +45,7 @@ pub(super) fn discover(files: &Files) -> Result<SchemaRef> {
 fn infer(sample: &[&Listed], reader: &Reader, path: &str) -> Result<SchemaRef> {
     let mut samples = Vec::new();
     for file in sample {
-        let stream = Stream::open(&file.path).map_err(|error| unreadable(&file.name, error))?;
+        let stream = Stream::open(file).map_err(|error| unreadable(&file.name, error))?;
         let mut records = Records::new(file.name.clone(), stream, reader.framer(&file.name, None, None)?);
         let mut taken_bytes = 0;
         while taken_bytes < SAMPLE_BYTES / sample.len()
@@ -55,19 +58,22 @@ fn infer(sample: &[&Listed], reader: &Reader, path: &str) -> Result<SchemaRef> {
         }
     }
     if samples.is_empty() {
-        let message = "has no record to tell the columns from: add a `schema` to the source";
-        return Err(Error::fatal(format_args!("`{path}` {message}")));
+        return Err(nothing_to_go_by(path));
     }
     reader.format().infer(&samples).map_err(|error| error.context(path))
+}
+
+fn nothing_to_go_by(path: &str) -> Error {
+    Error::fatal(format_args!("`{path}` has no record to tell the columns from: add a `schema` to the source"))
 }
 
 /// Every column of the files and of their partition folders. Any may be null, since another file may lack it.
 fn merge(sample: &[&Listed], reading: &dyn FileReading) -> Result<SchemaRef> {
     let mut columns = IndexMap::<String, DataType>::new();
     for file in sample {
-        let ranges = Stream::open(&file.path).and_then(Stream::into_ranges);
-        let ranges = Arc::new(ranges.map_err(|error| unreadable(&file.name, error))?);
-        let schema = reading.schema(ranges).map_err(|error| error.context(&file.name))?;
+        let ranges = Stream::open(file).and_then(Stream::into_ranges);
+        let ranges = ranges.map_err(|error| unreadable(&file.name, error))?;
+        let schema = reading.schema(ranges.clone()).map_err(|error| ranges.blame(&file.name, error))?;
         let known = columns.len();
         for field in schema.fields() {
             let alike = || columns.keys().take(known).position(|name| loose_name(name) == loose_name(field.name()));

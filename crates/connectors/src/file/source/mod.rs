@@ -1,18 +1,27 @@
 //! The `file` source: what is new in some files, one file after another.
 //!
-//! A run lists the files, finds out which of them an earlier run has met, and reads each from where that one stopped.
+//! A survey lists the files and finds out which of them have been met before, and each is read from its position. A run
+//! makes one survey, or with `follow`, one after another.
 
 mod columns;
+mod follow;
+mod ledger;
+mod listed;
 mod listing;
+pub(crate) mod object;
 mod open_file;
 mod pass;
 mod position;
+mod ranges;
 mod recognition;
 mod stream;
+mod survey;
 pub(crate) mod table;
+mod witness;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
@@ -20,20 +29,34 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::framing::{ReadOptions, Reader};
-use tailrace_core::options::List;
+use tailrace_core::options::{List, Period};
 use tailrace_core::{Context, Delivery, Error, Operator, PlanError, Planning, Read, Result, Source, SourcePlan};
 use tokio_util::sync::CancellationToken;
 
+use super::S3Options;
+use listed::Listed;
 use listing::Selection;
-use pass::Pass;
+use pass::{Pass, Step};
+
+const POLL_DISK: Duration = Duration::from_millis(250);
+const POLL_BUCKET: Duration = Duration::from_secs(5);
 
 /// Reads files. A later run reads only what is new.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct FileSource {
-    /// A file, a folder or a glob. Its extension gives the default `format`; `.gz` and `.zst` are unpacked.
+    /// A file, a folder or a glob, which may start with `s3://`. Its extension gives the default `format`; `.gz` and
+    /// `.zst` are unpacked.
     path: String,
+    /// How to reach the bucket, in place of the `AWS_*` variables.
+    #[serde(default)]
+    s3: S3Options,
     /// Globs of files and folders to leave out, such as `*.tmp` or `old/**`.
     exclude: Option<List<String>>,
+    /// Whether to go on at the end, with new files and appended lines, through rotation and truncation.
+    #[serde(default)]
+    follow: bool,
+    /// How often `follow` looks for more. The default is `250ms`, and in a bucket `5s`.
+    poll_interval: Option<Period>,
     /// Where the first run begins.
     #[serde(default)]
     start: Start,
@@ -56,6 +79,21 @@ struct Files {
     selection: Selection,
     start: Start,
     reader: Reader,
+    /// Set if it follows.
+    poll_interval: Option<Duration>,
+}
+
+impl Files {
+    fn list(&self) -> Result<Vec<Listed>> {
+        let listed = self.selection.list()?;
+        if listed.is_empty() && self.poll_interval.is_none() { Err(self.selection.no_match()) } else { Ok(listed) }
+    }
+
+    /// Whether it is followed as it is appended to. Archives, objects and Parquet files come whole.
+    fn may_grow(&self, file: &Listed) -> bool {
+        let is_whole = file.is_remote() || file.packing().is_some() || self.reader.format().file_reading().is_some();
+        self.poll_interval.is_some() && !is_whole
+    }
 }
 
 impl Operator for FileSource {
@@ -64,14 +102,25 @@ impl Operator for FileSource {
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
         let exclude = self.exclude.map(|list| list.0).unwrap_or_default();
-        let selection = Selection::new(cx.folder(), &self.path, &exclude)?;
+        let selection = Selection::new(cx.folder(), &self.path, &exclude, &self.s3)?;
+        let poll_interval = match self.poll_interval {
+            Some(_) if !self.follow => {
+                let error = PlanError::new("`poll_interval` is for a source that follows");
+                return Err(error.hint("add `follow: true`").at_key("poll_interval"));
+            }
+            Some(Period(Duration::ZERO)) => {
+                return Err(PlanError::new("0 is out of range").hint("it must be more than 0").at("poll_interval"));
+            }
+            Some(period) => Some(period.0),
+            None => self.follow.then(|| if selection.bucket().is_some() { POLL_BUCKET } else { POLL_DISK }),
+        };
         let default_format = default_format(&self.path);
         if self.read.format.is_none() && default_format.is_none() {
             let error = PlanError::new(format_args!("`format` is missing, and `{}` does not show it", self.path));
             return Err(error.hint("add one, such as `format: json` or `format: csv`").at("path"));
         }
         let reader = self.read.plan(cx, default_format)?;
-        let files = Arc::new(Files { selection, start: self.start, reader: reader.clone() });
+        let files = Arc::new(Files { selection, start: self.start, reader: reader.clone(), poll_interval });
         let (sampled, listed) = (files.clone(), files.clone());
         let mut plan =
             SourcePlan::new(move || Reading { files: files.clone(), pass: None, stop: CancellationToken::new() })
@@ -79,11 +128,14 @@ impl Operator for FileSource {
                     let files = sampled.clone();
                     blocking(move || columns::discover(&files))
                 })
-                .discovery_reads_files()
                 .metadata("path", DataType::Utf8)
                 .metadata("line", DataType::Int64)
                 .guarantee(Delivery::ExactlyOnce, "its files can be read again")
-                .ends(true);
+                .ends(!self.follow);
+        plan = match listed.selection.bucket().map(|bucket| (bucket.clone(), listed.selection.prefix())) {
+            Some((bucket, prefix)) => plan.probe(move || bucket.probe(&prefix)),
+            None => plan.discovery_reads_files(),
+        };
         plan.reads_file = Some(Arc::new(move |path| listed.selection.would_list(path)));
         Ok(if reader.format().file_reading().is_some() { plan } else { plan.frames(reader) })
     }
@@ -118,13 +170,16 @@ impl Source for Reading {
     }
 
     async fn read(&mut self, limit: usize) -> Result<Read> {
-        let Some(pass) = self.pass.clone() else { return Ok(Read::End) };
-        match blocking(move || pass.lock().next_chunk(limit)).await {
-            Ok(Some(chunk)) => Ok(Read::Chunk(chunk)),
-            // Work that a stop cut short is neither a failure nor the end of the input.
-            _ if self.stop.is_cancelled() => std::future::pending().await,
-            ended => ended.map(|_| Read::End),
+        while let Some(pass) = self.pass.clone() {
+            match blocking(move || pass.lock().step(limit)).await {
+                Ok(Step::Chunk(chunk)) => return Ok(Read::Chunk(*chunk)),
+                // Work that a stop cut short is neither a failure nor the end of the input.
+                _ if self.stop.is_cancelled() => std::future::pending().await,
+                Ok(Step::Wait(interval)) => tokio::time::sleep(interval).await,
+                ended => return ended.map(|_| Read::End),
+            }
         }
+        Ok(Read::End)
     }
 
     async fn close(&mut self) {
@@ -137,5 +192,11 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
 }
 
 fn unreadable(name: &str, error: std::io::Error) -> Error {
-    Error::fatal(format_args!("cannot read `{name}`: {error}"))
+    match object::cause(&error) {
+        Some(cause) => cause.clone(),
+        None if error.kind() == std::io::ErrorKind::NotFound => {
+            Error::unavailable(format_args!("`{name}` was moved or replaced while it was read"))
+        }
+        None => Error::fatal(format_args!("cannot read `{name}`: {error}")),
+    }
 }

@@ -1,174 +1,222 @@
 //! One run's way through the files. Everything here blocks.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::iter::repeat_n;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, Int64Array, StringArray};
-use serde_json::Value;
-use tailrace_core::{Chunk, Context, Result, SplitState};
+use tailrace_core::{Chunk, Context, Count, ErrorKind, Result, SplitState};
 
-use super::listing::Listed;
+use super::follow::Follower;
+use super::ledger::{Known, Ledger};
 use super::open_file::OpenFile;
-use super::position::{Position, VERSION, VERSION_KEY};
-use super::recognition::{begins_as, recognise};
-use super::stream::Stream;
-use super::{Files, Start, unreadable};
+use super::position::Position;
+use super::survey::{Work, survey};
+use super::{Files, Start};
 
 /// The split that stands for all files that are not yet opened.
 const UNOPENED: &str = "";
 
+pub(super) enum Step {
+    Chunk(Box<Chunk>),
+    /// There is nothing to read for now.
+    Wait(Duration),
+    End,
+}
+
 pub(super) struct Pass {
     files: Arc<Files>,
     cx: Context,
-    waiting: VecDeque<(Listed, Option<Position>)>,
-    /// The file being read, and its size as listed.
-    current: Option<(OpenFile, u64)>,
-    /// Positions to set or forget that no record stands behind. They ride on the next chunk, all in one epoch.
-    news: Vec<(String, Option<Value>)>,
-    /// Files that were read to their ends since the last chunk.
-    finished: Vec<Arc<str>>,
-    finished_bytes: u64,
+    ledger: Ledger,
+    follower: Option<Follower>,
+    /// What is left of the last survey's work, each with about how much of it is unread, and the sum of those.
+    waiting: VecDeque<(Work, u64)>,
+    waiting_bytes: u64,
+    current: Option<(OpenFile, Work)>,
+    /// What has become of other splits since the last chunk.
+    splits: Vec<(Arc<str>, SplitState)>,
+    /// The files that have grown while another was read, and when that was last looked at.
+    behind: HashSet<Arc<str>>,
+    glanced: Instant,
+    lag_bytes: Count,
     /// This is a later run, and it has given no record yet.
     nothing_new: bool,
 }
 
 impl Pass {
-    pub fn begin(files: Arc<Files>, cx: Context) -> Result<Self> {
-        let mut pass = Self {
-            files,
-            nothing_new: cx.positions.contains_key(VERSION_KEY),
-            cx,
-            waiting: VecDeque::new(),
-            current: None,
-            news: Vec::new(),
-            finished: Vec::new(),
-            finished_bytes: 0,
-        };
-        if let Err(error) = pass.find_work() {
+    pub fn begin(files: Arc<Files>, mut cx: Context) -> Result<Self> {
+        let ledger = Ledger::load(&std::mem::take(&mut cx.positions))?;
+        let (waiting, current, splits, behind) = Default::default();
+        let (follower, lag_bytes) = (files.poll_interval.map(Follower::new), cx.metrics.named("lag"));
+        let (nothing_new, glanced) = (!ledger.is_first_run, Instant::now());
+        let mut pass = Self { files, cx, ledger, follower, waiting, waiting_bytes: 0, current, splits, behind, glanced, lag_bytes, nothing_new };
+        if let Err(error) = pass.survey().and_then(|()| pass.pass_over()) {
             // A stop cuts the search short, and then none of it may be saved.
             if !pass.cx.stop.is_cancelled() {
                 return Err(error);
             }
-            (pass.waiting, pass.current, pass.news, pass.nothing_new) = Default::default();
+            (pass.waiting, pass.current, pass.ledger, pass.follower, pass.splits, pass.nothing_new) = Default::default();
+        }
+        if pass.follower.is_none() {
+            pass.cx.metrics.work_total.set(pass.waiting_bytes);
+        } else if pass.waiting.is_empty() && pass.ledger.files.is_empty() {
+            tracing::info!("waiting for a file that matches `{}`", pass.files.selection.path());
         }
         Ok(pass)
     }
 
-    fn find_work(&mut self) -> Result<()> {
-        let positions = std::mem::take(&mut self.cx.positions);
-        let mut saved = Position::load(&positions)?;
-        let listed = self.files.selection.list()?;
-        let found = recognise(&listed, &mut saved, &self.cx.stop)?;
-
-        let is_listed = |name: &str| listed.binary_search_by(|file| (*file.name).cmp(name)).is_ok();
-        for name in positions.keys().filter(|name| *name != VERSION_KEY && !is_listed(name)) {
-            // A file that `path` or `exclude` leaves out today may be wanted again tomorrow.
-            if !(saved.contains_key(name.as_str()) && self.files.selection.exists(name)) {
-                self.news.push((name.clone(), None));
+    fn survey(&mut self) -> Result<()> {
+        let found = survey(&self.files, &mut self.ledger, self.follower.as_mut(), &self.cx.stop)?;
+        self.splits.extend(self.behind.drain().map(|name| (name, SplitState::CaughtUp)));
+        for name in found.replaced {
+            match self.follower {
+                // The times in the new content owe nothing to those in the old.
+                Some(_) => self.splits.push((name, SplitState::Ended)),
+                None => tracing::info!("`{name}` is not the file that was read before, so it is read from its beginning"),
             }
         }
-        for (file, position) in listed.into_iter().zip(found) {
-            if position.as_ref().is_some_and(|position| position.done) {
-                continue;
-            }
-            let was_known = positions.contains_key(&*file.name);
-            if was_known && position.is_none() {
-                tracing::info!(
-                    "`{}` is not the file that was read before, so it is read from its beginning",
-                    file.name
-                );
-            }
-            if was_known || position.is_some() {
-                self.news.push((file.name.to_string(), position.as_ref().map(Position::to_value).transpose()?));
-            }
-            self.waiting.push_back((file, position));
-        }
-        self.cx.metrics.work_total.set(self.waiting.iter().map(|(file, _)| file.size_bytes).sum());
+        found.work.into_iter().rev().for_each(|work| self.put_first(work));
+        self.glanced = Instant::now();
+        Ok(())
+    }
 
-        if !positions.contains_key(VERSION_KEY) {
-            self.news.push((VERSION_KEY.to_owned(), Some(VERSION.into())));
-            if self.files.start == Start::Latest {
-                // Only reading finds a file's header, its line count and the end of its last record.
-                while self.next_records(usize::MAX)?.is_some() {
-                    if self.cx.stop.is_cancelled() {
-                        return Err(io::Error::from(io::ErrorKind::Interrupted).into());
+    fn put_first(&mut self, work: Work) {
+        let from = self.ledger.files.get(&work.key).filter(|_| work.file.packing().is_none());
+        let unread_bytes = work.file.size_bytes.saturating_sub(from.map_or(0, |from| from.position.offset()));
+        self.waiting_bytes += unread_bytes;
+        self.waiting.push_front((work, unread_bytes));
+    }
+
+    /// Carries out `start: latest`.
+    fn pass_over(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.ledger.is_first_run) || self.files.start != Start::Latest {
+            return Ok(());
+        }
+        // An object is never appended to, so it need not be read.
+        while let Some((work, _)) = self.waiting.pop_front_if(|(work, _)| work.file.is_remote()) {
+            let position = Position::passed_over(work.file.stamp);
+            self.ledger.set(&work.key, Known { position, is_read: true, witness: None })?;
+        }
+        // Only reading finds a file's header, its line count and the end of its last record.
+        while self.next_records(usize::MAX)?.is_some() {
+            if self.cx.stop.is_cancelled() {
+                return Err(io::Error::from(io::ErrorKind::Interrupted).into());
+            }
+        }
+        self.waiting_bytes = 0;
+        tracing::info!("`start: latest` passes over what `{}` holds now", self.files.selection.path());
+        Ok(())
+    }
+
+    /// After an error that is unavailable, the next call goes on from the last chunk.
+    pub fn step(&mut self, limit: usize) -> Result<Step> {
+        loop {
+            // The end of a split must be heard before the records of another that has its name.
+            let has_ending = self.follower.is_some() && self.splits.iter().any(|(_, state)| *state == SplitState::Ended);
+            let records = if has_ending { None } else { self.next_records(limit)? };
+            if records.is_some() || self.ledger.has_news() || !self.splits.is_empty() {
+                return Ok(Step::Chunk(Box::new(self.complete(records)?)));
+            }
+            match &self.follower {
+                Some(follower) if follower.is_due() => self.survey_again()?,
+                Some(follower) => return Ok(Step::Wait(follower.interval)),
+                None => {
+                    if self.nothing_new {
+                        let path = self.files.selection.path();
+                        tracing::info!("nothing new in `{path}` since the last run; `--fresh` reads it all again");
                     }
+                    return Ok(Step::End);
                 }
-                tracing::info!("`start: latest` passes over what `{}` holds now", self.files.selection.path());
             }
+        }
+    }
+
+    fn survey_again(&mut self) -> Result<()> {
+        let (started, is_remote) = (Instant::now(), self.files.selection.bucket().is_some());
+        match self.survey() {
+            // On a disk, this is a rotation that came in between.
+            Err(error) if error.kind() == ErrorKind::Unavailable && !is_remote => {}
+            surveyed => surveyed?,
+        }
+        if let Some(follower) = &mut self.follower {
+            // The time that a bucket takes to answer is not this machine's.
+            follower.has_surveyed(if is_remote { Duration::ZERO } else { started.elapsed() });
         }
         Ok(())
     }
 
-    /// The next chunk with its positions, or `None` at the end.
-    pub fn next_chunk(&mut self, limit: usize) -> Result<Option<Chunk>> {
-        let records = self.next_records(limit)?;
+    /// Gives a chunk its metadata, its positions and the news of the splits.
+    fn complete(&mut self, records: Option<Chunk>) -> Result<Chunk> {
         let chunk = match (records, &mut self.current) {
-            (Some(chunk), Some((file, _))) => {
+            (Some(chunk), Some((file, work))) => {
                 self.nothing_new = false;
-                self.news.push((file.name.to_string(), Some(file.position(false).to_value()?)));
-                let metadata = self.cx.metadata.iter().map(|field| metadata(field, &file.name, &chunk)).collect();
-                chunk.metadata(metadata).split_is(file.name.clone(), SplitState::Behind)
-            }
-            _ if !self.news.is_empty() => Chunk::empty(self.files.selection.path()),
-            _ => {
-                if self.nothing_new {
-                    let path = self.files.selection.path();
-                    tracing::info!("nothing new in `{path}` since the last run; `--fresh` reads it all again");
+                self.ledger.set(&work.key, file.known(false))?;
+                if let Some(follower) = self.follower.as_ref().filter(|it| self.glanced.elapsed() > it.interval) {
+                    // A file that waits for a long one to be read must not be taken for idle.
+                    let grown = follower.changed().filter(|name| self.behind.insert(Arc::clone(name)));
+                    self.splits.extend(grown.map(|name| (name.clone(), SplitState::Behind)));
+                    self.glanced = Instant::now();
                 }
-                return Ok(None);
+                let name = &work.file.name;
+                self.splits.retain(|(other, _)| other != name);
+                let metadata = self.cx.metadata.iter().map(|field| metadata(field, name, &chunk)).collect();
+                chunk.metadata(metadata).split_is(name.clone(), SplitState::Behind)
             }
+            _ => Chunk::empty(self.files.selection.path()),
         };
         let unopened = if self.waiting.is_empty() { SplitState::Ended } else { SplitState::Behind };
         let chunk = chunk.split_is(UNOPENED, unopened);
-        let chunk = self.finished.drain(..).fold(chunk, |chunk, file| chunk.split_is(file, SplitState::Ended));
-        Ok(Some(self.news.drain(..).fold(chunk, |chunk, (key, value)| match value {
-            Some(value) => chunk.position(key, value),
-            None => chunk.forget(key),
-        })))
+        Ok(self.ledger.tell(self.splits.drain(..).fold(chunk, |chunk, (name, state)| chunk.split_is(name, state))))
     }
 
     fn next_records(&mut self, limit: usize) -> Result<Option<Chunk>> {
         loop {
-            if let Some((file, size_bytes)) = &mut self.current {
-                if let Some(chunk) = file.next_chunk(limit)? {
-                    self.cx.metrics.work_done.set(self.finished_bytes + file.bytes_done().min(*size_bytes));
-                    return Ok(Some(chunk));
-                }
-                self.news.push((file.name.to_string(), Some(file.position(true).to_value()?)));
-                self.finished.push(file.name.clone());
-                self.finished_bytes += *size_bytes;
-                self.current = None;
-            }
-            self.cx.metrics.work_done.set(self.finished_bytes);
-            let Some((listed, from)) = self.waiting.pop_front() else { return Ok(None) };
-            match self.open(&listed, from)? {
-                Some(file) => self.current = Some((file, listed.size_bytes)),
-                None => {
-                    tracing::warn!("`{}` was moved or replaced during the run, and is left to the next", listed.name);
-                    self.finished_bytes += listed.size_bytes;
+            if let Some((mut file, work)) = self.current.take() {
+                match file.next_chunk(limit) {
+                    Ok(Some(chunk)) => {
+                        self.measure(work.file.size_bytes.saturating_sub(file.bytes_done()));
+                        self.current = Some((file, work));
+                        return Ok(Some(chunk));
+                    }
+                    Ok(None) => self.finish(file, work)?,
+                    Err(error) => {
+                        self.put_first(work);
+                        return Err(error);
+                    }
                 }
             }
+            self.measure(0);
+            let Some((work, unread_bytes)) = self.waiting.front() else { return Ok(None) };
+            let opened = OpenFile::open(work, self.ledger.files.get(&work.key), &self.files.reader, &self.cx)?;
+            if opened.is_none() && self.follower.is_none() {
+                tracing::warn!("`{}` was moved or replaced during the run, and is left to the next", work.file.name);
+            }
+            self.waiting_bytes -= unread_bytes;
+            self.current = opened.zip(self.waiting.pop_front().map(|(work, _)| work));
         }
     }
 
-    /// `None` if the file is no longer the one that was listed. Its position then stays for the next run to place.
-    fn open(&self, listed: &Listed, from: Option<Position>) -> Result<Option<OpenFile>> {
-        let stream = match Stream::open(&listed.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            other => other.map_err(|error| unreadable(&listed.name, error))?,
-        };
-        if stream.stamp.file != listed.stamp.file {
-            return Ok(None);
+    fn finish(&mut self, mut file: OpenFile, work: Work) -> Result<()> {
+        self.ledger.set(&work.key, file.known(true))?;
+        match (file.handle(), &mut self.follower) {
+            (Some(handle), Some(follower)) => {
+                follower.hold(&work.file, handle);
+                // A file that was only renamed is no new split.
+                if file.is_news() && !self.behind.contains(&work.file.name) {
+                    self.splits.push((work.file.name, SplitState::CaughtUp));
+                }
+            }
+            _ => self.splits.push((work.file.name, SplitState::Ended)),
         }
-        if let Some(from) = from.as_ref().filter(|from| from.stamp != stream.stamp)
-            && !begins_as(listed, from, &self.cx.stop)?
-        {
-            return Ok(None);
-        }
-        OpenFile::new(listed.name.clone(), stream, from.as_ref(), &self.files.reader, &self.cx).map(Some)
+        Ok(())
+    }
+
+    fn measure(&self, current_bytes: u64) {
+        let (metrics, unread_bytes) = (&self.cx.metrics, self.waiting_bytes + current_bytes);
+        self.lag_bytes.set(unread_bytes);
+        metrics.work_done.set(metrics.work_total.get().saturating_sub(unread_bytes));
     }
 }
 

@@ -1,26 +1,21 @@
 //! What is saved for each file, under its name: which file it was, what was read of it, and where to go on.
 
-use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
 use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tailrace_core::framing::Mark;
-use tailrace_core::{Error, Positions, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// No file has this name. That the key is there also tells that the source has started before.
-pub(super) const VERSION_KEY: &str = "/version/";
-pub(super) const VERSION: u64 = 1;
+use super::object::Entry;
 
 /// How many of a file's first bytes go into [`Position::head`].
 pub(super) const HEAD_BYTES: usize = 256;
 
 /// What can be known of a file without reading it. Both parts are hashes, so any store can supply them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Stamp {
     /// Lasts through renames and appends.
     pub file: u64,
@@ -37,6 +32,11 @@ impl Stamp {
         let hash = |words: [u64; 3]| xxh3_64(words.map(u64::to_le_bytes).as_flattened());
         Self { file: hash(file), edition: hash(edition) }
     }
+
+    pub fn of_object(entry: &Entry) -> Self {
+        let edition = format!("{} {}", entry.size_bytes, entry.tag.as_deref().unwrap_or_default());
+        Self { file: xxh3_64(entry.url.as_bytes()), edition: xxh3_64(edition.as_bytes()) }
+    }
 }
 
 /// The length and checksum of a file's beginning, unpacked.
@@ -47,6 +47,9 @@ pub(super) struct Prefix {
 }
 
 impl Prefix {
+    /// No file begins so. A position that depends on it holds only for its own stamp.
+    pub const UNMATCHED: Self = Self { bytes: 0, crc: 1 };
+
     pub fn extend(&mut self, more: &[u8]) {
         let mut hasher = Hasher::new_with_initial(self.crc);
         hasher.update(more);
@@ -81,28 +84,23 @@ pub(super) struct Position {
     pub resume: Resume,
     /// The edition in `stamp` has nothing more.
     pub done: bool,
+    /// Rotation has taken the file out of the selection, and it is followed all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub aside: bool,
 }
 
 impl Position {
-    pub fn to_value(&self) -> Result<Value> {
-        serde_json::to_value(self).map_err(Error::fatal)
+    /// For an object that is never to be read, unless it is replaced.
+    pub fn passed_over(stamp: Stamp) -> Self {
+        Self { stamp, read: Prefix::UNMATCHED, head: None, resume: Resume::Rows(0), done: true, aside: false }
     }
 
-    /// Every file's position, by name.
-    pub fn load(positions: &Positions) -> Result<BTreeMap<&str, Self>> {
-        let advice = "use the tailrace that saved it, or start again with `--fresh`";
-        if positions.get(VERSION_KEY).is_some_and(|version| *version != VERSION) {
-            return Err(Error::fatal(format_args!("its position is of a newer version: {advice}")));
+    /// The byte that reading goes on from.
+    pub fn offset(&self) -> u64 {
+        match &self.resume {
+            Resume::Mark(mark) => mark.offset(),
+            Resume::Rows(_) => 0,
         }
-        let files = positions.iter().filter(|(name, _)| *name != VERSION_KEY);
-        files
-            .map(|(name, value)| match Self::deserialize(value) {
-                Ok(position) => Ok((name.as_str(), position)),
-                Err(error) => {
-                    Err(Error::fatal(format_args!("the position in `{name}` is unknown ({error}): {advice}")))
-                }
-            })
-            .collect()
     }
 }
 

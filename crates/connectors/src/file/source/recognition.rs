@@ -1,76 +1,77 @@
-//! Which of today's files an earlier run has met, and under what name.
+//! Which of today's files have been met before, and under what name.
 //!
 //! A position passes to a file only if the file begins with exactly the bytes that were read, and is the same file,
 //! has the same name, or is what rotation made of one that is gone. Content alone is never enough, since two files may
 //! be equal. Each position passes to one file.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use tailrace_core::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::listing::Listed;
+use super::listed::{Listed, find};
 use super::position::{Position, Prefix};
 use super::stream::{Packing, Stream};
 use super::unreadable;
 
-/// Takes each file's position out of `saved`, restamped for the file as it is now.
+/// A position that is looking for its file.
+pub(super) struct Stray<'a> {
+    /// The name that the file had.
+    pub name: &'a str,
+    pub position: &'a Position,
+    /// Whether a file of that name may still be the one.
+    pub has_name: bool,
+}
+
+/// Gives the files that are `open` the index of the stray that is theirs.
 pub(super) fn recognise(
     files: &[Listed],
-    saved: &mut BTreeMap<&str, Position>,
+    is_open: impl Fn(usize) -> bool,
+    strays: &[Stray<'_>],
     stop: &CancellationToken,
-) -> Result<Vec<Option<Position>>> {
-    let untouched = |file: &Listed| match saved.get(&*file.name) {
-        Some(position) if position.stamp == file.stamp => saved.remove(&*file.name),
-        _ => None,
-    };
-    let mut found: Vec<_> = files.iter().map(untouched).collect();
-
-    let (mut by_file, mut by_head) = (HashMap::<_, Vec<&str>>::new(), HashMap::<_, Vec<&str>>::new());
-    for (name, position) in saved.iter() {
-        by_file.entry(position.stamp.file).or_default().push(name);
-        by_head.entry(position.head).or_default().push(name);
+) -> Result<Vec<Option<usize>>> {
+    let (mut by_name, mut by_file, mut by_head) = (Index::new(), Index::new(), Index::new());
+    for (index, stray) in strays.iter().enumerate() {
+        by_name.entry(stray.name).or_default().push(index);
+        by_file.entry(stray.position.stamp.file).or_default().push(index);
+        by_head.entry(stray.position.head).or_default().push(index);
     }
-    let mut claim = |candidates: &dyn Fn(&Listed) -> Result<Vec<String>>| -> Result<()> {
-        for (file, found) in files.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
-            if saved.is_empty() {
-                break;
+    let named = |name: &str| by_name.get(name).cloned().unwrap_or_default();
+    let (mut found, mut is_taken, mut left) = (vec![None; files.len()], vec![false; strays.len()], strays.len());
+    let mut claim = |candidates: &dyn Fn(&Listed) -> Vec<usize>| -> Result<()> {
+        for (index, file) in files.iter().enumerate() {
+            if left == 0 || found[index].is_some() || !is_open(index) {
+                continue;
             }
-            let names = candidates(file)?;
-            let positions = names.iter().filter_map(|name| Some((name, saved.get(name.as_str())?)));
-            if let Some(name) = longest_match(file, positions.collect(), stop)? {
-                *found = saved.remove(name.as_str()).map(|old| Position { stamp: file.stamp, done: false, ..old });
+            let free = candidates(file).into_iter().filter(|stray| !is_taken[*stray]);
+            let free: Vec<_> = free.map(|stray| (stray, strays[stray].position)).collect();
+            let untouched = free.iter().find(|(_, position)| position.stamp == file.stamp).map(|(stray, _)| *stray);
+            if let Some(stray) = untouched.map_or_else(|| longest_match(file, free, stop), |stray| Ok(Some(stray)))? {
+                (found[index], is_taken[stray], left) = (Some(stray), true, left - 1);
             }
         }
         Ok(())
     };
     // The file itself goes first: after a rotation, its old name is another file's.
-    claim(&|file| Ok(by_file.get(&file.stamp.file).into_iter().flatten().map(|name| name.to_string()).collect()))?;
-    claim(&|file| Ok(vec![file.name.to_string()]))?;
-    // A copy made for rotation has more after its name: `a.log.1`, `a.log-0314`, `a.log.gz`.
-    claim(&|file| Ok(file.name.match_indices(['.', '-', '_']).map(|(at, _)| file.name[..at].to_owned()).collect()))?;
+    claim(&|file| by_file.get(&file.stamp.file).cloned().unwrap_or_default())?;
+    claim(&|file| named(&file.name).into_iter().filter(|stray| strays[*stray].has_name).collect())?;
+    claim(&|file| file.stems().flat_map(named).collect())?;
     // A file may also be renamed as it is packed: `a.log.1` becomes `a.log.2.gz`.
     claim(&|file| {
-        let packing = Packing::of(&*file.name);
         // An archive that cannot be opened is reported when its turn comes.
-        let Some(Ok(stream)) = packing.map(|_| Stream::open(&file.path)) else { return Ok(Vec::new()) };
+        let Some(Ok(stream)) = file.packing().map(|_| Stream::open(file)) else { return Vec::new() };
         let heads = stream.head.map(Some).into_iter().chain([None]);
-        let names = heads.filter_map(|head| by_head.get(&head)).flatten();
-        Ok(names.filter(|name| Packing::of(name) != packing).map(|name| name.to_string()).collect())
+        let alike = heads.filter_map(|head| by_head.get(&head)).flatten().copied();
+        alike.filter(|stray| Packing::of(strays[*stray].name) != file.packing()).collect()
     })?;
-
-    // `gzip --keep` leaves both, and so does any packer while it works.
-    for (index, file) in files.iter().enumerate() {
-        if found[index].is_none()
-            && let Some((plain, _)) = Packing::of(&*file.name).and(file.name.rsplit_once('.'))
-            && let Ok(original) = files.binary_search_by(|other| (*other.name).cmp(plain))
-            && let Some(position) = found[original].clone()
-            && begins_as(file, &position, stop)?
-        {
-            found[index] = Some(Position { stamp: file.stamp, done: false, ..position });
-        }
-    }
     Ok(found)
+}
+
+type Index<K> = HashMap<K, Vec<usize>>;
+
+/// The file that an archive is named after. `gzip --keep` leaves both, and so does any packer while it works.
+pub(super) fn original(files: &[Listed], archive: &Listed) -> Option<usize> {
+    find(files, archive.packing().and(archive.name.rsplit_once('.'))?.0)
 }
 
 /// Whether the file begins with all that `position` has read.
@@ -84,7 +85,7 @@ fn longest_match<K>(file: &Listed, mut candidates: Vec<(K, &Position)>, stop: &C
         return Ok(None);
     }
     let failed = |error| unreadable(&file.name, error);
-    let mut stream = Stream::open(&file.path).map_err(failed)?;
+    let mut stream = Stream::open(file).map_err(failed)?;
     candidates.retain(|(_, position)| position.head.is_none() || position.head == stream.head);
     candidates.sort_by_key(|(_, position)| position.read.bytes);
     let (mut prefix, mut longest) = (Prefix::default(), None);

@@ -1,20 +1,26 @@
-//! A file's bytes: from first to last and unpacked, or by range.
+//! A file's bytes from first to last, unpacked.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::io::{self, BufReader, Cursor, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use tailrace_core::format::FileBytes;
+use bytes::BytesMut;
+use tailrace_core::Count;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::listed::{Listed, Place};
+use super::object::{self, Object, Spans};
 use super::position::{HEAD_BYTES, Prefix, Stamp};
+use super::ranges::{Bulk, Ranges};
+use super::witness::{Recent, Witness};
 
 pub(super) const BLOCK_BYTES: usize = 1 << 20;
 const PACKED_BLOCK_BYTES: usize = 64 << 10;
+const NEWBORN: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Packing {
@@ -32,9 +38,18 @@ impl Packing {
     }
 }
 
+type Content = Box<dyn Read + Send>;
+
+enum Way {
+    /// A local file, read in place. `Recent` is kept while it [may grow](Stream::watch).
+    Direct(Arc<File>, Option<Recent>),
+    Download(Object, Content),
+    /// With a count of the packed bytes that were read.
+    Unpacked(Content, Count),
+}
+
 pub(super) struct Stream {
-    file: File,
-    unpacked: Option<Box<dyn Read + Send>>,
+    way: Way,
     size_bytes: u64,
     /// Where the next byte stands in the unpacked content.
     offset: u64,
@@ -44,28 +59,35 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
-        let metadata = file.metadata()?;
-        let mut head = Vec::with_capacity(HEAD_BYTES);
-        let unpacked = match Packing::of(path).filter(|_| metadata.len() > 0) {
-            Some(packing) => {
-                let packed = BufReader::with_capacity(PACKED_BLOCK_BYTES, file.try_clone()?);
-                let mut content: Box<dyn Read + Send> = match packing {
-                    Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-                    Packing::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
-                };
-                content.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head).map_err(damaged)?;
-                Some(Box::new(Cursor::new(head.clone()).chain(content)) as _)
-            }
-            None => {
-                (&file).take(HEAD_BYTES as u64).read_to_end(&mut head)?;
-                file.rewind()?;
-                None
+    /// The error is `NotFound` if its name is now another file's, or nobody's.
+    pub fn open(listed: &Listed) -> io::Result<Self> {
+        let (mut way, size_bytes, stamp) = match &listed.place {
+            Place::Path(path) => local(Arc::new(File::open(path).map_err(|error| unless_newborn(listed, error))?))?,
+            Place::Handle(file) => local(file.clone())?,
+            Place::Object(object) => {
+                (Way::Download(object.clone(), Box::new(object.read_from(0))), listed.size_bytes, listed.stamp)
             }
         };
+        if stamp.file != listed.stamp.file {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        if let Some(packing) = listed.packing().filter(|_| size_bytes > 0) {
+            way = unpacked(way, packing)?;
+        }
+        let mut head = Vec::with_capacity(HEAD_BYTES);
+        match &mut way {
+            Way::Direct(file, _) => {
+                head.resize(HEAD_BYTES, 0);
+                let length = file.read_at(&mut head, 0)?;
+                head.truncate(length);
+            }
+            Way::Download(_, content) | Way::Unpacked(content, _) => {
+                content.take(HEAD_BYTES as u64).read_to_end(&mut head).map_err(damaged)?;
+                *content = Box::new(Cursor::new(head.clone()).chain(std::mem::replace(content, Box::new(io::empty()))));
+            }
+        }
         let head = (head.len() == HEAD_BYTES).then(|| xxh3_64(&head));
-        Ok(Self { file, unpacked, size_bytes: metadata.len(), offset: 0, stamp: Stamp::of(&metadata), head })
+        Ok(Self { way, size_bytes, offset: 0, stamp, head })
     }
 
     pub fn offset(&self) -> u64 {
@@ -74,33 +96,66 @@ impl Stream {
 
     /// How much of the file as stored has been read.
     pub fn stored_offset(&self) -> u64 {
-        match self.unpacked {
-            Some(_) => (&self.file).stream_position().unwrap_or(0),
-            None => self.offset,
+        match &self.way {
+            Way::Unpacked(_, count) => count.get(),
+            _ => self.offset,
         }
     }
 
     /// Goes forward to `offset`.
     pub fn skip_to(&mut self, offset: u64) -> io::Result<()> {
-        match &mut self.unpacked {
-            Some(content) => io::copy(&mut content.take(offset - self.offset), &mut io::sink()).map_err(damaged)?,
-            None => self.file.seek(SeekFrom::Start(offset))?,
-        };
+        match &mut self.way {
+            _ if offset == self.offset => {}
+            Way::Direct(..) => {}
+            Way::Download(object, content) => *content = Box::new(object.read_from(offset)),
+            Way::Unpacked(content, _) => {
+                io::copy(&mut content.take(offset - self.offset), &mut io::sink()).map_err(damaged)?;
+            }
+        }
         self.offset = offset;
         Ok(())
+    }
+
+    /// Has the stream end at `size_bytes`, or as soon as the file is found rewritten. So a busy file leaves the others
+    /// their turn, and no byte of its new content is taken for the rest of the old.
+    pub fn watch(&mut self, size_bytes: u64) -> io::Result<()> {
+        if let Way::Direct(file, recent) = &mut self.way {
+            (*recent, self.size_bytes) = (Some(Recent::before(file, self.offset)?), size_bytes);
+        }
+        Ok(())
+    }
+
+    /// The handle of a file that is [watched](Self::watch), and the witness of what has been read.
+    pub fn watched(&self) -> Option<(Arc<File>, Witness)> {
+        let Way::Direct(file, Some(recent)) = &self.way else { return None };
+        Some((file.clone(), recent.witness()))
+    }
+
+    /// Whether it has this head, if there is one, and what the witness saw.
+    pub fn bears_out(&self, head: Option<u64>, witness: Witness) -> io::Result<bool> {
+        let Way::Direct(file, _) = &self.way else { return Ok(false) };
+        Ok((head.is_none() || head == self.head) && witness.holds(file)?)
     }
 
     /// Appends up to `most` bytes, and tells how many: none only at the end.
     pub fn append_to(&mut self, buffer: &mut BytesMut, most: usize) -> io::Result<usize> {
         // A chunk holds on to its whole buffer, so a small file gets a small one.
-        let expected = match self.unpacked {
-            Some(_) => self.size_bytes.saturating_mul(16).max(self.offset),
-            None if self.offset > self.size_bytes => u64::MAX,
-            None => self.size_bytes - self.offset,
+        let expected = match self.way {
+            Way::Direct(_, Some(_)) if self.offset >= self.size_bytes => return Ok(0),
+            Way::Unpacked(..) => self.size_bytes.saturating_mul(16).max(self.offset),
+            _ => self.size_bytes.checked_sub(self.offset).unwrap_or(u64::MAX),
         };
         let (start, room) = (buffer.len(), expected.clamp(1, most as u64) as usize);
-        match &mut self.unpacked {
-            Some(content) => {
+        match &mut self.way {
+            Way::Direct(file, recent) => {
+                read_into_spare(file, self.offset, buffer, room)?;
+                if let Some(recent) = recent
+                    && !recent.extend(file, &buffer[start..])?
+                {
+                    buffer.truncate(start);
+                }
+            }
+            Way::Download(_, content) | Way::Unpacked(content, _) => {
                 buffer.resize(start + room, 0);
                 let mut end = start;
                 while end < buffer.len() {
@@ -111,7 +166,6 @@ impl Stream {
                 }
                 buffer.truncate(end);
             }
-            None => read_into_spare(&self.file, buffer, room)?,
         }
         self.offset += (buffer.len() - start) as u64;
         Ok(buffer.len() - start)
@@ -133,18 +187,52 @@ impl Stream {
         Ok(())
     }
 
-    /// The file as stored, for a format that jumps about in it.
-    pub fn into_ranges(self) -> io::Result<Ranges> {
-        match self.unpacked {
-            Some(_) => Err(io::Error::other("files of this format cannot be read packed: unpack it first")),
-            None => Ok(Ranges { file: self.file, size_bytes: self.size_bytes }),
+    pub fn into_ranges(self) -> io::Result<Arc<Ranges>> {
+        match self.way {
+            Way::Direct(file, _) => Ok(Ranges::new(Bulk::Local(file, self.size_bytes))),
+            Way::Download(object, _) => Ok(Ranges::new(Bulk::Remote(Spans::new(object)))),
+            Way::Unpacked(..) => Err(io::Error::other("files of this format cannot be read packed: unpack it first")),
         }
     }
 }
 
+/// Rotation creates the next log first, and then gives it its owner and mode.
+fn unless_newborn(listed: &Listed, error: io::Error) -> io::Error {
+    let is_newborn = listed.size_bytes == 0 && listed.age() < NEWBORN;
+    if is_newborn && error.kind() == io::ErrorKind::PermissionDenied { io::ErrorKind::NotFound.into() } else { error }
+}
+
+fn local(file: Arc<File>) -> io::Result<(Way, u64, Stamp)> {
+    let metadata = file.metadata()?;
+    Ok((Way::Direct(file, None), metadata.len(), Stamp::of(&metadata)))
+}
+
+fn unpacked(way: Way, packing: Packing) -> io::Result<Way> {
+    struct Counted(Content, Count);
+
+    impl Read for Counted {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0.read(buffer).inspect(|length| self.1.add(*length))
+        }
+    }
+
+    let stored: Content = match way {
+        Way::Direct(file, _) => Box::new(file),
+        Way::Download(_, content) | Way::Unpacked(content, _) => content,
+    };
+    let count = Count::default();
+    let packed = BufReader::with_capacity(PACKED_BLOCK_BYTES, Counted(stored, count.clone()));
+    let content: Content = match packing {
+        Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+        Packing::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+    };
+    Ok(Way::Unpacked(content, count))
+}
+
 fn damaged(error: io::Error) -> io::Error {
     let fault = match error.kind() {
-        _ if error.raw_os_error().is_some() => return error,
+        _ if error.raw_os_error().is_some() || object::cause(&error).is_some() => return error,
+        io::ErrorKind::NotFound => return error,
         io::ErrorKind::UnexpectedEof => "cut short",
         _ => "damaged, or not what its extension says",
     };
@@ -152,12 +240,12 @@ fn damaged(error: io::Error) -> io::Error {
 }
 
 /// `Read` wants its buffer zeroed, which would be one more pass over every byte of the input.
-fn read_into_spare(file: &File, buffer: &mut BytesMut, room: usize) -> io::Result<()> {
+fn read_into_spare(file: &File, offset: u64, buffer: &mut BytesMut, room: usize) -> io::Result<()> {
     buffer.reserve(room);
     loop {
         let spare = &mut buffer.spare_capacity_mut()[..room];
         // SAFETY: `spare` is valid for writes of its length, and `file` keeps the descriptor open.
-        let read = unsafe { libc::read(file.as_raw_fd(), spare.as_mut_ptr().cast(), spare.len()) };
+        let read = unsafe { libc::pread(file.as_raw_fd(), spare.as_mut_ptr().cast(), spare.len(), offset as libc::off_t) };
         match usize::try_from(read).map_err(|_| io::Error::last_os_error()) {
             Ok(length) => {
                 // SAFETY: the call has written the first `length` bytes of the spare capacity.
@@ -167,26 +255,5 @@ fn read_into_spare(file: &File, buffer: &mut BytesMut, room: usize) -> io::Resul
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
-    }
-}
-
-pub(super) struct Ranges {
-    file: File,
-    size_bytes: u64,
-}
-
-impl FileBytes for Ranges {
-    fn size_bytes(&self) -> u64 {
-        self.size_bytes
-    }
-
-    fn read_range(&self, range: Range<u64>) -> io::Result<Bytes> {
-        // A damaged file can ask for any length.
-        if range.end > self.size_bytes || range.start > range.end {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.file.read_exact_at(&mut bytes, range.start)?;
-        Ok(bytes.into())
     }
 }

@@ -12,12 +12,17 @@ use tailrace_core::{Context, Error, Operator, PlanError, Planning, Read, Result,
 use super::listing::Selection;
 use super::position::Stamp;
 use super::{FileSource, Start, blocking};
+use crate::file::S3Options;
 
 /// Holds the rows of some files in memory.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct FileTable {
-    /// A file, a folder or a glob. Its extension gives the default `format`; `.gz` and `.zst` are unpacked.
+    /// A file, a folder or a glob, which may start with `s3://`. Its extension gives the default `format`; `.gz` and
+    /// `.zst` are unpacked.
     path: String,
+    /// How to reach the bucket, in place of the `AWS_*` variables.
+    #[serde(default)]
+    s3: S3Options,
     /// Globs of files and folders to leave out, such as `*.tmp` or `old/**`.
     exclude: Option<List<String>>,
     #[serde(flatten)]
@@ -29,9 +34,9 @@ impl Operator for FileTable {
     type Plan = TablePlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<TablePlan, PlanError> {
-        let Self { path, exclude, read } = self;
-        let selection = Arc::new(Selection::new(cx.folder(), &path, exclude.as_ref().map_or(&[], |list| &list.0))?);
-        let mut plan = FileSource { path, exclude, start: Start::Earliest, read }.plan(cx)?;
+        let Self { path, s3, exclude, read } = self;
+        let selection = Arc::new(Selection::new(cx.folder(), &path, exclude.as_ref().map_or(&[], |list| &list.0), &s3)?);
+        let mut plan = FileSource { path, s3, exclude, follow: false, poll_interval: None, start: Start::Earliest, read }.plan(cx)?;
         let make = plan.make;
         plan.make =
             Arc::new(move || Box::new(Steady { files: make(), selection: selection.clone(), listed: Vec::new() }));

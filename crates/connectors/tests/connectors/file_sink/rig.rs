@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 use tailrace_core::{Attachments, Batch, Context, Cut, Error, PlanError, Planning, Registry, Rejections, Result};
 use tailrace_core::{Sink, SinkPlan};
+use tailrace_servers::s3::Place;
 
 /// Rows of `id` and `part`.
 pub fn rows<S: AsRef<str>>(rows: impl IntoIterator<Item = (i64, Option<S>)>) -> RecordBatch {
@@ -52,6 +53,8 @@ impl Rejections for Rejected {
 
 pub struct Rig {
     pub folder: PathBuf,
+    /// Where the files are, if not in `folder`.
+    pub bucket: Option<Place>,
     pub kind: &'static str,
     pub options: Value,
     pub schema: SchemaRef,
@@ -72,6 +75,7 @@ impl Rig {
         let (kind, schema) = ("file", numbered(0..1, 1).schema());
         Self {
             folder,
+            bucket: None,
             kind,
             options,
             schema,
@@ -83,6 +87,22 @@ impl Rig {
             plan: None,
             epoch: 0,
         }
+    }
+
+    /// Moves `path` to a bucket, if one is given.
+    pub fn at(mut self, bucket: Option<&Place>) -> Self {
+        if let Some(place) = bucket {
+            self.options["path"] = place.url(self.options["path"].as_str().unwrap()).into();
+            (self.options["s3"], self.bucket) = (place.options(), Some(place.clone()));
+        }
+        self
+    }
+
+    /// Takes out the instances, as a run that is frozen while another takes over its state.
+    pub fn freeze(&mut self) -> Self {
+        let (sinks, plan, snapshot) = (std::mem::take(&mut self.sinks), self.plan.clone(), self.snapshot.clone());
+        let (state_id, epoch) = (self.state_id, self.epoch);
+        Self { sinks, plan, snapshot, state_id, epoch, ..Self::new(&self.folder, self.options.clone()) }
     }
 
     pub fn plan(&self) -> Result<SinkPlan, PlanError> {
@@ -118,11 +138,15 @@ impl Rig {
     }
 
     pub async fn write(&mut self, worker: usize, rows: RecordBatch) {
+        self.try_write(worker, rows).await.unwrap();
+    }
+
+    pub async fn try_write(&mut self, worker: usize, rows: RecordBatch) -> Result<()> {
         let encoded = match &self.plan.as_ref().unwrap().writer {
             Some(writer) => writer.encode(&mut *writer.encoder().unwrap(), &rows, 0).await.unwrap().0,
             None => Default::default(),
         };
-        self.sinks[worker].write(&Batch::new(rows, encoded, self.rejected.clone())).await.unwrap();
+        self.sinks[worker].write(&Batch::new(rows, encoded, self.rejected.clone())).await
     }
 
     /// Adds one instance's part to the snapshot that is being made.
@@ -161,6 +185,10 @@ impl Rig {
 
     /// Every file, hidden or not, by its path within the folder.
     pub fn files(&self) -> BTreeMap<String, Bytes> {
+        if let Some(place) = &self.bucket {
+            let uploads = place.uploads().into_iter().map(|(name, id)| (format!("{name}/.{id}"), Vec::new()));
+            return place.objects("").into_iter().chain(uploads).map(|(name, bytes)| (name, bytes.into())).collect();
+        }
         let paths = glob::glob(&format!("{}/**/*", self.folder.display())).unwrap().map(Result::unwrap);
         let read = |path: PathBuf| {
             (path.strip_prefix(&self.folder).unwrap().display().to_string(), std::fs::read(&path).unwrap().into())

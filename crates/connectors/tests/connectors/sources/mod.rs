@@ -1,5 +1,8 @@
 //! The sources, run by hand as the engine would run them.
 
+#[cfg(feature = "s3")]
+mod bucket;
+mod following;
 mod generate;
 mod listing;
 mod parquet;
@@ -9,10 +12,11 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use serde_json::Value;
-use tailrace_core::{Chunk, Content, Context, PlanError, Planning, Read, Registry, Result, SourcePlan};
+use tailrace_core::{Chunk, Content, Context, ErrorKind, PlanError, Planning, Read, Registry, Result, Source, SourcePlan};
 
 /// A pipeline's folder, and a context that keeps the positions from one run to the next.
 struct Project {
@@ -64,15 +68,51 @@ impl Project {
             && let Read::Chunk(chunk) = source.read(limit).await?
         {
             assert!(chunk.len() + chunk.rejected.len() <= limit);
-            for (key, value) in &chunk.positions {
-                match value {
-                    Some(value) => self.cx.positions.insert(key.clone(), value.to_string().parse().unwrap()),
-                    None => self.cx.positions.remove(key),
-                };
-            }
+            self.commit(&chunk);
             chunks.push(chunk);
         }
         Ok(chunks)
+    }
+
+    fn commit(&mut self, chunk: &Chunk) {
+        for (key, value) in &chunk.positions {
+            match value {
+                Some(value) => self.cx.positions.insert(key.clone(), value.to_string().parse().unwrap()),
+                None => self.cx.positions.remove(key),
+            };
+        }
+    }
+
+    /// A run that is killed when it is dropped.
+    async fn start(&self) -> Box<dyn Source> {
+        loop {
+            let mut source = (self.plan("file").unwrap().make)();
+            match source.open(&self.cx).await {
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}"),
+                Ok(()) => return source,
+            }
+        }
+    }
+
+    /// Commits the next chunk of a run that follows, and gives its records. It may have none.
+    async fn next(&mut self, run: &mut Box<dyn Source>, limit: usize) -> Vec<String> {
+        let read = tokio::time::timeout(Duration::from_secs(60), run.read(limit)).await;
+        match read.unwrap_or_else(|_| panic!("nothing came after {:#?}", self.cx.positions)) {
+            Ok(Read::Chunk(chunk)) => {
+                self.commit(&chunk);
+                if chunk.is_empty() { Vec::new() } else { placed(&[chunk]) }
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// Checks that these records come next.
+    async fn expect(&mut self, run: &mut Box<dyn Source>, expected: &[&str]) {
+        let mut records = Vec::new();
+        while records.len() < expected.len() {
+            records.extend(self.next(run, 10_000).await);
+        }
+        assert_eq!(records, expected);
     }
 
     async fn read(&mut self) -> Result<Vec<Chunk>> {

@@ -1,0 +1,95 @@
+//! Files that a run which follows may meet while they are being made, and must leave alone until they are.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tailrace_core::Result;
+use tokio_util::sync::CancellationToken;
+
+use crate::file::source::listed::{Listed, find};
+use crate::file::source::position::{Prefix, Stamp};
+use crate::file::source::recognition::original;
+use crate::file::source::stream::Stream;
+use crate::file::source::{Files, unreadable};
+
+/// A file that has been left alone for longer is as it is going to be.
+pub(super) const YOUNG: Duration = Duration::from_secs(30);
+
+/// What the survey before found. There is none before the first.
+#[derive(Default)]
+pub(in crate::file::source) struct Doubts {
+    /// Editions of archives and the like, and whether each was tried and found unfinished.
+    unfinished: Option<HashMap<Stamp, bool>>,
+    /// Files that are named like copies and did not look like ones.
+    unlike: Option<HashSet<u64>>,
+}
+
+impl Doubts {
+    /// Archives and Parquet files mean nothing until they are whole, and an archive's original is read in its place.
+    pub fn postpone_unfinished(
+        &mut self,
+        files: &Files,
+        listed: &[Listed],
+        same: &HashSet<Arc<str>>,
+        postponed: &mut HashSet<Arc<str>>,
+        stop: &CancellationToken,
+    ) {
+        let mut unfinished = HashMap::new();
+        for file in listed.iter().filter(|file| !same.contains(&file.name) && !files.may_grow(file) && file.age() < YOUNG) {
+            let was_tried = match self.unfinished.as_ref().map(|before| before.get(&file.stamp)) {
+                _ if original(listed, file).is_some() => false,
+                // It is still changing, and would be unpacked over and over.
+                Some(None) => false,
+                Some(Some(true)) => true,
+                _ if is_whole(files, file, stop) => continue,
+                _ => true,
+            };
+            unfinished.insert(file.stamp, was_tried);
+            postponed.insert(file.name.clone());
+        }
+        self.unfinished = Some(unfinished);
+    }
+
+    /// A log that is copied and then truncated passes its position to the copy. Until then the copy must not be read,
+    /// nor the log past the copy's end.
+    pub fn postpone_copies(&mut self, listed: &[Listed], new: &[&Listed], postponed: &mut HashSet<Arc<str>>) -> Result<()> {
+        let mut unlike = HashSet::new();
+        for file in new.iter().filter(|file| file.packing().is_none() && file.age() < YOUNG) {
+            let logs: Vec<_> = file.stems().filter_map(|stem| Some(&listed[find(listed, stem)?])).collect();
+            let mut is_copy = false;
+            for log in &logs {
+                if is_beginning_of(file, log).map_err(|error| unreadable(&file.name, error))? {
+                    is_copy = true;
+                    postponed.extend((file.size_bytes > 0).then(|| log.name.clone()));
+                }
+            }
+            // The truncation may have come since the listing. The next survey would see it.
+            let is_unsure = !is_copy && !logs.is_empty() && unlike.insert(file.stamp.file);
+            if is_copy || (is_unsure && self.unlike.as_ref().is_some_and(|before| !before.contains(&file.stamp.file))) {
+                postponed.insert(file.name.clone());
+            }
+        }
+        self.unlike = Some(unlike);
+        Ok(())
+    }
+}
+
+fn is_whole(files: &Files, file: &Listed, stop: &CancellationToken) -> bool {
+    let Ok(mut stream) = Stream::open(file) else { return false };
+    match files.reader.format().file_reading() {
+        _ if file.size_bytes == 0 => false,
+        Some(reading) => stream.into_ranges().is_ok_and(|ranges| reading.schema(ranges).is_ok()),
+        None => stream.sum_to(&mut Prefix::default(), u64::MAX, || stop.is_cancelled()).is_ok(),
+    }
+}
+
+/// Judged by its two ends.
+fn is_beginning_of(copy: &Listed, log: &Listed) -> io::Result<bool> {
+    let (mut stream, log) = (Stream::open(copy)?, Stream::open(log)?);
+    stream.skip_to(copy.size_bytes)?;
+    stream.watch(copy.size_bytes)?;
+    let Some((_, witness)) = stream.watched() else { return Ok(false) };
+    log.bears_out(stream.head, witness)
+}
