@@ -14,6 +14,9 @@ pub mod kafka;
 pub mod mqtt;
 pub mod voltdb;
 pub mod s3;
+pub mod port;
+#[cfg(target_os = "linux")]
+pub mod terminal;
 
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -67,6 +67,13 @@ impl<'a> Running<'a> {
         self.until(&format!("it says `{words}`"), || project.read("stderr").contains(words));
     }
 
+    /// Waits until it ends by itself, and gives its exit status.
+    #[track_caller]
+    pub fn status(mut self) -> i32 {
+        eventually("the run ends", || self.1.try_wait().unwrap().is_some());
+        self.1.wait().unwrap().code().unwrap()
+    }
+
     /// Asks it to stop, which it must do cleanly.
     #[track_caller]
     pub fn stop(mut self) {
