@@ -21,3 +21,11 @@ processors:
 sinks:
   words: {type: file, input: split, path: out/words.jsonl}
   tags: {type: file, input: split.tags, path: out/tags.jsonl}
+
+tests:
+  - name: hashtags go to their own stream, and short words nowhere
+    given:
+      posts: ["The river is high #Flood"]
+    expect:
+      words: [{word: river, length: 5}, {word: high, length: 4}]
+      tags: [{tag: flood}]

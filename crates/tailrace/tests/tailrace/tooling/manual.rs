@@ -1,0 +1,67 @@
+//! The pages of the manual that can be held to the binary.
+
+use std::fs;
+
+use super::*;
+
+#[test]
+#[cfg(all(feature = "elasticsearch", feature = "hive", feature = "http", feature = "kafka", feature = "mqtt"))]
+#[cfg(all(feature = "postgres", feature = "serial", feature = "voltdb"))]
+fn the_reference_is_what_the_binary_prints() {
+    let page = fs::read_to_string(in_repository("docs/reference.md")).unwrap();
+    let printed = Project::new("").exits(0, "reference").stdout;
+    let first = page.lines().zip(printed.lines()).find(|(old, new)| old != new);
+    assert!(page == printed, "run `cargo run -- reference > docs/reference.md`; they first differ at {first:#?}");
+}
+
+#[test]
+fn the_page_of_commands_has_every_command_and_flag() {
+    let (page, project) = (fs::read_to_string(in_repository("docs/commands.md")).unwrap(), Project::new(""));
+    let mut waiting = vec![String::new()];
+    while let Some(command) = waiting.pop() {
+        let help = project.exits(0, &format!("{command}-h")).stdout;
+        let listed = |heading: &str| help.split_once(heading).map_or("", |(_, rest)| rest).lines();
+        let first_words = |heading| listed(heading).map_while(|line| line.split_whitespace().next());
+        for name in first_words("Commands:\n").filter(|name| *name != "help") {
+            assert!(page.contains(&format!("tailrace {command}{name}")), "docs/commands.md lacks `{command}{name}`");
+            waiting.push(format!("{command}{name} "));
+        }
+        for flag in first_words("Options:\n").filter(|word| word.starts_with("--")) {
+            assert!(page.contains(&format!("`{flag}")), "docs/commands.md lacks `{command}{flag}`");
+        }
+    }
+}
+
+/// Whether `text` is `pattern`, in which `…` stands for any part of a line.
+fn fits(pattern: &str, text: &str) -> bool {
+    let parts = Vec::from_iter(pattern.split('…').map(regex::escape));
+    regex::Regex::new(&format!("^{}$", parts.join(".*"))).unwrap().is_match(text)
+}
+
+/// A block marked `write=FILE` or `append=FILE` is saved. In one marked `console`, each command after a `$` is run, and
+/// must print what follows it, and fail just if that has an error.
+#[test]
+fn the_tutorial_does_what_it_says() {
+    let (page, folder) = (fs::read_to_string(in_repository("docs/tutorial.md")).unwrap(), tempfile::tempdir().unwrap());
+    let binaries = Path::new(env!("CARGO_BIN_EXE_tailrace")).parent().unwrap();
+    let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+    let mut commands = 0;
+    for (marks, body) in page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
+        if let Some((how, name)) = marks.split_once('=') {
+            let file = folder.path().join(name);
+            let before = if how.ends_with("append") { fs::read_to_string(&file).unwrap() } else { String::new() };
+            fs::write(file, before + body).unwrap();
+            continue;
+        }
+        assert_eq!(marks, "console", "a block of the tutorial is not tried");
+        for step in format!("\n{body}").split("\n$ ").skip(1) {
+            let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &format!("exec 2>&1; {command}")]).env("PATH", &path).current_dir(&folder);
+            let printed = exits(shown.contains("error: ").into(), &mut shell).stdout;
+            assert!(fits(shown.trim_end(), printed.trim_end()), "$ {command}\n{printed}\nThe page has:\n{shown}");
+            commands += 1;
+        }
+    }
+    assert!(commands >= 10, "only {commands} commands were found");
+}
