@@ -12,7 +12,7 @@ mod hive;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "kafka")]
-mod kafka;
+pub mod kafka;
 #[cfg(feature = "mqtt")]
 mod mqtt;
 mod net;

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use async_trait::async_trait;
 
 use crate::framing::Reader;
-use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Positions, Result};
+use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Positions, Result, Sharing};
 
 /// What one [`Source::read`] gave.
 #[derive(Debug)]
@@ -108,6 +108,9 @@ pub struct SourcePlan {
     pub probe: Option<Probe>,
     #[doc(hidden)]
     pub reads_file: Option<ReadsFile>,
+    /// How a cluster shares it, or why it cannot.
+    #[doc(hidden)]
+    pub sharing: Result<Sharing, &'static str>,
 }
 
 impl SourcePlan {
@@ -128,6 +131,7 @@ impl SourcePlan {
             claim: None,
             probe: None,
             reads_file: None,
+            sharing: Err("every instance would read all of it"),
         }
     }
 
@@ -182,6 +186,12 @@ impl SourcePlan {
     /// Names something that no other operator of the pipeline may use, such as "standard input".
     pub fn claims(mut self, what: impl Into<String>) -> Self {
         self.claim = Some(what.into());
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn sharing(mut self, sharing: Result<Sharing, &'static str>) -> Self {
+        self.sharing = sharing;
         self
     }
 

@@ -149,13 +149,13 @@ impl Failures {
 
     /// The dead letter that a failure would be, as yet with no id.
     fn letter(&self, node: &Node, origin: &Origin, failure: Failure) -> DeadLetter {
-        let source = &self.graph.nodes[origin.node].name;
+        let source = self.graph.nodes[origin.node].operator();
         DeadLetter {
             id: String::new(),
             time: Utc::now().trunc_subsecs(6),
             pipeline: self.graph.name.clone(),
-            operator: node.name.clone(),
-            source: source.clone(),
+            operator: node.operator().to_owned(),
+            source: source.to_owned(),
             position: match &origin.records {
                 Some((split, _)) => format!("{split}:{}", failure.place),
                 None => format!("made by {source}"),
@@ -172,7 +172,7 @@ impl Failures {
         node.metrics.dead_lettered.add(1);
         let mut order = (origin.epoch, origin.turn, place);
         if let Some((rank, fed)) = origin.letters.get(place as usize) {
-            if fed.operator == node.name {
+            if fed.operator == node.operator() {
                 return self.carry(origin.epoch, *rank, fed.clone().failed_again(letter.error, letter.attempts));
             }
             (letter.source, letter.position, order) = (fed.source.clone(), fed.position.clone(), (order.0, *rank, 0));

@@ -8,6 +8,7 @@ use arrow::datatypes::{Field, SchemaRef};
 use tailrace_core::format::Format;
 use tailrace_core::{Error, ErrorKind, Kind, Metrics, ProcessorPlan, SinkPlan, SourcePlan, Table};
 
+use crate::cluster::Exchange;
 use crate::{DeadLetter, EventTime, Gauges};
 
 /// A planned pipeline, ready to run.
@@ -53,6 +54,8 @@ pub struct Node {
     pub gauges: Arc<Gauges>,
     /// What it is.
     pub role: NodeRole,
+    /// The exchange that it is an end of, in a cluster.
+    pub exchange: Option<Exchange>,
 }
 
 /// A stream that a node reads. Several edges may lead to one port, and then have equal names and types of columns.
@@ -172,9 +175,16 @@ impl Graph {
         self.nodes.iter().find(|node| node.sink().is_some_and(|sink| sink.plan.transactional.is_some()))
     }
 
+    /// The longest that one try at a commit may take in any sink.
+    pub(crate) fn commit_timeout(&self) -> Option<Duration> {
+        self.operators().filter_map(Node::sink).map(|sink| sink.commit_timeout).max()
+    }
+
     /// Whether anything in it must hear that time passes, or that a source has ended.
     pub(crate) fn keeps_time(&self) -> bool {
-        self.nodes.iter().any(|node| node.event_time.is_some() || !node.fingerprints().is_empty())
+        self.nodes
+            .iter()
+            .any(|node| node.event_time.is_some() || node.exchange.is_some() || !node.fingerprints().is_empty())
     }
 
     /// Every node, and the sink of dead letters.
@@ -212,6 +222,7 @@ impl Graph {
         let from = &self.nodes[edge.node];
         match (&from.role, edge.stream.checked_sub(1)) {
             (NodeRole::Processor(plan), Some(further)) => format!("{}.{}", from.name, plan.streams[further].0),
+            _ if from.exchange.is_some() => format!("{}.{}", from.name, edge.stream),
             _ => from.name.clone(),
         }
     }
@@ -233,7 +244,35 @@ impl Node {
     /// An operator of the type `kind`, with the default settings.
     pub fn new(name: impl Into<String>, kind: impl Into<String>, inputs: Vec<Edge>, role: NodeRole) -> Self {
         let (name, kind, (on_error, metrics, gauges)) = (name.into(), kind.into(), Default::default());
-        Self { name, kind, inputs, on_error, skips_late: false, event_time: None, metrics, gauges, role }
+        Self {
+            name,
+            kind,
+            inputs,
+            on_error,
+            skips_late: false,
+            event_time: None,
+            metrics,
+            gauges,
+            role,
+            exchange: None,
+        }
+    }
+
+    /// The operator that the user wrote. In a cluster, one with a key is several nodes.
+    pub(crate) fn operator(&self) -> &str {
+        self.name.split_once('.').map_or(&self.name, |(operator, _)| operator)
+    }
+
+    /// The columns of one of its streams, or of a sink's input.
+    pub(crate) fn columns(&self, stream: usize) -> SchemaRef {
+        match (&self.role, stream.checked_sub(1)) {
+            (NodeRole::Source(source), _) => {
+                self.exchange.as_ref().map_or_else(|| source.output(), |end| end.columns(stream))
+            }
+            (NodeRole::Processor(plan), None) => plan.schema.clone(),
+            (NodeRole::Processor(plan), Some(further)) => plan.streams[further].1.clone(),
+            (NodeRole::Sink(sink), _) => sink.schema.clone(),
+        }
     }
 
     /// Whether it holds rows back, and emits what comes of them in a later turn.

@@ -4,6 +4,7 @@
 //! into epochs and has each decided in the `state`.
 
 mod clock;
+pub mod cluster;
 mod coordinator;
 mod dead_letter;
 mod failures;

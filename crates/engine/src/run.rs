@@ -12,9 +12,11 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::cluster::Share;
 use crate::coordinator::Coordinator;
 use crate::failures::Failures;
 use crate::intake::Intake;
+use crate::keyed::Budget;
 use crate::queue::Queue;
 use crate::replay::{self, Chooser, Replayer};
 use crate::shared::Shared;
@@ -47,6 +49,8 @@ pub struct RunOptions {
     pub starts_at: Option<DateTime<Utc>>,
     /// Makes it a replay, which opens no source and goes through the dead letters.
     pub replay: Option<Chooser>,
+    /// Makes it one shard of a cluster.
+    pub share: Option<Share>,
 }
 
 impl Default for RunOptions {
@@ -60,6 +64,7 @@ impl Default for RunOptions {
             threads: true,
             starts_at: None,
             replay: None,
+            share: None,
         }
     }
 }
@@ -142,7 +147,9 @@ impl<'a> Launch<'a> {
         let (decided, cut_wanted) = (state.decided(), Arc::<Notify>::default());
         let (state_id, prints) = (decided.state_id.as_str().into(), options.store.is_none());
         let failures = Arc::new(Failures::new(graph.clone(), state_id, prints, cut_wanted.clone(), decided.proven));
-        let shared = Arc::new(Shared::new(graph.clone(), decided, threads.len()));
+        let share = options.share.clone();
+        let share = share.unwrap_or_else(|| Share { shard: (0, 1), budget: Budget::new(graph.max_state_bytes).into() });
+        let shared = Arc::new(Shared::new(graph.clone(), decided, threads.len(), share));
         Self { graph, threads, supervisor, options, shared, failures, cut_wanted }
     }
 
@@ -151,12 +158,14 @@ impl<'a> Launch<'a> {
         let Some(mut coordinator) = stop.run_until_cancelled(self.open(state)).await.transpose()? else {
             return Ok(Ending::Stopped);
         };
+        if self.options.share.is_some() && self.options.replay.is_none() {
+            tracing::info!("shard {}: reading", self.shared.shard.0);
+        }
         let endings = match &self.options.replay {
             Some(choose) => self.start_replay(choose, &coordinator).into_iter().collect(),
             None => self.start_sources(&mut coordinator),
         };
-        let commit_timeout = self.graph.operators().filter_map(Node::sink).map(|sink| sink.commit_timeout).max();
-        let grace = DRAINING.saturating_add(commit_timeout.unwrap_or_default());
+        let grace = DRAINING.saturating_add(self.graph.commit_timeout().unwrap_or_default());
         let overdue = async {
             stop.cancelled().await;
             tokio::time::sleep(grace).await;
@@ -174,7 +183,8 @@ impl<'a> Launch<'a> {
     fn start_sources(&self, coordinator: &mut Coordinator<'_>) -> Vec<oneshot::Receiver<Ending>> {
         let mut endings = Vec::new();
         for (index, node, source) in self.graph.sources() {
-            let mut cx = self.context(node, &source.schema, &coordinator.state, 0, 1);
+            let (shard, shards) = self.shared.shard;
+            let mut cx = self.context(node, &source.schema, &coordinator.state, shard, shards);
             cx.metadata = source.metadata.iter().map(|(_, field)| field.clone()).collect();
             let lead = self.shared.alignment.lead(index);
             cx.ahead = lead.map(|lead| lead.splits.subscribe());

@@ -7,7 +7,8 @@ use tailrace_core::{Context, Feed, Make, ProcessorPlan, Result, Stage};
 use tokio::sync::oneshot;
 
 use crate::clock::{Alignment, Clock, StoredClock};
-use crate::keyed::{Budget, Progress, SavedLog, Shards, StoredKeyed};
+use crate::cluster::Share;
+use crate::keyed::{Progress, SavedLog, Shards, StoredKeyed};
 use crate::state::{Manifest, Snapshot};
 use crate::supervisor::{Supervisor, Thread, answer};
 use crate::{Graph, Node, NodeRole};
@@ -28,9 +29,11 @@ pub struct Shared {
     /// Where the last run left each stateful node.
     pub resumed: BTreeMap<usize, Progress>,
     pub alignment: Alignment,
+    /// Which of a cluster's shards the run is, and of how many. A lone one is the first of one.
+    pub shard: (usize, usize),
 }
 
-fn stages(node: &Node, plan: &ProcessorPlan) -> Vec<Stage> {
+pub fn stages(node: &Node, plan: &ProcessorPlan) -> Vec<Stage> {
     match &plan.make {
         Make::Staged(stages) => stages.clone(),
         _ => {
@@ -41,14 +44,13 @@ fn stages(node: &Node, plan: &ProcessorPlan) -> Vec<Stage> {
 }
 
 impl Shared {
-    pub fn new(graph: Arc<Graph>, manifest: &Manifest, workers: usize) -> Self {
+    pub fn new(graph: Arc<Graph>, manifest: &Manifest, workers: usize, Share { shard, budget }: Share) -> Self {
         let (mut all_stages, mut clocks, mut resumed) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        let budget = Arc::new(Budget::new(graph.max_state_bytes));
         for (index, node) in graph.nodes.iter().enumerate() {
             let stored = manifest.operators.get(&node.name);
             if let NodeRole::Processor(plan) = &node.role {
                 let stages = stages(node, plan).into_iter().map(|Stage { plan, feeds, .. }| {
-                    let shards = Shards::new(&plan, workers, &budget);
+                    let shards = Shards::new(node, &plan, workers, &budget);
                     SharedStage { plan, feeds, shards }
                 });
                 all_stages.insert(index, stages.collect());
@@ -59,7 +61,7 @@ impl Shared {
                 clocks.insert(index, Clock::new(&graph, index, options, stored));
             }
         }
-        Self { alignment: Alignment::new(&graph), graph, stages: all_stages, clocks, resumed }
+        Self { alignment: Alignment::new(&graph), graph, stages: all_stages, clocks, resumed, shard }
     }
 
     /// A node's stateful stages.

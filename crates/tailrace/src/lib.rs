@@ -13,7 +13,9 @@
 
 mod builder;
 mod cli;
+mod cluster;
 mod file;
+mod launch;
 mod plan;
 mod registry;
 mod store;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tailrace_core::{Error, PlanError, Result};
-use tailrace_engine::{LocalStore, Store};
+use tailrace_engine::cluster::parts_of;
+use tailrace_engine::{DeadLetter, LocalStore, Store, read_dead_letters};
 
 /// What a command does with the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub(crate) enum Access {
     Read,
     /// It runs on it. A folder is locked; in a bucket, the engine fences off the run that had it.
     Own,
+    /// It runs on parts of it, as one instance of a cluster.
+    Share,
 }
 
 /// The store at a location. A bucket is not reached until the store is used.
@@ -20,8 +23,17 @@ pub(crate) fn open(location: &Path, access: Access) -> Result<Arc<dyn Store>> {
     match (url(location), access) {
         (Some(url), _) => in_bucket(url).map_err(Error::fatal),
         (None, Access::Read) => Ok(Arc::new(LocalStore::read_only(location))),
+        (None, Access::Share) => Ok(Arc::new(LocalStore::shared(location)?)),
         (None, Access::Own) => Ok(Arc::new(LocalStore::lock(location)?)),
     }
+}
+
+/// Calls `visit` with each dead letter at a location: the oldest first, and in a cluster shard by shard.
+pub(crate) async fn visit_dead_letters(location: &Path, mut visit: impl FnMut(DeadLetter) -> Result<()>) -> Result<()> {
+    for part in parts_of(open(location, Access::Read)?).await? {
+        read_dead_letters(&*part, &mut visit).await?;
+    }
+    Ok(())
 }
 
 /// Where the `state` of a pipeline in `folder` leads.

@@ -42,6 +42,10 @@ pub(super) struct Cluster {
 }
 
 impl ClusterOptions {
+    pub fn new(brokers: List<String>, properties: BTreeMap<String, String>) -> Self {
+        Self { brokers, properties }
+    }
+
     pub fn plan(self, cx: &Planning<'_>) -> Result<Cluster, PlanError> {
         let Self { brokers, mut properties } = self;
         let brokers: Vec<_> = brokers.iter().flat_map(|list| list.split(',')).map(str::trim).collect();
@@ -84,6 +88,12 @@ impl Cluster {
     /// What the user has set a property to.
     pub fn property(&self, name: &str) -> Option<&str> {
         self.properties.get(name).map(String::as_str)
+    }
+
+    /// The same, with a property that the user may have set otherwise.
+    pub fn preferring(mut self, name: &str, value: &str) -> Self {
+        self.properties.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+        self
     }
 
     /// A client's settings: the user's properties on top of `defaults`.

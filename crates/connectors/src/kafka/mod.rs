@@ -4,13 +4,16 @@
 //! source that is its positions, and for the sink the epoch that it committed last.
 
 mod aside;
+mod backbone;
 mod cluster;
 mod fetcher;
+mod group;
 mod sink;
 mod source;
 mod topics;
 mod watch;
 
+pub use backbone::Backbone;
 pub(crate) use sink::KafkaSink;
 pub(crate) use source::KafkaSource;
 

@@ -1,11 +1,12 @@
 //! What librdkafka reports on the side, and what its errors mean for a run.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, TopicPartitionList};
@@ -29,6 +30,8 @@ struct Heard {
     is_down: bool,
     has_failed_to_commit: bool,
     undelivered: Vec<Undelivered>,
+    /// The partitions that a group has given the consumer, unless it is sharing them out.
+    assigned: Option<BTreeSet<usize>>,
 }
 
 /// A message that its producer has given up on.
@@ -47,6 +50,10 @@ impl Watch {
     /// Whether every broker was out of reach at some time since the last call.
     pub fn was_down(&self) -> bool {
         std::mem::take(&mut self.heard.lock().is_down)
+    }
+
+    pub fn assigned(&self) -> Option<BTreeSet<usize>> {
+        self.heard.lock().assigned.clone()
     }
 
     pub fn take_undelivered(&self) -> Vec<Undelivered> {
@@ -131,6 +138,8 @@ fn is_lasting(code: Code) -> bool {
             | TransactionalIdAuthorizationFailed
             | SaslAuthenticationFailed
             | InvalidTransactionTimeout
+            | GroupAuthorizationFailed
+            | InvalidSessionTimeout
             | InvalidTopic
             | InvalidConfig
             | InvalidPartitions
@@ -173,6 +182,13 @@ impl ClientContext for Watch {
 }
 
 impl ConsumerContext for Watch {
+    fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        self.heard.lock().assigned = match rebalance {
+            Rebalance::Assign(given) => Some(given.elements().iter().map(|one| one.partition() as usize).collect()),
+            _ => None,
+        };
+    }
+
     fn commit_callback(&self, outcome: KafkaResult<()>, _: &TopicPartitionList) {
         let had_failed = std::mem::replace(&mut self.heard.lock().has_failed_to_commit, outcome.is_err());
         if let (Err(error), false) = (outcome, had_failed) {

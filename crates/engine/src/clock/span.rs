@@ -17,19 +17,27 @@ pub struct Span {
     pub flushed: i64,
     /// See [`Time::ended`].
     pub ended: bool,
+    /// No split holds the watermark back.
+    pub is_idle: bool,
+    /// Behind an exchange: the processing time that every shard is known to have reached, before the turn and after it.
+    pub heard: Option<(i64, i64)>,
 }
 
 impl Span {
     /// That of a source with no event time.
     pub fn untimed(ended: bool) -> Self {
-        Self { watermarks: None, highest: i64::MIN, flushed: i64::MIN, ended }
+        Self { watermarks: None, highest: i64::MIN, flushed: i64::MIN, ended, is_idle: false, heard: None }
     }
 
     /// That of a node which reads both.
     pub fn meet(self, other: Self) -> Self {
-        let both = self.watermarks.zip(other.watermarks).map(|(one, other)| (one.0.min(other.0), one.1.min(other.1)));
+        let lower = |one: Option<(i64, i64)>, other: Option<(i64, i64)>| {
+            one.into_iter().chain(other).reduce(|one, other| (one.0.min(other.0), one.1.min(other.1)))
+        };
         Self {
-            watermarks: both.or(self.watermarks).or(other.watermarks),
+            watermarks: lower(self.watermarks, other.watermarks),
+            heard: lower(self.heard, other.heard),
+            is_idle: self.is_idle && other.is_idle,
             highest: self.highest.max(other.highest),
             flushed: self.flushed.max(other.flushed),
             ended: self.ended && other.ended,
@@ -38,8 +46,10 @@ impl Span {
 
     /// The same, but never behind where an earlier run had come.
     pub fn resumed(self, from: Progress) -> Self {
-        let watermarks = self.watermarks.map(|(before, after)| (before.max(from.watermark), after.max(from.watermark)));
-        Self { watermarks, flushed: self.flushed.max(from.flushed), ..self }
+        let past =
+            |pair: Option<(i64, i64)>, floor: i64| pair.map(|(before, after)| (before.max(floor), after.max(floor)));
+        let (watermarks, heard) = (past(self.watermarks, from.watermark), past(self.heard, from.now));
+        Self { watermarks, heard, flushed: self.flushed.max(from.flushed), ..self }
     }
 
     /// The time that the turn's rows meet.

@@ -161,7 +161,8 @@ impl Splits {
     }
 
     pub fn span(&self, before: i64) -> Span {
-        Span { watermarks: Some((before, self.level())), highest: self.highest, ..Span::untimed(self.has_fired()) }
+        let (watermarks, is_idle) = (Some((before, self.level())), self.active.is_empty() && self.unheard.is_empty());
+        Span { watermarks, is_idle, highest: self.highest, ..Span::untimed(self.has_fired()) }
     }
 
     pub fn report(&self) -> Report {

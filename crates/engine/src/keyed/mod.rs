@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tailrace_core::{Context, Make, ProcessorPlan, Result};
 use tokio::sync::oneshot;
 
+use crate::Node;
 use crate::supervisor::{Supervisor, Thread};
 use crate::turnstile::Turnstile;
 pub use log::SavedLog;
@@ -54,13 +55,13 @@ pub struct Shards {
 
 impl Shards {
     /// `None` for a stage of which each worker has an instance of its own.
-    pub fn new(plan: &ProcessorPlan, workers: usize, budget: &Arc<Budget>) -> Option<Self> {
+    pub fn new(node: &Node, plan: &ProcessorPlan, workers: usize, budget: &Arc<Budget>) -> Option<Self> {
         let key_columns = plan.keys.values().next().map_or(0, Vec::len);
         if plan.keys.is_empty() && !matches!(plan.make, Make::Stateful(..)) {
             return None;
         }
         let count = if key_columns == 0 { 1 } else { workers };
-        let shards = (0..count).map(|_| Some(Turnstile::new(Shard::new(&plan.make, budget.clone())?)));
+        let shards = (0..count).map(|_| Some(Turnstile::new(Shard::new(node, &plan.make, budget.clone())?)));
         Some(Self { key_columns, shards: shards.collect::<Option<_>>()? })
     }
 

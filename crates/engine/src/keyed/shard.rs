@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
 use bytesize::ByteSize;
-use tailrace_core::{Error, Make, Output, Processor, Result, Stateful, Time};
+use tailrace_core::{Count, Error, Make, Output, Processor, Result, Stateful, Time};
 
 use super::Progress;
 use super::log::{Log, SavedLog};
@@ -17,6 +17,8 @@ use crate::patience::patiently;
 pub struct Budget {
     limit_bytes: usize,
     used_bytes: AtomicUsize,
+    /// The process goes on when a run ends, so that run's state must then no longer count.
+    pub outlives_runs: bool,
 }
 
 enum Instance {
@@ -27,6 +29,8 @@ enum Instance {
 pub struct Shard {
     instance: Instance,
     budget: Arc<Budget>,
+    /// That of all of its node's shards.
+    node_bytes: Count,
     size_bytes: usize,
     progress: Progress,
     log: Log,
@@ -45,19 +49,30 @@ impl Budget {
             system.refresh_memory();
             system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2
         });
-        Self { limit_bytes: usize::try_from(limit_bytes).unwrap_or(usize::MAX), used_bytes: AtomicUsize::new(0) }
+        let limit_bytes = usize::try_from(limit_bytes).unwrap_or(usize::MAX);
+        Self { limit_bytes, used_bytes: AtomicUsize::new(0), outlives_runs: false }
     }
 }
 
 impl Shard {
-    pub fn new(make: &Make, budget: Arc<Budget>) -> Option<Self> {
+    pub fn new(node: &Node, make: &Make, budget: Arc<Budget>) -> Option<Self> {
         let instance = match make {
             Make::Plain(make) => Instance::Plain(make()),
             Make::Stateful(make, _) => Instance::Stateful(make()),
             Make::Staged(_) => return None,
         };
-        let (progress, log) = Default::default();
-        Some(Self { instance, budget, size_bytes: 0, progress, log, is_fed: false, is_dirty: true, needs_whole: true })
+        let (node_bytes, (size_bytes, progress, log)) = (node.metrics.state_bytes.clone(), Default::default());
+        Some(Self {
+            instance,
+            budget,
+            node_bytes,
+            size_bytes,
+            progress,
+            log,
+            is_fed: false,
+            is_dirty: true,
+            needs_whole: true,
+        })
     }
 
     pub fn processor(&mut self) -> &mut dyn Processor {
@@ -103,18 +118,18 @@ impl Shard {
             (self.is_dirty, self.progress.now) = (true, now);
             self.needs_whole |= span.ended || is_flushed;
         }
-        self.account(node, size_bytes).map(|()| out)
+        self.account(size_bytes).map(|()| out)
     }
 
-    fn account(&mut self, node: &Node, size_bytes: usize) -> Result<()> {
+    fn account(&mut self, size_bytes: usize) -> Result<()> {
         let before = std::mem::replace(&mut self.size_bytes, size_bytes);
         let change = size_bytes.wrapping_sub(before);
-        node.metrics.state_bytes.add(change);
+        self.node_bytes.add(change);
         let used = self.budget.used_bytes.fetch_add(change, Relaxed).wrapping_add(change);
         if size_bytes <= before || used <= self.budget.limit_bytes {
             return Ok(());
         }
-        let [own, limit] = [node.metrics.state_bytes.get(), self.budget.limit_bytes as u64].map(ByteSize);
+        let [own, limit] = [self.node_bytes.get(), self.budget.limit_bytes as u64].map(ByteSize);
         Err(Error::fatal(format_args!(
             "its state has grown to {own}, and all state may take {limit}. Raise `max_state_memory`, or keep less: \
              shorter windows, fewer keys, or a `max_delay` that lets windows fire. The next run resumes from the last \
@@ -138,5 +153,13 @@ impl Shard {
             }
         }
         Ok(self.log.saved(attached, self.progress))
+    }
+}
+
+impl Drop for Shard {
+    fn drop(&mut self) {
+        if self.budget.outlives_runs {
+            drop(self.account(0));
+        }
     }
 }

@@ -40,7 +40,10 @@ pub fn is_shared(one: &DeadLetter, other: &DeadLetter) -> bool {
 /// The route, or why there is none.
 pub fn find<'a>(graph: &'a Graph, letter: &DeadLetter) -> Result<Route<'a>, String> {
     let (name, replay) = (&letter.operator, &letter.replay);
-    let Some((index, node)) = graph.nodes.iter().enumerate().find(|(_, node)| node.name == *name) else {
+    // In a cluster, an operator with a key is several nodes.
+    let parts = || graph.nodes.iter().enumerate().filter(|(_, node)| node.operator() == name);
+    let reads = |edge: &Edge| Some(graph.stream_name(edge)) == replay.input;
+    let Some((index, node)) = parts().find(|(_, node)| node.inputs.iter().any(reads)).or(parts().next()) else {
         return Err(format!("the pipeline no longer has `{name}`"));
     };
     let reader = match (&node.role, &replay.input) {
@@ -58,11 +61,10 @@ pub fn find<'a>(graph: &'a Graph, letter: &DeadLetter) -> Result<Route<'a>, Stri
         }
     };
     let (from, stream) = reader.map_or((index, 0), |(_, edge)| (edge.node, edge.stream));
-    let (source, columns) = match (&graph.nodes[from].role, stream.checked_sub(1)) {
-        (NodeRole::Source(source), _) => (Some(source), source.output()),
-        (NodeRole::Processor(plan), None) => (None, plan.schema.clone()),
-        (NodeRole::Processor(plan), Some(further)) => (None, plan.streams[further].1.clone()),
-        (NodeRole::Sink(sink), _) => (None, sink.schema.clone()),
+    let columns = graph.nodes[from].columns(stream);
+    let source = match &graph.nodes[from].role {
+        NodeRole::Source(source) if graph.nodes[from].exchange.is_none() => Some(source),
+        _ => None,
     };
     let has_format = source.is_some_and(|source| source.plan.reader.is_some());
     // What a source refused before decoding is no record, and half of one might pass for another.

@@ -8,7 +8,7 @@ mod fit;
 mod letters;
 mod manifest;
 mod ownership;
-mod seal;
+pub(crate) mod seal;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::{DeadLetter, Graph, RunError, RunOptions, Store};
 use doubt::Doubt;
 pub use letters::read_dead_letters;
 pub(crate) use letters::{Backlog, Front};
-pub(crate) use manifest::{Decider, Manifest};
+pub(crate) use manifest::{Decider, FOLDER as MANIFESTS, Manifest};
 
 /// How many attachments are written at a time.
 const CONCURRENT_WRITES: usize = 8;
@@ -65,6 +65,7 @@ impl State {
         let (store, owner) = (options.store.clone(), random_id());
         let (mut generation, mut newest, mut fallback, mut garbage) = Default::default();
         if let Some(store) = store.as_deref() {
+            crate::cluster::refuse_cluster(store).await?;
             (generation, newest) = load(store).await?.unwrap_or_default();
             fallback = manifest::fallback(store, &newest).await?;
             garbage = numbered(store, manifest::FOLDER).await?.into_iter().map(|(_, name)| name).collect::<Vec<_>>();
@@ -172,7 +173,7 @@ async fn attach(store: &dyn Store, (operator, name, bytes): (String, String, Byt
     patiently!("state", store.put(&name, sealed.clone()).await)
 }
 
-fn random_id() -> String {
+pub(crate) fn random_id() -> String {
     format!("{:012x}", fastrand::u64(..1 << 48))
 }
 

@@ -1,8 +1,9 @@
-//! State in a folder of this machine.
+//! State in a folder.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,11 +13,12 @@ use super::Store;
 
 /// Holds objects until they are whole.
 const STAGING: &str = "staging";
+const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
 
 /// A folder with a file for each object.
 pub struct LocalStore {
     root: PathBuf,
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 impl LocalStore {
@@ -38,12 +40,26 @@ impl LocalStore {
         for unfinished in fs::read_dir(root.join(STAGING)).map_err(failed)? {
             unfinished.and_then(|entry| fs::remove_file(entry.path())).map_err(failed)?;
         }
-        Ok(Self { root: root.to_owned(), _lock: Some(lock) })
+        Ok(Self { root: root.to_owned(), lock: Some(lock) })
+    }
+
+    /// Makes a folder that other processes write too, perhaps from other machines. It needs hard links.
+    pub fn shared(root: &Path) -> Result<Self> {
+        make_folder(&root.join(STAGING))
+            .map_err(|error| Error::fatal(format_args!("cannot use the state in {}: {error}", root.display())))?;
+        // What a killed process left. A live one is done with such a file in moments.
+        for entry in fs::read_dir(root.join(STAGING)).into_iter().flatten().flatten() {
+            let age = entry.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
+            if age.is_some_and(|age| age > ABANDONED_AFTER) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(Self::read_only(root))
     }
 
     /// A view of a folder that may be in use, or missing.
     pub fn read_only(root: &Path) -> Self {
-        Self { root: root.to_owned(), _lock: None }
+        Self { root: root.to_owned(), lock: None }
     }
 
     async fn on_disk<T: Send + 'static>(
@@ -88,6 +104,13 @@ impl Store for LocalStore {
     }
 
     async fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<bool> {
+        if self.lock.is_none() {
+            let link = |staged: &Path, path: &Path| match fs::hard_link(staged, path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+                other => other.map(|()| true),
+            };
+            return self.write(name, parts, link).await;
+        }
         // The lock keeps other writers out, and not every file system has hard links.
         self.write(name, parts, |staged, path| Ok(!path.try_exists()? && fs::rename(staged, path).map(|()| true)?))
             .await

@@ -12,6 +12,7 @@ use tailrace_core::{Context, Make, Processor, Result};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use crate::cluster::{Receiver, Sender};
 use crate::failures::Failures;
 use crate::intake::Job;
 use crate::patience::patiently;
@@ -78,9 +79,15 @@ impl Worker {
 
     async fn open<'a>(&'a self, instances: &'a mut Instances) -> Result<Pass<'a>> {
         let (graph, shared, failures) = (&*self.graph, &*self.shared, &*self.failures);
-        let mut pass = Pass { graph, shared, failures, sources: [].into(), processors: [].into(), sinks: [].into() };
+        let (sources, processors, sinks, senders, receivers) = Default::default();
+        let mut pass = Pass { graph, shared, failures, sources, processors, sinks, senders, receivers };
         for (index, node, source) in graph.sources() {
-            pass.sources.insert(index, Decoding::new(node, source, graph.columns_read(index).as_deref(), failures)?);
+            if let Some(exchange) = &node.exchange {
+                pass.receivers.insert(index, Receiver::new(graph, index, exchange, shared.shard.1));
+            } else {
+                let decoding = Decoding::new(node, source, graph.columns_read(index).as_deref(), failures)?;
+                pass.sources.insert(index, decoding);
+            }
         }
         for (index, own) in instances {
             let (node, mut stages) = (&graph.nodes[*index], Vec::new());
@@ -102,6 +109,8 @@ impl Worker {
             if let NodeRole::Sink(sink) = &node.role {
                 pass.sinks.insert(*index, (Packer::new(node, sink, failures)?, inlet));
             }
+            pass.senders
+                .extend(node.exchange.as_ref().map(|exchange| (*index, Sender::new(graph, exchange, shared.shard))));
         }
         Ok(pass)
     }

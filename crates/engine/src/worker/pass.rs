@@ -10,6 +10,7 @@ use tailrace_core::{Error, Result};
 use super::decode::Decoding;
 use super::stages::{Outcome, Stages};
 use crate::clock::{Span, Timed};
+use crate::cluster::{Receiver, Sender};
 use crate::failures::{FailedRow, Failures};
 use crate::intake::{Job, Work};
 use crate::lineage::Traced;
@@ -25,6 +26,9 @@ pub struct Pass<'a> {
     pub sources: BTreeMap<usize, Decoding<'a>>,
     pub processors: BTreeMap<usize, Stages<'a>>,
     pub sinks: BTreeMap<usize, (Packer<'a>, &'a Inlet)>,
+    /// The ends of exchanges. A sender is among the sinks too.
+    pub senders: BTreeMap<usize, Sender<'a>>,
+    pub receivers: BTreeMap<usize, Receiver<'a>>,
 }
 
 /// What a node made in a turn, each with its stream, and how its time moved.
@@ -46,13 +50,25 @@ impl Pass<'_> {
                 let on_edge = by_node[edge.node].0.iter().filter(|(stream, _)| *stream == edge.stream);
                 inputs.extend(on_edge.map(|(_, rows)| (edge, rows)));
             }
-            node.metrics.records_in.add(inputs.iter().map(|(_, input)| input.rows.num_rows()).sum());
+            let outer = inputs.iter().filter(|(edge, _)| self.graph.nodes[edge.node].operator() != node.operator());
+            node.metrics.records_in.add(outer.map(|(_, input)| input.rows.num_rows()).sum());
 
             let _working = node.gauges.working.start();
             let (mut made, span) = match node.inputs.iter().map(|edge| by_node[edge.node].1).reduce(Span::meet) {
                 None => self.decode(index, job).await?,
                 Some(span) if node.sink().is_none() => self.process(index, job, &inputs, span).await?,
-                Some(span) => self.deliver(index, job, &inputs).await.map(|()| (Vec::new(), span))?,
+                Some(span) => {
+                    match self.senders.get_mut(&index) {
+                        None => self.deliver(index, job, &inputs).await?,
+                        Some(sender) => {
+                            let messages = sender.send(job, &inputs, span, |node| by_node[node].1);
+                            let messages = messages.map_err(|error| error.context(&node.name))?;
+                            let messages = messages.map(|rows| Traced::new(rows, job.origin.anew(index), None));
+                            self.deliver(index, job, &Vec::from_iter(node.inputs.iter().zip(&messages))).await?;
+                        }
+                    }
+                    (Vec::new(), span)
+                }
             };
             made.retain(|(_, made)| made.rows.num_rows() > 0);
             node.metrics.records_out.add(made.iter().map(|(_, made)| made.rows.num_rows()).sum());
@@ -64,6 +80,9 @@ impl Pass<'_> {
     }
 
     async fn decode(&mut self, index: usize, job: &Job) -> Result<Made> {
+        if let Some(receiver) = self.receivers.get_mut(&index) {
+            return receiver.receive(job).map_err(|error| error.context(&self.graph.nodes[index].name));
+        }
         let mut decoding = job.work.chunk().filter(|_| job.origin.node == index).zip(self.sources.get_mut(&index));
         let mut rows = None;
         if let Some((chunk, decoding)) = &mut decoding {

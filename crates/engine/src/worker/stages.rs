@@ -165,7 +165,9 @@ impl Turn<'_> {
         Shards { shards, .. }: &Shards,
         fed: &[(usize, Flow)],
     ) -> Result<(Vec<Processed>, Processed)> {
-        let (processing, now) = (Processing { node: self.node, plan: &stage.plan }, self.job.moment.now);
+        let (processing, own) = (Processing { node: self.node, plan: &stage.plan }, self.job.moment.now);
+        // A window of processing time must wait for what other shards made before its end.
+        let (now, then) = self.span.heard.filter(|_| self.node.detaches()).unwrap_or((own, own));
         let parts = fed.iter().map(|(port, flow)| match stage.plan.keys.get(port) {
             None if shards.len() > 1 => Err(Error::fatal(format_args!("it has no key for its port {port}"))),
             key => partition(&flow.rows.rows, key.map_or(&[], Vec::as_slice), shards.len()),
@@ -186,7 +188,7 @@ impl Turn<'_> {
             if self.ticks == Some(number) {
                 unprompted.add(processing.tick(shard.feed(), self.span.before(now, None)).await?, None);
             }
-            unprompted.add(processing.unprompted(shard.advance(self.node, self.span, now).await?)?, None);
+            unprompted.add(processing.unprompted(shard.advance(self.node, self.span, then).await?)?, None);
         }
         if shards.len() > 1 {
             processed = processed.into_iter().map(Processed::in_order).collect::<Result<_>>()?;

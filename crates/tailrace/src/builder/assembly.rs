@@ -103,6 +103,7 @@ impl Assembly {
 
     fn attempt(&self, found: &Found) -> Result<Plan, PlanError> {
         let settings = Settings::read(&self.tree.clone().into())?;
+        settings.check_shared(settings.state().is_some())?;
         let name = settings.name(&self.name);
         let draft = Draft::new(&self.catalog.registry, &settings, name, &self.folder)?;
         let mut planned = draft.plan(found)?;

@@ -65,6 +65,7 @@ pub(super) struct Blueprint {
     pub registry: Option<Registry>,
     pub folder: Option<PathBuf>,
     pub workers: Option<usize>,
+    pub instance: Option<String>,
     pub fresh: bool,
     pub reset: Vec<String>,
 }

@@ -101,6 +101,11 @@ impl Pipeline {
         self.with(|blueprint| blueprint.workers = Some(workers))
     }
 
+    /// This process's name in the `cluster` that an [option](Self::option) sets. The default is its host's.
+    pub fn instance(&self, name: &str) -> Self {
+        self.with(|blueprint| blueprint.instance = Some(name.to_owned()))
+    }
+
     /// Has each run drop one operator's state, as `--reset` does.
     pub fn reset(&self, operator: &str) -> Self {
         self.with(|blueprint| blueprint.reset.push(operator.to_owned()))

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tailrace_core::Metrics;
-use tailrace_engine::{Ending, Graph, RunOptions, inferred_schemas};
+use tailrace_engine::{Ending, Graph, RunError, RunOptions, inferred_schemas};
 use tokio_util::sync::CancellationToken;
 
 use super::assembly::Plan;
 use super::blueprint::Blueprint;
 use super::{Assembly, PipelineError};
+use crate::launch::launch;
 use crate::plan::Found;
 use crate::store::{self, Access};
 
@@ -28,8 +29,12 @@ pub struct Report {
 
 impl Report {
     pub(crate) async fn of_running(graph: Graph, options: RunOptions) -> Result<Self, PipelineError> {
+        Self::of(&graph, tailrace_engine::run(graph.clone(), options)).await
+    }
+
+    async fn of(graph: &Graph, run: impl Future<Output = Result<Ending, RunError>>) -> Result<Self, PipelineError> {
         let operators = graph.operators().map(|node| (node.name.clone(), node.metrics.clone())).collect();
-        Ok(Self { stopped: tailrace_engine::run(graph, options).await? == Ending::Stopped, operators })
+        Ok(Self { stopped: run.await? == Ending::Stopped, operators })
     }
 
     /// How many records became dead letters.
@@ -48,12 +53,11 @@ pub(super) async fn run(
         let Some(plan) = stop.run_until_cancelled(plan(blueprint, &mut assembly)).await.transpose()? else {
             return Ok(Report { stopped: true, ..Report::default() });
         };
-        let store = plan.keeps_state.then(|| store::open(&plan.state, Access::Own)).transpose()?;
         let mut options =
             RunOptions { stop, fresh: blueprint.fresh, reset: blueprint.reset.clone(), ..Default::default() };
-        options.store = store;
         options.workers = blueprint.workers.unwrap_or(options.workers);
-        Report::of_running(plan.planned.graph, options).await
+        let (state, instance) = (plan.keeps_state.then_some(&*plan.state), blueprint.instance.as_deref());
+        Report::of(&plan.planned.graph, launch(&plan.planned, state, instance, options)).await
     };
     let report = report.await.map_err(|error| assembly.masked(error))?;
     if let count @ 1.. = report.dead_lettered() {

@@ -11,7 +11,7 @@ use super::Failure;
 use super::console::{Console, printed};
 use super::pipeline::{PipelineArguments, can_be_sampled};
 use super::probes::{PATIENCE, Probes};
-use crate::plan::Planned;
+use crate::plan::{Planned, Spread};
 use crate::store;
 use crate::testing::check_cases;
 
@@ -34,6 +34,9 @@ impl Check {
         let mut probes = Probes::default();
         probes.add_sources(&pipeline.undeclared(registry)?);
         probes.add_graph(&planned.graph);
+        if let Some(Spread::Shards { brokers, .. }) = &planned.spread {
+            probes.add_cluster(*brokers.clone());
+        }
         if let Some(url) = store::url(&pipeline.state) {
             probes.add_state(url);
         }

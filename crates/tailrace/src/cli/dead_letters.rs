@@ -7,12 +7,12 @@ use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
 use clap::{Args, Subcommand};
 use tailrace_core::options::Period;
 use tailrace_core::{Error, PlanError, Registry};
-use tailrace_engine::{DeadLetter, Fate, read_dead_letters};
+use tailrace_engine::{DeadLetter, Fate};
 
 use super::console::{Console, printed};
 use super::pipeline::{Pipeline, PipelineArguments};
 use super::{Failure, replay};
-use crate::store::{self, Access};
+use crate::store::visit_dead_letters;
 
 #[derive(Subcommand)]
 pub(super) enum DeadLetters {
@@ -89,8 +89,7 @@ impl Selection {
         let mut known = BTreeSet::from_iter(pipeline.settings.operators().map(str::to_owned));
         let unknown = |known: &BTreeSet<_>| self.filter.operator.iter().find(|name| !known.contains(*name));
         if unknown(&known).is_some() {
-            let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
-            let read = read_dead_letters(&*store, |letter| {
+            let read = visit_dead_letters(&pipeline.state, |letter| {
                 known.insert(letter.operator);
                 Ok(())
             });
@@ -103,10 +102,9 @@ impl Selection {
 
     async fn list(self, console: &Console) -> Result<(), Failure> {
         let pipeline = self.read(console).await?;
-        let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
         let mut out = BufWriter::new(io::stdout());
         let mut written = Ok(());
-        let read = read_dead_letters(&*store, |letter| {
+        let read = visit_dead_letters(&pipeline.state, |letter| {
             if self.filter.takes(&letter) {
                 written = writeln!(out, "{}", letter.to_json());
             }

@@ -6,12 +6,14 @@ use arrow::datatypes::Schema;
 use clap::Args;
 use tailrace_core::options::Period;
 use tailrace_core::{Feed, Guarantee, Make, ProcessorPlan, Registry, Stage, Table, schema};
+use tailrace_engine::cluster::exchanges;
 use tailrace_engine::{Graph, Node, NodeRole, Then};
 
 use super::Failure;
 use super::console::{Console, printed};
 use super::mermaid;
 use super::pipeline::PipelineArguments;
+use crate::plan::Spread;
 
 #[derive(Args)]
 pub(super) struct Explain {
@@ -31,18 +33,25 @@ impl Explain {
             let names = planned.unjudged.join(", ");
             console.warn(format_args!("not shown: {names}; give each source and table a `schema`"));
         }
-        let lines = if self.mermaid { mermaid::flowchart(&planned.graph) } else { text(&planned.graph) };
+        let lines = if self.mermaid {
+            mermaid::flowchart(&planned.graph)
+        } else {
+            text(&planned.graph, planned.spread.as_ref())
+        };
         // A stage may quote its query, and a query may hold a variable.
         printed(writeln!(io::stdout(), "{}", pipeline.file.secrets().mask_message(&lines.join("\n"))))
     }
 }
 
-fn text(graph: &Graph) -> Vec<String> {
+fn text(graph: &Graph, spread: Option<&Spread>) -> Vec<String> {
     let mut lines = vec![format!("pipeline {}, committed every {}", graph.name, Period(graph.checkpoint_interval))];
     let mut add = |title: String, facts: Vec<(String, String)>| {
         lines.extend([String::new(), title]);
         lines.extend(facts.iter().map(|(label, fact)| format!("  {label:10}  {fact}")));
     };
+    if let Some(spread) = spread {
+        add("cluster".to_owned(), of_cluster(graph, spread));
+    }
     for table in &graph.tables {
         add(format!("{}: {} table", table.name, table.kind), of_table(table));
     }
@@ -62,6 +71,18 @@ fn columns(schema: &Schema) -> String {
 
 fn promise(guarantee: &Guarantee) -> (String, String) {
     fact("guarantee", format_args!("{} ({})", guarantee.delivery, guarantee.cause))
+}
+
+fn of_cluster(graph: &Graph, spread: &Spread) -> Vec<(String, String)> {
+    let Spread::Shards { count, .. } = spread else {
+        return vec![fact("shared as", "a whole: each instance runs all of it, on the records that reach it")];
+    };
+    let cuts = graph.nodes.iter().flat_map(exchanges);
+    let cuts = cuts.map(|(name, kept)| fact("exchange", format_args!("{name}: a topic, by key, then keep {kept}")));
+    [fact("shared as", format_args!("{count} shards, each with its share of the partitions"))]
+        .into_iter()
+        .chain(cuts)
+        .collect()
 }
 
 fn of_table(table: &Table) -> Vec<(String, String)> {

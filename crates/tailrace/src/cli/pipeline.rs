@@ -77,6 +77,7 @@ impl PipelineArguments {
         let name = settings.name(&self.pipeline.file_stem().unwrap_or_default().to_string_lossy()).to_owned();
         let named = self.state.clone().or_else(|| settings.state().map(|state| store::locate(&folder, state)));
         let state_is_named = named.is_some();
+        settings.check_shared(state_is_named).map_err(|error| Failure::Mistake(file.show(error)))?;
         let state = named.unwrap_or_else(|| folder.join(".tailrace").join(&name));
         Ok(Pipeline { file, settings, folder, name, state, state_is_named, may_connect: true })
     }

@@ -11,6 +11,7 @@ use tailrace_core::framing::Reader;
 use tailrace_core::{BoxFuture, Result, SourcePlan};
 use tailrace_engine::{Graph, NodeRole};
 
+use crate::cluster::Brokers;
 use crate::store::{self, Access};
 
 /// How long a service has to answer.
@@ -65,6 +66,10 @@ impl Probes {
                 NodeRole::Processor(_) => {}
             }
         }
+    }
+
+    pub fn add_cluster(&mut self, brokers: Brokers) {
+        self.add("the cluster", &Some(Arc::new(move || Box::pin(brokers.clone().probe()))));
     }
 
     /// Adds the bucket that holds the state.

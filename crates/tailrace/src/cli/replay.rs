@@ -1,16 +1,18 @@
 //! `tailrace dead-letters replay` and `discard`: a run that goes through the dead letters, and what came of it.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use tailrace_core::Registry;
-use tailrace_engine::{Ending, Fate, RunError, RunOptions, Store, read_dead_letters};
+use tailrace_engine::{Ending, Fate, RunError, RunOptions};
 
 use super::console::Console;
 use super::dead_letters::Selection;
 use super::pipeline::can_be_sampled;
 use super::{Failure, stop_on_signal};
-use crate::store::{self, Access};
+use crate::launch::launch;
+use crate::store::visit_dead_letters;
 
 /// Gives the selected dead letters their `fate`.
 pub(super) async fn execute(
@@ -26,8 +28,7 @@ pub(super) async fn execute(
 
     // With nothing to do, no state is made or locked, and no sink is opened.
     let (mut before, mut chosen) = (0_usize, HashSet::new());
-    let reading = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
-    let read = read_dead_letters(&*reading, |letter| {
+    let read = visit_dead_letters(&pipeline.state, |letter| {
         before += 1;
         chosen.extend(filter.takes(&letter).then_some(letter.id));
         Ok(())
@@ -46,16 +47,15 @@ pub(super) async fn execute(
         )));
     }
 
-    let store = store::open(&pipeline.state, Access::Own).map_err(Failure::running)?;
     let choose = Arc::new(move |letter: &_| if filter.takes(letter) { fate } else { Fate::Keep });
-    let options = RunOptions { store: Some(store.clone()), stop, replay: Some(choose), ..RunOptions::default() };
-    match tailrace_engine::run(planned.graph, options).await {
+    let options = RunOptions { stop, replay: Some(choose), ..RunOptions::default() };
+    match launch(&planned, Some(&pipeline.state), None, options).await {
         Ok(Ending::InputEnded) => {}
         Ok(Ending::Stopped) => console.say("stopped before the last dead letter"),
         Err(RunError::Unfit(message)) => return Err(Failure::mistake(message)),
         Err(RunError::Failed(error)) => return Err(Failure::running(error)),
     }
-    let (after, stayed) = count(&*store, &chosen).await?;
+    let (after, stayed) = count(&pipeline.state, &chosen).await?;
     let (gone, of) = (chosen.len() - stayed, chosen.len());
     let letters = if of == 1 { "dead letter" } else { "dead letters" };
     if fate == Fate::Discard {
@@ -73,9 +73,9 @@ pub(super) async fn execute(
 }
 
 /// How many dead letters there are, and how many of them are `chosen`.
-async fn count(store: &dyn Store, chosen: &HashSet<String>) -> Result<(usize, usize), Failure> {
+async fn count(state: &Path, chosen: &HashSet<String>) -> Result<(usize, usize), Failure> {
     let (mut all, mut among) = (0, 0);
-    let read = read_dead_letters(store, |letter| {
+    let read = visit_dead_letters(state, |letter| {
         (all, among) = (all + 1, among + usize::from(chosen.contains(&letter.id)));
         Ok(())
     });

@@ -14,6 +14,8 @@ use super::console::Console;
 use super::pipeline::{Pipeline, PipelineArguments};
 use super::summary::Summary;
 use super::{Failure, progress};
+use crate::launch::launch;
+use crate::plan::Spread;
 use crate::store::{self, Access};
 #[cfg(feature = "watch")]
 use crate::watch::{self, Watch};
@@ -25,6 +27,9 @@ pub(super) struct Run {
     /// How many threads decode, process and encode [default: the cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     workers: Option<u16>,
+    /// This process's name in its cluster [default: the host's]
+    #[arg(long, value_name = "NAME")]
+    instance: Option<String>,
     /// Drop one operator's state
     #[arg(long, value_name = "OPERATOR")]
     reset: Vec<String>,
@@ -55,23 +60,26 @@ impl Run {
         let planning = pipeline.plan(registry, console, is_reset, |_| true);
         let Some(planned) = stop.run_until_cancelled(planning).await.transpose()? else { return Ok(()) };
 
-        let mut store = None;
-        if pipeline.keeps_state(&planned) {
-            if self.fresh && (pipeline.state.exists() || store::url(&pipeline.state).is_some()) {
-                console.warn("--fresh reads the input from its start, and will write the same rows again");
-            }
-            store = Some(store::open(&pipeline.state, Access::Own).map_err(Failure::running)?);
+        if self.workers.is_some() && matches!(planned.spread, Some(Spread::Shards { .. })) {
+            return Err(Failure::mistake("--workers: each shard has one worker, so set `cluster.shards` instead"));
         }
-        let keeps_state = store.is_some();
+        let keeps_state = pipeline.keeps_state(&planned);
+        let state = keeps_state.then_some(&*pipeline.state);
+        if self.fresh
+            && planned.spread.is_none()
+            && state.is_some_and(|state| state.exists() || store::url(state).is_some())
+        {
+            console.warn("--fresh reads the input from its start, and will write the same rows again");
+        }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let workers = self.workers.map_or_else(cores, usize::from);
-        let options = RunOptions { workers, store, fresh: self.fresh, reset: self.reset, stop, ..Default::default() };
+        let options = RunOptions { workers, fresh: self.fresh, reset: self.reset, stop, ..Default::default() };
 
         #[cfg(feature = "watch")]
         watch.iter_mut().for_each(|watch| watch.show(&planned.graph, workers));
         let summary = Summary::of(&planned.graph);
         let bar = progress::show(&planned.graph, console);
-        let outcome = status.follow(tailrace_engine::run(planned.graph, options)).await;
+        let outcome = status.follow(launch(&planned, state, self.instance.as_deref(), options)).await;
         drop(bar);
 
         let written = self.summary.as_deref().map_or(Ok(()), |path| summary.write(path));

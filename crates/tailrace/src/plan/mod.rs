@@ -4,6 +4,7 @@
 //! the sources in that position, the caller finds what it can, and [`Draft::plan`] judges all that those columns allow.
 
 mod clashes;
+mod cluster;
 mod event_time;
 mod operator;
 mod settings;
@@ -23,6 +24,7 @@ use tailrace_core::options::Period;
 use tailrace_core::{PlanError, Planning, ProcessorPlan, Registry, SinkPlan, SourcePlan, Streams};
 use tailrace_engine::{DeadLetter, Graph, Node, NodeRole, SinkNode};
 
+pub(crate) use cluster::Spread;
 pub(crate) use operator::shared_options;
 use operator::{DeadLetterOptions, OnLate, ProcessorOptions, SinkOptions, Written};
 pub(crate) use settings::Settings;
@@ -50,6 +52,8 @@ pub(crate) struct Planned {
     pub graph: Graph,
     /// The operators that are not in the graph, because they depend on columns that are unknown.
     pub unjudged: Vec<String>,
+    /// How its cluster shares it, if it has one.
+    pub spread: Option<Spread>,
 }
 
 /// A node, or what keeps it from being planned now.
@@ -118,7 +122,10 @@ impl<'a> Draft<'a> {
             max_state_bytes: self.settings.max_state_memory.map(|size| size.0),
         };
         clashes::check(&graph)?;
-        Ok(Planned { graph, unjudged: progress.unjudged })
+        let mut no_input = Arc::new(Schema::empty());
+        let spread = self.settings.cluster.as_ref();
+        let spread = spread.map(|cluster| cluster.plan(&self.sources, &graph, &mut self.planning(&mut no_input)));
+        Ok(Planned { spread: spread.transpose()?, graph, unjudged: progress.unjudged })
     }
 
     fn planning<'b>(&'b self, streams: &'b mut dyn Streams) -> Planning<'b> {

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use tailrace_core::PlanError;
 use tailrace_core::options::{self, Period, Size};
 
+use super::cluster::ClusterOptions;
 use crate::testing::Case;
 
 /// The key of the dead letters' sink, which is also its name.
@@ -21,6 +22,8 @@ pub(crate) struct Settings {
     name: Option<String>,
     /// The folder that holds its state, which may be `s3://BUCKET/FOLDER`. The default is `.tailrace/NAME`.
     state: Option<PathBuf>,
+    /// Has several processes share the pipeline. They need one `state`, in a bucket or a shared folder.
+    pub(super) cluster: Option<ClusterOptions>,
     /// When results are committed.
     #[serde(default)]
     pub(super) checkpoint: Checkpoint,
@@ -130,6 +133,15 @@ impl Settings {
     /// The state folder that it names, relative to the pipeline's folder.
     pub fn state(&self) -> Option<&Path> {
         self.state.as_deref()
+    }
+
+    /// Refuses a cluster whose instances would each keep a state of their own, and so each do all of the work.
+    pub fn check_shared(&self, state_is_named: bool) -> Result<(), PlanError> {
+        if self.cluster.is_some() && !state_is_named {
+            let error = PlanError::new("a cluster needs a `state` that all of its instances reach");
+            return Err(error.hint("name `s3://BUCKET/FOLDER`, or a shared folder").at_key("cluster"));
+        }
+        Ok(())
     }
 
     /// The name of every operator.

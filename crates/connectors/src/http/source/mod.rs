@@ -16,7 +16,7 @@ use serde::Deserialize;
 use tailrace_core::framing::{ReadOptions, Reader};
 use tailrace_core::options::{Period, Size};
 use tailrace_core::tls::TlsOptions;
-use tailrace_core::{Delivery, Operator, PlanError, Planning, SourcePlan};
+use tailrace_core::{Delivery, Operator, PlanError, Planning, Sharing, SourcePlan};
 
 use crate::net::listener::Endpoint;
 use ledger::Ledger;
@@ -104,6 +104,7 @@ impl Operator for HttpSource {
             .resends()
             .guarantee(Delivery::AtLeastOnce, "a client sends again what got no 200")
             .claims(endpoint.claim())
+            .sharing(Ok(Sharing::Processes))
             .probe(move || endpoint.clone().probe()))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema, TimeUnit, TimestampMillisecondType};
 use indexmap::IndexMap;
@@ -15,6 +15,8 @@ pub(super) struct Envelope {
     key: Option<usize>,
     headers: Vec<(String, usize)>,
     timestamp: Option<usize>,
+    /// Each row is a partition's number and the value itself.
+    is_addressed: bool,
 }
 
 /// Those columns of one batch, as they are sent.
@@ -22,6 +24,7 @@ pub(super) struct Envelopes<'a> {
     keys: Option<Spelled<'a>>,
     headers: Vec<(&'a str, Spelled<'a>)>,
     times_ms: Option<ArrayRef>,
+    addressed: Option<(&'a Int32Array, &'a BinaryArray)>,
 }
 
 /// A column's plain text, or its bytes.
@@ -69,7 +72,12 @@ impl Envelope {
                 .map(|name| time_column(input, name))
                 .transpose()
                 .map_err(|error| error.at("timestamp"))?,
+            is_addressed: false,
         })
+    }
+
+    pub fn addressed() -> Self {
+        Self { key: None, headers: Vec::new(), timestamp: None, is_addressed: true }
     }
 
     pub fn has_key(&self) -> bool {
@@ -83,6 +91,7 @@ impl Envelope {
             keys: self.key.map(|index| Spelled::new(rows, index)).transpose()?,
             headers: self.headers.iter().map(header).collect::<Result<_>>()?,
             times_ms: self.timestamp.map(milliseconds).transpose()?,
+            addressed: self.is_addressed.then(|| (rows.column(0).as_primitive(), rows.column(1).as_binary())),
         })
     }
 }
@@ -118,6 +127,9 @@ impl<'a> Spelled<'a> {
 impl Envelopes<'_> {
     /// Puts one row's key, headers and timestamp on its message.
     pub fn fill<'a>(&'a self, row: usize, mut record: Record<'a>) -> Result<Record<'a>> {
+        if let Some((partitions, values)) = self.addressed {
+            return Ok(record.partition(partitions.value(row)).payload(values.value(row)));
+        }
         if let Some(keys) = &self.keys {
             record.key = keys.get(row)?;
         }

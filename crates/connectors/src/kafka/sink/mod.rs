@@ -75,6 +75,13 @@ struct Plan {
     epoch_topic: Option<String>,
 }
 
+/// The sink of an exchange's `topic`. Each row is the number of a partition and a message.
+pub(super) fn of_exchange(cluster: Cluster, topic: String) -> SinkPlan {
+    let (envelope, epoch_topic) = (Envelope::addressed(), Some(default_epoch_topic()));
+    let plan = Arc::new(Plan { cluster, topic, create: false, envelope, epoch_topic });
+    SinkPlan::transactional(None, move || Transactional::new(plan.clone(), EPOCH_TOPIC))
+}
+
 impl Operator for KafkaSink {
     const TYPE: &'static str = "kafka";
     type Plan = SinkPlan;
@@ -112,7 +119,8 @@ impl Operator for KafkaSink {
                 .single()
                 .overlaps(),
         };
-        Ok(sink.probe(move || {
+        let claim = probed.cluster.property("transactional.id").map(|id| format!("the transactional id `{id}`"));
+        Ok(claim.into_iter().fold(sink, SinkPlan::claims).probe(move || {
             let plan = probed.clone();
             aside(move || target::inspect(&plan, Missing::Leave).map(drop))
         }))

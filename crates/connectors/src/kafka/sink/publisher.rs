@@ -185,12 +185,15 @@ impl Sink for Publisher {
         self.sent.push((first, batch.clone()));
         self.sent_bytes +=
             rows.get_array_memory_size() + batch.encoded().bytes().len() + rows.num_rows() * OVERHEAD_BYTES;
-        for (row, value) in batch.encoded().iter().enumerate() {
-            let record = || match envelopes.fill(row, BaseRecord::with_opaque_to(&plan.topic, first + row))? {
+        let mut values = batch.encoded().iter();
+        for row in 0..rows.num_rows() {
+            let payload = values.next();
+            let bare = || BaseRecord { payload, ..BaseRecord::with_opaque_to(&plan.topic, first + row) };
+            let record = || match envelopes.fill(row, bare())? {
                 record if needs_key && record.key.is_none() => {
                     Err(Error::invalid(format_args!("the key is null, and `{}` is compacted", plan.topic)))
                 }
-                record => Ok(record.payload(value)),
+                record => Ok(record),
             };
             match self.send(&producer, record).await {
                 Err(error) if error.is_about_a_record() => batch.reject(row, error),

@@ -1,4 +1,5 @@
-//! The `kafka` source. It assigns itself partitions and starts each where the state says; it joins no group.
+//! The `kafka` source. It assigns itself partitions and starts each where the state says; it joins no group. In a
+//! cluster each shard has an instance, which reads its share of the partitions.
 
 mod metadata;
 mod partitions;
@@ -12,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Period};
-use tailrace_core::{Delivery, Error, Operator, PlanError, Planning, Result, SourcePlan};
+use tailrace_core::{Delivery, Error, Operator, PlanError, Planning, Result, Sharing, SourcePlan};
 
 use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
@@ -100,6 +101,14 @@ impl Plan {
     }
 }
 
+/// The source of an exchange's `topic`, in which a gap would be lost rows.
+pub(super) fn of_exchange(cluster: Cluster, topic: String, reader: Reader) -> Result<SourcePlan> {
+    let selection = Selection::new(&[topic], &[]).map_err(Error::fatal)?;
+    let (start, on_gap, refresh, frames) = (Start::Earliest, OnGap::Stop, default_refresh().0, reader.clone());
+    let plan = Arc::new(Plan { cluster, selection, group: None, start, ends: false, on_gap, refresh, reader });
+    Ok(SourcePlan::new(move || Reading::new(plan.clone())).frames(frames).commits())
+}
+
 impl Operator for KafkaSource {
     const TYPE: &'static str = "kafka";
     type Plan = SourcePlan;
@@ -128,6 +137,7 @@ impl Operator for KafkaSource {
             .frames(reader)
             .guarantee(Delivery::ExactlyOnce, "its offsets are kept in state")
             .ends(ends)
+            .sharing(if ends { Err("a cluster's input cannot end, as `until` asks") } else { Ok(Sharing::Splits) })
             .commits();
         Ok(metadata::fields().into_iter().fold(source, |source, (name, kind)| source.metadata(name, kind)))
     }

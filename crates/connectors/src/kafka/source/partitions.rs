@@ -36,6 +36,15 @@ pub(super) struct Partition {
 pub(super) struct Partitions {
     by_name: BTreeMap<Arc<str>, Partition>,
     has_begun: bool,
+    /// Topics that it has met and has no partition of. Each has the position `TOPIC/`, so that it is not new later.
+    passed: BTreeSet<String>,
+    /// Its part of the metric, which the shards of a process add up.
+    measured_lag: u64,
+}
+
+/// Whether a partition is this instance's. A shard keeps its positions, so this must never change.
+pub(super) fn is_own(topic: &str, number: i32, cx: &Context) -> bool {
+    (topic.bytes().map(usize::from).sum::<usize>() + number as usize) % cx.workers == cx.worker
 }
 
 pub(super) fn name(topic: &str, number: i32) -> String {
@@ -113,7 +122,9 @@ impl Partitions {
         let known: BTreeSet<_> = cx.positions.keys().filter_map(|key| Some(key.rsplit_once('/')?.0)).collect();
         let (mut has_gap, was_there) = (false, self.by_name.values().filter(|partition| !partition.is_gone));
         let mut gone: BTreeSet<_> = was_there.map(|partition| partition.name.clone()).collect();
-        for extent in extents {
+        self.passed.extend(extents.iter().map(|extent| extent.topic.clone()));
+        for extent in extents.iter().filter(|extent| is_own(&extent.topic, extent.number, cx)) {
+            self.passed.remove(&extent.topic);
             let name: Arc<str> = name(&extent.topic, extent.number).into();
             gone.remove(&name);
             if self.has_begun && plan.ends && !self.by_name.contains_key(&name) {
@@ -165,10 +176,17 @@ impl Partitions {
         self.iter().map(lag).sum()
     }
 
+    /// Makes `lag` its part of the operator's.
+    pub fn measure(&mut self, lag: u64, cx: &Context) {
+        let before = std::mem::replace(&mut self.measured_lag, lag);
+        cx.metrics.named("lag").add(lag.wrapping_sub(before) as usize);
+    }
+
     /// A chunk of all that has changed since the engine was last told, if there is any or it is `wanted` anyway.
     pub fn news(&mut self, wanted: bool) -> Option<Chunk> {
         let mut changed = self.by_name.values_mut().filter(|partition| partition.has_news()).peekable();
         let chunk = (wanted || changed.peek().is_some()).then(|| Chunk::empty("").position(VERSION.0, VERSION.1))?;
+        let chunk = self.passed.iter().fold(chunk, |chunk, topic| chunk.position(format!("{topic}/"), 0));
         Some(changed.fold(chunk, |chunk, partition| partition.tell(chunk)))
     }
 

@@ -11,7 +11,7 @@ use tailrace_core::{Chunk, Commit, Context, Error, Positions, Read, Rejected, Re
 use tokio::time::{Instant, timeout_at};
 
 use super::metadata::Metadata;
-use super::partitions::{Partition, Partitions};
+use super::partitions::{Partition, Partitions, is_own};
 use super::selection::Extent;
 use super::{OnGap, Plan};
 use crate::kafka::aside::{Aside, aside, discard};
@@ -133,9 +133,9 @@ impl Reading {
         Ok(if partition.has_news() { Found::Chunk(partition.tell(chunk).into()) } else { Found::Little })
     }
 
-    fn measure(&self) {
+    fn measure(&mut self) {
         let (metrics, lag) = (&self.cx.metrics, self.partitions.lag());
-        metrics.named("lag").set(lag);
+        self.partitions.measure(lag, &self.cx);
         metrics.work_done.set(metrics.work_total.get().saturating_sub(lag));
     }
 }
@@ -214,7 +214,8 @@ impl Session {
 
         if let Some(listed) = self.listing.as_mut().and_then(Aside::now) {
             (self.listing, self.next_refresh) = (None, now + plan.refresh);
-            let is_same = |listed: Vec<(String, i32)>| {
+            let is_same = |mut listed: Vec<(String, i32)>| {
+                listed.retain(|(topic, number)| is_own(topic, *number, cx));
                 listed.len() == partitions.iter().count()
                     && listed.iter().all(|(topic, number)| partitions.get(topic, *number).is_some())
             };
@@ -279,6 +280,9 @@ impl Source for Reading {
     }
 
     async fn close(&mut self) {
+        if self.cx.workers > 1 {
+            self.partitions.measure(0, &self.cx);
+        }
         let Some(session) = self.session.take() else { return };
         let offsets = self.partitions.offsets(&self.committed);
         let leave = move || {

@@ -8,6 +8,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use regex::Regex;
 use tailrace_core::{Error, PlanError, Result};
 
+use crate::kafka::backbone::TOPIC_PREFIX;
 use crate::kafka::sink::EPOCH_TOPIC;
 use crate::kafka::topics;
 use crate::kafka::watch::{Watch, ask};
@@ -55,7 +56,8 @@ impl Selection {
     }
 
     fn matches(&self, topic: &str) -> bool {
-        !topic.starts_with("__") && topic != EPOCH_TOPIC && self.patterns.iter().any(|pattern| pattern.is_match(topic))
+        let is_internal = topic.starts_with("__") || topic.starts_with(TOPIC_PREFIX) || topic == EPOCH_TOPIC;
+        !is_internal && self.patterns.iter().any(|pattern| pattern.is_match(topic))
     }
 
     /// Each selected partition's topic and number, in order.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Period};
-use tailrace_core::{Delivery, Operator, PlanError, Planning, SourcePlan};
+use tailrace_core::{Delivery, Operator, PlanError, Planning, Sharing, SourcePlan};
 
 use super::broker::{Broker, BrokerOptions};
 use super::topic::Filter;
@@ -88,7 +88,16 @@ impl Operator for MqttSource {
             reader: reader.clone(),
         });
         let (claim, probed) = (plan.broker.claim(), plan.clone());
+        let sharing =
+            match self.topic.iter().all(|filter| filter.starts_with("$share/") || filter.starts_with("$queue/")) {
+                false => Err("every instance would get each message, unless each filter is `$share/GROUP/FILTER`"),
+                true if claim.is_some() => {
+                    Err("the instances would push each other out of the session of its `client_id`")
+                }
+                true => Ok(Sharing::Processes),
+            };
         let source = SourcePlan::new(move || Subscriber::new(plan.clone()))
+            .sharing(sharing)
             .frames(reader)
             .metadata("topic", DataType::Utf8)
             .metadata("retained", DataType::Boolean)

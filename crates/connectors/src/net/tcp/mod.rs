@@ -12,7 +12,7 @@ use tailrace_core::format::{FormatOption, Writer};
 use tailrace_core::framing::{Framing, ReadOptions};
 use tailrace_core::options::{Period, Size};
 use tailrace_core::tls::TlsOptions;
-use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan, SourcePlan};
+use tailrace_core::{Delivery, Operator, PlanError, Planning, Sharing, SinkPlan, SourcePlan};
 
 use super::dialer::Dialer;
 use super::listener::Endpoint;
@@ -101,6 +101,7 @@ impl Operator for TcpSource {
                     .frames(frames)
                     .metadata("peer", DataType::Utf8)
                     .claims(probed.claim())
+                    .sharing(Ok(Sharing::Processes))
                     .probe(move || probed.clone().probe())
             }
             Side::Connecting(dialer) => {

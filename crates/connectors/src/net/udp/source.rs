@@ -13,7 +13,9 @@ use serde::Deserialize;
 use socket2::{Domain, Socket, Type};
 use tailrace_core::framing::{Charset, MessageOptions, Reader};
 use tailrace_core::options::Size;
-use tailrace_core::{Context, Count, Delivery, Error, Operator, PlanError, Planning, Read, Result, Source, SourcePlan};
+use tailrace_core::{
+    Context, Count, Delivery, Error, Operator, PlanError, Planning, Read, Result, Sharing, Source, SourcePlan,
+};
 use tokio::net::UdpSocket;
 
 use crate::net::address::{Address, peer_name};
@@ -56,6 +58,7 @@ impl Operator for UdpSource {
             .metadata("peer", DataType::Utf8)
             .guarantee(Delivery::AtMostOnce, "a datagram is not sent again")
             .claims(format!("the UDP address {probed}"))
+            .sharing(Ok(Sharing::Processes))
             .probe(move || {
                 let address = probed.clone();
                 async move { address.bind(|local| bound(local, buffer_bytes)).await.map(drop) }

@@ -1,0 +1,185 @@
+//! A graph as each shard runs it: every stage with a key becomes a node of its own, behind an exchange.
+//!
+//! The nodes that come of a processor `P` are named `P` where they keep no state, and else `P.1`, `P.2` and so on. No
+//! user's name has a dot, and all of them count their records as `P`'s.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::Schema;
+use tailrace_core::{Feed, Make, Metrics, ProcessorPlan, Result, Stage};
+
+use super::exchange::{Exchange, Port, Route};
+use super::{Transport, message};
+use crate::shared::stages;
+use crate::{Edge, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
+
+fn is_keyed(plan: &ProcessorPlan) -> bool {
+    !plan.keys.is_empty() || matches!(plan.make, Make::Stateful(..))
+}
+
+/// The name of each of a node's exchanges, and what the stage behind it keeps.
+pub fn exchanges(node: &Node) -> Vec<(String, String)> {
+    let NodeRole::Processor(plan) = &node.role else { return Vec::new() };
+    let keyed = stages(node, plan).into_iter().filter(|stage| is_keyed(&stage.plan));
+    let kept = |stage: Stage| stage.plan.fingerprints().pop().unwrap_or_else(|| "no state".to_owned());
+    keyed.zip(1..).map(|(stage, number)| (format!("{}.{number}", node.name), kept(stage))).collect()
+}
+
+/// Cuts `graph` at each stage with a key.
+pub fn cut(mut graph: Graph, transport: &dyn Transport) -> Result<Graph> {
+    let commit_timeout = graph.commit_timeout().unwrap_or_default();
+    let mut cutter = Cutter { nodes: Vec::new(), transport, commit_timeout };
+    let mut moved = Vec::new();
+    for mut node in std::mem::take(&mut graph.nodes) {
+        node.inputs.iter_mut().for_each(|edge| edge.node = moved[edge.node]);
+        moved.push(match &node.role {
+            NodeRole::Processor(plan) if !exchanges(&node).is_empty() => cutter.add_processor(&node, plan)?,
+            _ => cutter.add(node),
+        });
+    }
+    Ok(Graph { nodes: cutter.nodes, ..graph })
+}
+
+struct Cutter<'a> {
+    nodes: Vec<Node>,
+    transport: &'a dyn Transport,
+    commit_timeout: Duration,
+}
+
+/// A processor while it is taken apart.
+struct Whole<'a> {
+    node: &'a Node,
+    plan: &'a ProcessorPlan,
+    stages: Vec<Stage>,
+    /// The node of each keyed stage so far.
+    keyed: BTreeMap<usize, usize>,
+}
+
+impl Whole<'_> {
+    /// A node that is a part of it.
+    fn part(&self, name: String, inputs: Vec<Edge>, role: NodeRole, is_last: bool) -> Node {
+        let (whole, mut own) = (&self.node.metrics, Metrics::default());
+        (own.records_in, own.state_bytes) = (whole.records_in.clone(), whole.state_bytes.clone());
+        (own.dead_lettered, own.skipped) = (whole.dead_lettered.clone(), whole.skipped.clone());
+        own.late = whole.late.clone();
+        let metrics = if is_last { whole.clone() } else { Arc::new(own) };
+        let gauges = if is_last { self.node.gauges.clone() } else { Arc::default() };
+        Node { name, inputs, role, metrics, gauges, ..self.node.clone() }
+    }
+
+    fn edges(&self, from_port: usize, port: usize) -> Vec<Edge> {
+        self.node.inputs.iter().filter(|edge| edge.port == from_port).map(|edge| Edge { port, ..*edge }).collect()
+    }
+}
+
+impl Cutter<'_> {
+    fn add(&mut self, node: Node) -> usize {
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    /// Gives the node that has its output.
+    fn add_processor(&mut self, node: &Node, plan: &ProcessorPlan) -> Result<usize> {
+        let mut whole = Whole { node, plan, stages: stages(node, plan), keyed: BTreeMap::new() };
+        for stage in 0..whole.stages.len() {
+            if is_keyed(&whole.stages[stage].plan) {
+                let added = self.add_keyed(&whole, stage)?;
+                whole.keyed.insert(stage, added);
+            }
+        }
+        Ok(self.node_of(&whole, whole.stages.len() - 1))
+    }
+
+    fn add_keyed(&mut self, whole: &Whole<'_>, index: usize) -> Result<usize> {
+        let (Stage { plan, feeds, .. }, mut inputs, mut ports) = (&whole.stages[index], Vec::new(), Vec::new());
+        for (port, feed) in feeds.iter().enumerate() {
+            let edges = match *feed {
+                Feed::Stage(earlier) => vec![Edge { node: self.node_of(whole, earlier), stream: 0, port }],
+                Feed::Port(outer) => whole.edges(outer, port),
+                _ => Vec::new(),
+            };
+            let schema = edges
+                .first()
+                .map_or_else(|| Arc::new(Schema::empty()), |edge| self.nodes[edge.node].columns(edge.stream));
+            ports.push(Port { schema, key: plan.keys.get(&port).cloned().unwrap_or_default() });
+            inputs.extend(edges);
+        }
+        let name = format!("{}.{}", whole.node.name, whole.keyed.len() + 1);
+        let clocks = inputs.iter().flat_map(|edge| self.clocks(edge.node)).collect::<BTreeSet<_>>();
+        let route = Arc::new(Route { ports, clocks: clocks.into_iter().collect() });
+        let end = |suffix: &str, inputs, role, exchange| {
+            let mut node = Node::new(format!("{name}.{suffix}"), "exchange", inputs, role);
+            node.on_error = OnError { then: Then::Stop, written: true, ..OnError::default() };
+            Node { exchange: Some(exchange), ..node }
+        };
+
+        let (schema, commit_timeout) = (message::outgoing_schema(), self.commit_timeout);
+        let sink = SinkNode { plan: self.transport.sink(&name), schema, commit_timeout };
+        let mut sending = end("send", inputs, NodeRole::Sink(sink), Exchange(route.clone()));
+        let mut metrics = Metrics::default();
+        metrics.records_in = whole.node.metrics.records_in.clone();
+        sending.metrics = Arc::new(metrics);
+        self.add(sending);
+
+        let source = self.transport.source(&name)?;
+        let schema = source.reader.as_ref().and_then(|reader| reader.format().schema());
+        let schema = schema.unwrap_or_else(|| Arc::new(Schema::empty()));
+        let source = SourceNode { plan: source, schema, inferred: false, metadata: Vec::new(), max_rate: None };
+        let node = self.add(end("receive", Vec::new(), NodeRole::Source(source), Exchange(route)));
+
+        let inputs = (0..feeds.len()).map(|port| Edge { node, stream: port, port }).collect();
+        Ok(self.add(whole.part(name, inputs, NodeRole::Processor(plan.clone()), index + 1 == whole.stages.len())))
+    }
+
+    /// The node that has a stage's output. One with no key gets a new node, with those before it that have none.
+    fn node_of(&mut self, whole: &Whole<'_>, last: usize) -> usize {
+        if let Some(node) = whole.keyed.get(&last) {
+            return *node;
+        }
+        let mut members = BTreeSet::from([last]);
+        for stage in (0..=last).rev() {
+            for feed in whole.stages[stage].feeds.iter().filter(|_| members.contains(&stage)).collect::<Vec<_>>() {
+                if let Feed::Stage(earlier) = feed
+                    && !whole.keyed.contains_key(earlier)
+                {
+                    members.insert(*earlier);
+                }
+            }
+        }
+        let first_free = whole.node.inputs.iter().map(|edge| edge.port + 1).max().unwrap_or(0);
+        let mut ports = BTreeMap::new();
+        let mut rewire = |feed: &Feed| match *feed {
+            Feed::Stage(earlier) => match whole.keyed.get(&earlier) {
+                Some(node) => {
+                    let port = first_free + earlier;
+                    ports.insert(port, vec![Edge { node: *node, stream: 0, port }]);
+                    Feed::Port(port)
+                }
+                None => Feed::Stage(members.range(..earlier).count()),
+            },
+            Feed::Port(port) => {
+                ports.insert(port, whole.edges(port, port));
+                *feed
+            }
+            other => other,
+        };
+        let stages = members.iter().map(|stage| &whole.stages[*stage]);
+        let stages = stages.map(|stage| Stage::new(stage.plan.clone(), stage.feeds.iter().map(&mut rewire).collect()));
+        let mut plan = ProcessorPlan::staged(whole.stages[last].plan.schema.clone(), stages.collect());
+        plan.reads = whole.plan.reads.clone();
+        plan.streams = whole.stages[last].plan.streams.clone();
+        let (inputs, is_last) = (ports.into_values().flatten().collect(), last + 1 == whole.stages.len());
+        self.add(whole.part(whole.node.name.clone(), inputs, NodeRole::Processor(plan), is_last))
+    }
+
+    /// The nearest nodes that a node has its watermark from.
+    fn clocks(&self, index: usize) -> BTreeSet<usize> {
+        let node = &self.nodes[index];
+        if node.event_time.is_some() || node.exchange.as_ref().is_some_and(|exchange| !exchange.0.clocks.is_empty()) {
+            return [index].into();
+        }
+        node.inputs.iter().flat_map(|edge| self.clocks(edge.node)).collect()
+    }
+}

@@ -1,0 +1,25 @@
+//! One pipeline on several processes, with no membership, consensus or transport of its own.
+//!
+//! The work is a fixed number of shards. Each is an ordinary [run](crate::run) with a state of its own, which reads its
+//! share of the sources' splits. Whoever is told to run a shard takes its state, and that fences the last owner. A step
+//! with a key is `cut` in two at an `exchange`, which is a sink and a source like any other, so rows cross it exactly
+//! once.
+
+mod cut;
+mod exchange;
+mod member;
+mod message;
+mod part;
+mod replay;
+mod route;
+mod state;
+mod transport;
+
+pub use cut::exchanges;
+pub use exchange::Exchange;
+pub(crate) use exchange::{Receiver, Sender};
+pub use member::{Share, run_shards};
+pub use replay::replay_parts;
+pub(crate) use state::refuse_cluster;
+pub use state::{ClusterState, parts_of};
+pub use transport::{Assignment, Transport};

@@ -1,0 +1,64 @@
+//! This process as one instance of a cluster.
+
+#[cfg_attr(not(feature = "kafka"), path = "no_brokers.rs")]
+mod brokers;
+
+use std::path::Path;
+
+use tailrace_engine::cluster::{ClusterState, replay_parts, run_shards};
+use tailrace_engine::{Ending, Graph, RunError, RunOptions};
+
+use crate::plan::Spread;
+use crate::store::{self, Access};
+pub(crate) use brokers::Brokers;
+
+/// What Kafka takes as a member's name, which is also fit for a folder's.
+const LONGEST_NAME: usize = 249;
+
+/// The name that was given, or else the host's.
+fn instance_name(given: Option<&str>) -> Result<String, RunError> {
+    let name = given.map_or_else(|| gethostname::gethostname().to_string_lossy().into_owned(), str::to_owned);
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if is_plain && (1..=LONGEST_NAME).contains(&name.len()) && !name.starts_with('.') {
+        return Ok(name);
+    }
+    Err(RunError::Unfit(format!(
+        "`{name}` cannot name an instance: give `--instance` letters, digits, `.`, `_` and `-`"
+    )))
+}
+
+impl Spread {
+    /// Runs this process's part of `graph` until it is asked to stop. A replay goes through every part.
+    pub async fn run(
+        &self,
+        graph: Graph,
+        state: &Path,
+        instance: Option<&str>,
+        options: RunOptions,
+    ) -> Result<Ending, RunError> {
+        if options.fresh || !options.reset.is_empty() {
+            let why = "one instance cannot drop what all share: stop them, and start them with another `state`";
+            return Err(RunError::Unfit(format!("`--fresh` and `--reset` do not go with `cluster`, since {why}")));
+        }
+        let instance = instance_name(instance)?;
+        let shards = if let Self::Shards { count, .. } = self { *count } else { 0 };
+        let joining = ClusterState::join(store::open(state, Access::Share)?, shards);
+        let Some(state) = options.stop.run_until_cancelled(joining).await.transpose()? else {
+            return Ok(Ending::Stopped);
+        };
+        match self {
+            Self::Shards { brokers, session_timeout, .. } => {
+                let transport = brokers.transport(&state, &instance, *session_timeout);
+                match options.replay {
+                    Some(_) => replay_parts(graph, options, &state, Some(&*transport)).await,
+                    None => run_shards(graph, options, &state, &*transport).await,
+                }
+            }
+            Self::Processes if options.replay.is_some() => replay_parts(graph, options, &state, None).await,
+            Self::Processes => match options.stop.run_until_cancelled(state.of_instance(&instance)).await {
+                Some(store) => tailrace_engine::run(graph, RunOptions { store: Some(store?), ..options }).await,
+                None => Ok(Ending::Stopped),
+            },
+        }
+    }
+}

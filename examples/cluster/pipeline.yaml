@@ -1,0 +1,27 @@
+# Counts page views a minute. Start it as often as you like, each time with another `--instance`.
+state: ${STATE:-.tailrace/shared}
+cluster:
+  brokers: ${KAFKA_BROKERS:-localhost:9092}
+  shards: 4
+sources:
+  views:
+    type: kafka
+    brokers: ${KAFKA_BROKERS:-localhost:9092}
+    topic: views
+    schema: {page: text, at: timestamp}
+    event_time: {column: at, max_delay: 5s}
+processors:
+  counts:
+    type: sql
+    query: |
+      select page, window_start as minute, count(*) as views
+      from tumble(views, at, interval '1 minute')
+      group by page, window_start
+sinks:
+  out:
+    type: kafka
+    input: counts
+    brokers: ${KAFKA_BROKERS:-localhost:9092}
+    topic: views-per-minute
+    create: true
+    key: page
