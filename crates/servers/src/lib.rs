@@ -12,11 +12,11 @@ pub mod hive;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod mqtt;
-pub mod voltdb;
-pub mod s3;
 pub mod port;
+pub mod s3;
 #[cfg(target_os = "linux")]
 pub mod terminal;
+pub mod voltdb;
 
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -68,7 +68,10 @@ impl Place {
     /// Creates or replaces an object.
     pub fn put(&self, name: &str, content: impl AsRef<[u8]>) {
         let kind = "content-type: application/octet-stream";
-        self.curl(&["--request", "PUT", "--header", kind, "--data-binary", "@-", &self.address(name)], content.as_ref());
+        self.curl(
+            &["--request", "PUT", "--header", kind, "--data-binary", "@-", &self.address(name)],
+            content.as_ref(),
+        );
     }
 
     /// Deletes an object.
@@ -117,7 +120,8 @@ impl Place {
 
     fn download(&self, start: &str, folder: &Path) -> Vec<String> {
         let names = self.names(start);
-        let arguments = names.iter().map(|name| [self.address(name), "--output".into(), folder.join(name).display().to_string()]);
+        let arguments =
+            names.iter().map(|name| [self.address(name), "--output".into(), folder.join(name).display().to_string()]);
         let arguments: Vec<_> = arguments.flatten().collect();
         if !names.is_empty() {
             self.curl(&arguments.iter().map(String::as_str).chain(["--create-dirs"]).collect::<Vec<_>>(), &[]);
@@ -155,8 +159,11 @@ impl Place {
 }
 
 fn escaped(text: &str, kept: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || kept.as_bytes().contains(&byte);
-    text.bytes().map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+    let is_plain =
+        |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || kept.as_bytes().contains(&byte);
+    text.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
 }
 
 /// The text of each XML element of this name.

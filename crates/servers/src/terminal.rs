@@ -22,7 +22,8 @@ impl Terminal {
         // SAFETY: `device` is open, and the descriptor that the system gives for its other end is new.
         let port = unsafe {
             assert_eq!(libc::unlockpt(device.as_raw_fd()), 0);
-            let port = libc::ioctl(device.as_raw_fd(), libc::TIOCGPTPEER, libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC);
+            let port =
+                libc::ioctl(device.as_raw_fd(), libc::TIOCGPTPEER, libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC);
             assert!(port >= 0);
             File::from_raw_fd(port)
         };

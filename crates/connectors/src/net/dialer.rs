@@ -26,7 +26,12 @@ impl Dialer {
     }
 
     /// As [`plan`](Self::plan), for an address in another `option`.
-    pub fn plan_option(cx: &Planning<'_>, option: &str, address: &str, tls: Option<&TlsOptions>) -> Result<Self, PlanError> {
+    pub fn plan_option(
+        cx: &Planning<'_>,
+        option: &str,
+        address: &str,
+        tls: Option<&TlsOptions>,
+    ) -> Result<Self, PlanError> {
         let address = Address::parse(address).map_err(|error| error.at(option))?;
         let Some(tls) = tls else { return Ok(Self { address, tls: None }) };
         let config = tls.plan(cx).map_err(|error| error.at("tls"))?;

@@ -95,7 +95,8 @@ async fn list<const N: usize>(connection: &mut Connection, list: &str, wanted: [
     let mut parameters = 1_u16.to_be_bytes().to_vec();
     put_text(&mut parameters, list);
     let rows = connection.call("@SystemCatalog", parameters).await.and_then(|response| response.rows());
-    let rows: RecordBatch = rows.map_err(|error| if error.is_about_a_record() { Error::fatal(error) } else { error })?;
+    let rows: RecordBatch =
+        rows.map_err(|error| if error.is_about_a_record() { Error::fatal(error) } else { error })?;
     let mut lines = vec![[const { String::new() }; N]; rows.num_rows()];
     for (index, name) in wanted.into_iter().enumerate() {
         let texts = cast(rows.column(rows.schema_ref().index_of(name)?), &DataType::Utf8)?;

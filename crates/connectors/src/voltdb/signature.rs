@@ -49,7 +49,9 @@ impl Signature {
 
     pub fn of_table(input: &Schema, Table { name, columns }: &Table, upserts: bool) -> Result<Self> {
         if upserts && !columns.iter().any(|column| column.is_key) {
-            return Err(Error::fatal(format_args!("the table `{name}` has no primary key, which `mode: upsert` needs")));
+            return Err(Error::fatal(format_args!(
+                "the table `{name}` has no primary key, which `mode: upsert` needs"
+            )));
         }
         let verb = if upserts { "upsert" } else { "insert" };
         let fields = columns.iter().map(|column| column.field(upserts)).collect();
@@ -87,7 +89,9 @@ impl Signature {
         for (index, row) in fitted.kept.into_iter().enumerate() {
             match self.encode(&fitted.rows, index) {
                 Ok((parameters, key)) if key.is_empty() => calls.push(Call { row, parameters, after: None }),
-                Ok((parameters, key)) => calls.push(Call { row, parameters, after: last_of_key.insert(key, calls.len()) }),
+                Ok((parameters, key)) => {
+                    calls.push(Call { row, parameters, after: last_of_key.insert(key, calls.len()) })
+                }
                 Err(error) => unfit.push((row, error)),
             }
         }
@@ -98,7 +102,10 @@ impl Signature {
     fn encode(&self, rows: &RecordBatch, row: usize) -> Result<(Vec<u8>, Vec<u8>)> {
         let put_field = |out: &mut Vec<u8>, field: usize| {
             put(out, rows.column(field), row).map_err(|reason| {
-                Error::invalid(format_args!("column `{}`: {reason}", self.input.field(self.target.columns()[field]).name()))
+                Error::invalid(format_args!(
+                    "column `{}`: {reason}",
+                    self.input.field(self.target.columns()[field]).name()
+                ))
             })
         };
         let count = (self.slots.len() + usize::from(self.statement.is_some())) as u16;
@@ -112,7 +119,10 @@ impl Signature {
             }
         }
         if parameters.len() > MAX_PARAMETERS_BYTES {
-            return Err(Error::invalid(format_args!("it has {} bytes, and a call's limit is 50 MiB", parameters.len())));
+            return Err(Error::invalid(format_args!(
+                "it has {} bytes, and a call's limit is 50 MiB",
+                parameters.len()
+            )));
         }
         self.key.iter().try_for_each(|field| put_field(&mut key, *field))?;
         Ok((parameters, key))

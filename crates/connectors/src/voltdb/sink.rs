@@ -66,7 +66,9 @@ impl Operator for VoltSink {
             (Some(procedure), None, None) => Destination::Procedure(procedure),
             (None, Some(table), _) => Destination::Table(table),
             (Some(_), None, Some(_)) => return Err(PlanError::new("`mode` is only for a `table`").at_key("mode")),
-            (Some(_), Some(_), _) => return Err(PlanError::new("write `procedure` or `table`, not both").at_key("table")),
+            (Some(_), Some(_), _) => {
+                return Err(PlanError::new("write `procedure` or `table`, not both").at_key("table"));
+            }
             (None, None, _) => return Err(PlanError::new("the voltdb sink needs the option `procedure`, or `table`")),
         };
         let upserts = self.mode == Some(Mode::Upsert);
@@ -75,7 +77,10 @@ impl Operator for VoltSink {
         Ok(SinkPlan::new(move || Caller { plan: plan.clone(), patience: PATIENCE, link: None })
             .single()
             .overlaps()
-            .guarantee(Delivery::AtLeastOnce, "each call is a transaction of its own, made before its epoch is committed")
+            .guarantee(
+                Delivery::AtLeastOnce,
+                "each call is a transaction of its own, made before its epoch is committed",
+            )
             .probe(move || {
                 let plan = probed.clone();
                 async move { plan.connect(PATIENCE).await.map(drop) }

@@ -52,7 +52,8 @@ impl Operator for VoltTable {
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<TablePlan, PlanError> {
         let key = self.key.0;
-        if key.is_empty() || HashSet::<_>::from_iter(key.iter().map(|name| schema::loose_name(name))).len() < key.len() {
+        if key.is_empty() || HashSet::<_>::from_iter(key.iter().map(|name| schema::loose_name(name))).len() < key.len()
+        {
             return Err(PlanError::new("it must name one or more columns, each once").at("key"));
         }
         let plan = Arc::new(Plan { cluster: self.cluster.plan(cx)?, procedure: self.procedure, key: key.clone() });
@@ -87,7 +88,9 @@ impl Plan {
         let nulls = [&(self.key.len() as u16).to_be_bytes()[..], &vec![NULL; self.key.len()]].concat();
         let rows = connection.call(&procedure.name, nulls).await.and_then(|response| response.rows());
         let rows = rows.map_err(|error| match error.is_about_a_record() {
-            true => Error::fatal(format_args!("a call with nulls, to find the columns, failed ({error}): add a `schema`")),
+            true => {
+                Error::fatal(format_args!("a call with nulls, to find the columns, failed ({error}): add a `schema`"))
+            }
             false => error,
         })?;
         let (returned, mut fields) = (rows.schema_ref().fields(), Vec::new());

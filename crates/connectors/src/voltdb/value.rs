@@ -128,7 +128,9 @@ impl Column {
             BIGINT => (DataType::Int64, whole(8)),
             TIMESTAMP => (timestamp(), whole(8)),
             FLOAT => (DataType::Float64, Values::Float(Float64Builder::with_capacity(1))),
-            DECIMAL => (DECIMAL_TYPE, Values::Decimal(Decimal128Builder::with_capacity(1).with_data_type(DECIMAL_TYPE))),
+            DECIMAL => {
+                (DECIMAL_TYPE, Values::Decimal(Decimal128Builder::with_capacity(1).with_data_type(DECIMAL_TYPE)))
+            }
             VARCHAR => (DataType::Utf8, sized()),
             VARBINARY => (DataType::Binary, sized()),
             _ => {
@@ -150,7 +152,9 @@ impl Column {
             Values::Float(values) => {
                 values.append_option(Some(row.try_get_f64().ok()?).filter(|it| it.is_nan() || *it > NULL_FLOAT));
             }
-            Values::Decimal(values) => values.append_option(Some(row.try_get_i128().ok()?).filter(|it| *it != i128::MIN)),
+            Values::Decimal(values) => {
+                values.append_option(Some(row.try_get_i128().ok()?).filter(|it| *it != i128::MIN))
+            }
             Values::Sized(values) => values.append_option(take_bytes(row)?),
         }
         Some(())
@@ -163,6 +167,7 @@ impl Column {
             Values::Decimal(mut values) => Arc::new(values.finish()),
             Values::Sized(mut values) => Arc::new(values.finish()),
         };
-        cast_with_options(&array, &self.kind, &CastOptions { safe: false, ..Default::default() }).map_err(Error::invalid)
+        cast_with_options(&array, &self.kind, &CastOptions { safe: false, ..Default::default() })
+            .map_err(Error::invalid)
     }
 }

@@ -37,10 +37,13 @@ async fn the_file_source_conforms() {
 
 #[tokio::test]
 async fn the_file_source_conforms_when_it_follows() {
-    SourceSuite::new(registry(), |_| json!({"type": "file", "path": "in.jsonl", "follow": true, "poll_interval": "10ms"}))
-        .feed(async |case, records| append(&case.folder.join("in.jsonl"), records))
-        .run()
-        .await;
+    SourceSuite::new(
+        registry(),
+        |_| json!({"type": "file", "path": "in.jsonl", "follow": true, "poll_interval": "10ms"}),
+    )
+    .feed(async |case, records| append(&case.folder.join("in.jsonl"), records))
+    .run()
+    .await;
 }
 
 #[tokio::test]

@@ -46,7 +46,8 @@ impl Database {
     /// The options that reach it, with `more` on top. `$T` in those is its [`name`](Self::name).
     pub fn options(&self, more: Value) -> Value {
         let mut options = json!({"servers": self.servers, "username": self.user, "password": self.password});
-        let more: serde_json::Map<_, _> = serde_json::from_str(&more.to_string().replace("$T", &self.name)).expect("a map");
+        let more: serde_json::Map<_, _> =
+            serde_json::from_str(&more.to_string().replace("$T", &self.name)).expect("a map");
         more.into_iter().for_each(|(key, value)| options[key] = value);
         options
     }
@@ -62,8 +63,7 @@ impl Database {
     #[track_caller]
     pub fn call(&self, procedure: &str, parameters: Value) -> Vec<Value> {
         let Self { admin, user, password, .. } = self;
-        let request =
-            json!({"server": admin, "user": user, "password": password, "procedure": procedure, "parameters": parameters});
+        let request = json!({"server": admin, "user": user, "password": password, "procedure": procedure, "parameters": parameters});
         let mut client = CLIENT.lock().unwrap_or_else(PoisonError::into_inner);
         let client = client.get_or_insert_with(|| self.start_client());
         writeln!(client.stdin.as_mut().expect("a pipe"), "{request}").expect("the Java client is running");

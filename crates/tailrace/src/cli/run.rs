@@ -101,11 +101,17 @@ impl Run {
     }
 
     #[cfg(feature = "watch")]
-    async fn serve(&self, status: &Status, stop: &CancellationToken, console: &Console) -> Result<Option<Watch>, Failure> {
+    async fn serve(
+        &self,
+        status: &Status,
+        stop: &CancellationToken,
+        console: &Console,
+    ) -> Result<Option<Watch>, Failure> {
         let Some(http) = &self.http else { return Ok(None) };
         let addresses = watch::addresses(http).map_err(|error| Failure::mistake(format_args!("--http: {error}")))?;
         let watch = Watch::start(&addresses, status.clone(), stop.clone(), console.clone()).await;
-        let watch = watch.map_err(|error| Failure::running(format_args!("--http: cannot listen on {http}: {error}")))?;
+        let watch =
+            watch.map_err(|error| Failure::running(format_args!("--http: cannot listen on {http}: {error}")))?;
         console.say(format_args!("watch it at http://{}/", watch.address));
         Ok(Some(watch))
     }

@@ -53,10 +53,12 @@ impl Access {
 /// Any site can make its own name lead to loopback, and the browser then sends that name.
 fn is_local(headers: &HeaderMap) -> bool {
     let is_loopback = |host: &str| {
-        host.eq_ignore_ascii_case("localhost") || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        host.eq_ignore_ascii_case("localhost")
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     };
     let authority = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    authority.is_some_and(|authority| is_loopback(authority.host())) && !PROXIED.iter().any(|name| headers.contains_key(*name))
+    authority.is_some_and(|authority| is_loopback(authority.host()))
+        && !PROXIED.iter().any(|name| headers.contains_key(*name))
 }
 
 #[cfg(test)]

@@ -53,7 +53,12 @@ struct Run {
 
 impl Watch {
     /// Listens on the first of `addresses` that it can. `status` is to follow the run.
-    pub async fn start(addresses: &[SocketAddr], status: Status, stop: CancellationToken, console: Console) -> std::io::Result<Self> {
+    pub async fn start(
+        addresses: &[SocketAddr],
+        status: Status,
+        stop: CancellationToken,
+        console: Console,
+    ) -> std::io::Result<Self> {
         let listener = TcpListener::bind(addresses).await?;
         let (address, run) = (listener.local_addr()?, OnceLock::new());
         let access = Access::new(address, std::env::var(access::TOKEN_VARIABLE).ok());

@@ -22,7 +22,9 @@ pub(crate) fn addresses(argument: &str) -> Result<Vec<SocketAddr>, String> {
     match argument.parse::<u16>() {
         Ok(port) => Ok(vec![(Ipv4Addr::LOCALHOST, port).into()]),
         Err(_) => argument.to_socket_addrs().map(Vec::from_iter).map_err(|_| {
-            format!("`{argument}` is no address; write a port, such as 9464, or one with its host, such as 0.0.0.0:9464")
+            format!(
+                "`{argument}` is no address; write a port, such as 9464, or one with its host, such as 0.0.0.0:9464"
+            )
         }),
     }
 }

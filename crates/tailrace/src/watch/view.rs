@@ -98,7 +98,8 @@ fn edges(graph: &Graph, period: Period<'_>) -> Vec<Value> {
     let mut edges = Vec::new();
     for node in &graph.nodes {
         for edge in &node.inputs {
-            let (from, rate) = (&graph.nodes[edge.node].name, period.rate(edge.node, |totals| totals.sent(edge.stream)));
+            let (from, rate) =
+                (&graph.nodes[edge.node].name, period.rate(edge.node, |totals| totals.sent(edge.stream)));
             let stream = graph.stream_name(edge).split_once('.').map(|(_, stream)| stream.to_owned());
             edges.push(json!({"from": from, "to": node.name, "stream": stream, "rate": rounded(rate)}));
         }

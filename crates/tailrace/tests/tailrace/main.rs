@@ -27,9 +27,9 @@ mod pipeline_file;
 mod postgres;
 mod project;
 #[cfg(feature = "sql")]
-mod running;
-#[cfg(feature = "sql")]
 mod queries;
+#[cfg(feature = "sql")]
+mod running;
 mod rust;
 #[cfg(all(feature = "s3", feature = "sql"))]
 mod s3;

@@ -42,8 +42,9 @@ impl Ledger {
             return Err(Error::fatal(format_args!("its position is of a newer version: {advice}")));
         }
         for (key, value) in positions.iter().filter(|(key, _)| *key != VERSION_KEY) {
-            let position = Position::deserialize(value)
-                .map_err(|error| Error::fatal(format_args!("the position in `{key}` is unknown ({error}): {advice}")))?;
+            let position = Position::deserialize(value).map_err(|error| {
+                Error::fatal(format_args!("the position in `{key}` is unknown ({error}): {advice}"))
+            })?;
             ledger.files.insert(key.as_str().into(), Known { is_read: position.done, position, witness: None });
         }
         Ok(ledger)

@@ -38,7 +38,8 @@ impl Listed {
     }
 
     pub fn remote(object: Object) -> Self {
-        let (name, size_bytes, stamp) = (object.entry.url.clone(), object.entry.size_bytes, Stamp::of_object(&object.entry));
+        let (name, size_bytes, stamp) =
+            (object.entry.url.clone(), object.entry.size_bytes, Stamp::of_object(&object.entry));
         Self { name, place: Place::Object(object), size_bytes, stamp, is_aside: false, changed: UNIX_EPOCH }
     }
 

@@ -52,7 +52,9 @@ impl OpenFile {
             stream.watch(listed.size_bytes).map_err(failed)?;
         }
         let holds = match known {
-            Some(Known { position, witness: Some(witness), .. }) => stream.bears_out(position.head, *witness).map_err(failed)?,
+            Some(Known { position, witness: Some(witness), .. }) => {
+                stream.bears_out(position.head, *witness).map_err(failed)?
+            }
             Some(Known { position, .. }) if position.stamp != stream.stamp => begins_as(listed, position, &cx.stop)?,
             _ => true,
         };

@@ -51,13 +51,27 @@ impl Pass {
         let (waiting, current, splits, behind) = Default::default();
         let (follower, lag_bytes) = (files.poll_interval.map(Follower::new), cx.metrics.named("lag"));
         let (nothing_new, glanced) = (!ledger.is_first_run, Instant::now());
-        let mut pass = Self { files, cx, ledger, follower, waiting, waiting_bytes: 0, current, splits, behind, glanced, lag_bytes, nothing_new };
+        let mut pass = Self {
+            files,
+            cx,
+            ledger,
+            follower,
+            waiting,
+            waiting_bytes: 0,
+            current,
+            splits,
+            behind,
+            glanced,
+            lag_bytes,
+            nothing_new,
+        };
         if let Err(error) = pass.survey().and_then(|()| pass.pass_over()) {
             // A stop cuts the search short, and then none of it may be saved.
             if !pass.cx.stop.is_cancelled() {
                 return Err(error);
             }
-            (pass.waiting, pass.current, pass.ledger, pass.follower, pass.splits, pass.nothing_new) = Default::default();
+            (pass.waiting, pass.current, pass.ledger, pass.follower, pass.splits, pass.nothing_new) =
+                Default::default();
         }
         if pass.follower.is_none() {
             pass.cx.metrics.work_total.set(pass.waiting_bytes);
@@ -74,7 +88,9 @@ impl Pass {
             match self.follower {
                 // The times in the new content owe nothing to those in the old.
                 Some(_) => self.splits.push((name, SplitState::Ended)),
-                None => tracing::info!("`{name}` is not the file that was read before, so it is read from its beginning"),
+                None => {
+                    tracing::info!("`{name}` is not the file that was read before, so it is read from its beginning")
+                }
             }
         }
         found.work.into_iter().rev().for_each(|work| self.put_first(work));
@@ -114,7 +130,8 @@ impl Pass {
     pub fn step(&mut self, limit: usize) -> Result<Step> {
         loop {
             // The end of a split must be heard before the records of another that has its name.
-            let has_ending = self.follower.is_some() && self.splits.iter().any(|(_, state)| *state == SplitState::Ended);
+            let has_ending =
+                self.follower.is_some() && self.splits.iter().any(|(_, state)| *state == SplitState::Ended);
             let records = if has_ending { None } else { self.next_records(limit)? };
             if records.is_some() || self.ledger.has_news() || !self.splits.is_empty() {
                 return Ok(Step::Chunk(Box::new(self.complete(records)?)));

@@ -245,7 +245,8 @@ fn read_into_spare(file: &File, offset: u64, buffer: &mut BytesMut, room: usize)
     loop {
         let spare = &mut buffer.spare_capacity_mut()[..room];
         // SAFETY: `spare` is valid for writes of its length, and `file` keeps the descriptor open.
-        let read = unsafe { libc::pread(file.as_raw_fd(), spare.as_mut_ptr().cast(), spare.len(), offset as libc::off_t) };
+        let read =
+            unsafe { libc::pread(file.as_raw_fd(), spare.as_mut_ptr().cast(), spare.len(), offset as libc::off_t) };
         match usize::try_from(read).map_err(|_| io::Error::last_os_error()) {
             Ok(length) => {
                 // SAFETY: the call has written the first `length` bytes of the spare capacity.

@@ -70,7 +70,8 @@ pub(super) fn survey(
         }
     }
     for file in &listed {
-        let restamped = |position: &Position| Position { stamp: file.stamp, done: false, aside: file.is_aside, ..position.clone() };
+        let restamped =
+            |position: &Position| Position { stamp: file.stamp, done: false, aside: file.is_aside, ..position.clone() };
         if let Some(position) = inherited.get(&file.name) {
             ledger.set(&file.name, Known { position: restamped(position), is_read: false, witness: None })?;
         }
@@ -94,7 +95,12 @@ pub(super) fn survey(
     Ok(survey)
 }
 
-fn examine(files: &Files, ledger: &Ledger, follower: Option<&mut Follower>, stop: &CancellationToken) -> Result<Findings> {
+fn examine(
+    files: &Files,
+    ledger: &Ledger,
+    follower: Option<&mut Follower>,
+    stop: &CancellationToken,
+) -> Result<Findings> {
     let mut found = Findings { listed: files.list()?, ..Findings::default() };
     let Findings { listed, same, heirs, postponed, strays } = &mut found;
     if follower.is_some() {
@@ -109,7 +115,11 @@ fn examine(files: &Files, ledger: &Ledger, follower: Option<&mut Follower>, stop
     // A file that `path` or `exclude` leaves out today may be wanted again tomorrow.
     let is_left_out = |key: &str| !is_gone(key) && find(listed, key).is_none() && files.selection.leaves_out(key);
     strays.extend(ledger.files.keys().filter(|key| !same.contains(*key) && !is_left_out(key)).cloned());
-    let candidates = strays.iter().map(|key| Stray { name: name_of(key), position: &ledger.files[key].position, has_name: !is_gone(key) });
+    let candidates = strays.iter().map(|key| Stray {
+        name: name_of(key),
+        position: &ledger.files[key].position,
+        has_name: !is_gone(key),
+    });
     let candidates: Vec<_> = candidates.collect();
 
     let mut doubts = follower.map(|follower| &mut follower.doubts);
@@ -135,7 +145,9 @@ fn examine(files: &Files, ledger: &Ledger, follower: Option<&mut Follower>, stop
         }
         let original = original(listed, file).map(|index| &listed[index].name);
         match original.and_then(|name| same.get(name).or(heirs.get(name))).cloned() {
-            Some(key) if begins_as(file, &ledger.files[&key].position, stop)? => drop(heirs.insert(file.name.clone(), key)),
+            Some(key) if begins_as(file, &ledger.files[&key].position, stop)? => {
+                drop(heirs.insert(file.name.clone(), key))
+            }
             _ => new.push(file),
         }
     }
@@ -160,7 +172,9 @@ fn fits(file: &Listed, known: &Known) -> Result<bool> {
     if known.position.stamp == file.stamp {
         return Ok(true);
     }
-    let Some(witness) = known.witness.filter(|_| known.position.stamp.file == file.stamp.file) else { return Ok(false) };
+    let Some(witness) = known.witness.filter(|_| known.position.stamp.file == file.stamp.file) else {
+        return Ok(false);
+    };
     let holds = Stream::open(file).and_then(|stream| stream.bears_out(known.position.head, witness));
     holds.map_err(|error| unreadable(&file.name, error))
 }

@@ -35,8 +35,11 @@ impl Operator for FileTable {
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<TablePlan, PlanError> {
         let Self { path, s3, exclude, read } = self;
-        let selection = Arc::new(Selection::new(cx.folder(), &path, exclude.as_ref().map_or(&[], |list| &list.0), &s3)?);
-        let mut plan = FileSource { path, s3, exclude, follow: false, poll_interval: None, start: Start::Earliest, read }.plan(cx)?;
+        let selection =
+            Arc::new(Selection::new(cx.folder(), &path, exclude.as_ref().map_or(&[], |list| &list.0), &s3)?);
+        let mut plan =
+            FileSource { path, s3, exclude, follow: false, poll_interval: None, start: Start::Earliest, read }
+                .plan(cx)?;
         let make = plan.make;
         plan.make =
             Arc::new(move || Box::new(Steady { files: make(), selection: selection.clone(), listed: Vec::new() }));

@@ -213,7 +213,11 @@ async fn a_probe_names_a_server_that_is_away_and_sends_nothing_to_one_that_is_th
     let port = Port::reserve();
     let options = || json!({"connect": port.to_string()});
     let probes = async || {
-        [probe_source("tcp", options()).await, probe_sink("tcp", options()).await, probe_sink("syslog", options()).await]
+        [
+            probe_source("tcp", options()).await,
+            probe_sink("tcp", options()).await,
+            probe_sink("syslog", options()).await,
+        ]
     };
     for outcome in probes().await {
         assert!(outcome.unwrap_err().starts_with(&format!("cannot connect to {port}")));
@@ -229,8 +233,9 @@ async fn a_probe_names_a_server_that_is_away_and_sends_nothing_to_one_that_is_th
 async fn a_probe_names_a_port_that_is_taken() {
     let port = Port::reserve();
     let options = || json!({"listen": port.to_string()});
-    let probes =
-        async || tokio::join!(probe_source("tcp", options()), probe_sink("tcp", options()), probe_source("udp", options()));
+    let probes = async || {
+        tokio::join!(probe_source("tcp", options()), probe_sink("tcp", options()), probe_source("udp", options()))
+    };
     assert_eq!(probes().await, (Ok(()), Ok(()), Ok(())));
     let _strangers = (port.listen(), UdpSocket::bind(port.to_string()).unwrap());
     for outcome in <[_; 3]>::from(probes().await) {

@@ -45,7 +45,9 @@ async fn the_sink_conforms_whether_or_not_its_files_outlive_an_epoch() {
             json!({"type": "file", "path": path, "s3": s3, "format": "json", "roll": {"size": size}})
         };
         SinkSuite::new(registry(), |case| options(&case.name, place.options()))
-            .read_back(async |case| Record::from_lines(&Vec::from_iter(place.objects(&case.name).into_values().flatten())))
+            .read_back(async |case| {
+                Record::from_lines(&Vec::from_iter(place.objects(&case.name).into_values().flatten()))
+            })
             .unopenable(|case| options(&case.name, without_secret(&place)))
             .run()
             .await;

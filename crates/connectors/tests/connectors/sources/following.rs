@@ -76,7 +76,9 @@ async fn a_renamed_log_is_read_to_its_end_before_the_new_one_whether_or_not_path
 
 #[tokio::test]
 async fn the_rest_of_a_log_is_found_in_its_copy_or_its_archive() {
-    for (path, rotated) in [("a.log*", "a.log.1"), ("a.log", "a.log-0314"), ("a.log*", "a.log.2.gz"), ("a.log", "a.log.gz")] {
+    for (path, rotated) in
+        [("a.log*", "a.log.1"), ("a.log", "a.log-0314"), ("a.log*", "a.log.2.gz"), ("a.log", "a.log.gz")]
+    {
         let mut project = following(path);
         project.write("a.log", "1\n");
         let mut run = project.start().await;
@@ -110,7 +112,8 @@ async fn a_truncated_log_is_read_from_its_beginning_however_long_it_is_by_then()
         project.write("a.log", "");
         let mut run = project.start().await;
         for (edition, count) in [4, 30, 30, 2].into_iter().enumerate() {
-            let lines: Vec<_> = [banner.clone()].into_iter().chain((0..count).map(|n| format!("{edition}-{n}"))).collect();
+            let lines: Vec<_> =
+                [banner.clone()].into_iter().chain((0..count).map(|n| format!("{edition}-{n}"))).collect();
             project.write("a.log", lines.join("\n") + "\n");
             if is_stopped {
                 run = project.start().await;
@@ -257,7 +260,8 @@ async fn each_line_comes_once_while_rotations_and_kills_race_the_reader() {
         let (folder, copies, packs) = (project.folder.path().to_owned(), seed & 1 == 1, seed & 2 == 2);
         let logger = Logger { folder, rng: rng.fork(), copies, packs, rotations: 0 };
         let logger = std::thread::spawn(|| logger.run());
-        let (mut run, mut unseen) = (project.start().await, BTreeSet::from_iter((0..LINES).map(|n| format!("line {n}"))));
+        let (mut run, mut unseen) =
+            (project.start().await, BTreeSet::from_iter((0..LINES).map(|n| format!("line {n}"))));
         while !unseen.is_empty() {
             for record in project.next(&mut run, rng.usize(1..100)).await {
                 assert!(unseen.remove(record.split_once('=').unwrap().1), "seed {seed}: {record} is torn or repeated");

@@ -16,7 +16,9 @@ use std::time::Duration;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use serde_json::Value;
-use tailrace_core::{Chunk, Content, Context, ErrorKind, PlanError, Planning, Read, Registry, Result, Source, SourcePlan};
+use tailrace_core::{
+    Chunk, Content, Context, ErrorKind, PlanError, Planning, Read, Registry, Result, Source, SourcePlan,
+};
 
 /// A pipeline's folder, and a context that keeps the positions from one run to the next.
 struct Project {

@@ -29,6 +29,7 @@ async fn the_sink_of_a_table_conforms() {
 
 #[tokio::test]
 async fn the_sink_of_a_procedure_conforms() {
-    let schema = "create table $T (id bigint, text varchar(99)); create procedure $T_add as insert into $T values (?, ?);";
+    let schema =
+        "create table $T (id bigint, text varchar(99)); create procedure $T_add as insert into $T values (?, ?);";
     conforms(schema, json!({"type": "voltdb", "procedure": "$T_add"})).await;
 }

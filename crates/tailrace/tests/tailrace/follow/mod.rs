@@ -62,10 +62,14 @@ fn each_line_is_delivered_once_through_kills_and_every_kind_of_rotation() {
     run.until("all has come", || written_lines(&project) >= bursts * BURST);
     run.stop();
 
-    let mut numbers: Vec<_> = rows(&project.read("out.jsonl")).iter().map(|row| row["n"].as_u64().unwrap() as usize).collect();
+    let mut numbers: Vec<_> =
+        rows(&project.read("out.jsonl")).iter().map(|row| row["n"].as_u64().unwrap() as usize).collect();
     numbers.sort_unstable();
     assert!(numbers == Vec::from_iter(0..bursts * BURST), "{} rows of {}", numbers.len(), bursts * BURST);
-    let mut broken: Vec<_> = dead_letters(&project).iter().map(|letter| letter["payload"].as_str().unwrap()[7..].parse().unwrap()).collect::<Vec<usize>>();
+    let mut broken: Vec<_> = dead_letters(&project)
+        .iter()
+        .map(|letter| letter["payload"].as_str().unwrap()[7..].parse().unwrap())
+        .collect::<Vec<usize>>();
     broken.sort_unstable();
     assert_eq!(broken, Vec::from_iter(0..bursts));
 }
@@ -106,7 +110,8 @@ fn a_quiet_log_lets_the_windows_of_a_busy_one_close() {
 fn the_example_writes_a_folder_for_each_hour() {
     let project = example("web-log");
     let rows_of = |hour: u8| -> i64 {
-        let entries = project.path(&format!("out/day=2024-03-14/hour={hour}")).read_dir().into_iter().flatten().flatten();
+        let entries =
+            project.path(&format!("out/day=2024-03-14/hour={hour}")).read_dir().into_iter().flatten().flatten();
         let visible = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("part-"));
         let files = visible.map(|entry| SerializedFileReader::new(File::open(entry.path()).unwrap()).unwrap());
         files.map(|file| file.metadata().file_metadata().num_rows()).sum()

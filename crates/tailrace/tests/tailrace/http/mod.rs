@@ -11,9 +11,10 @@ use crate::running::with;
 
 #[test]
 fn https_takes_only_those_who_trust_each_other() {
-    tls::only_those_who_trust_each_other_get_through("http", |port| {
-        json!({"url": format!("https://{port}"), "compression": "gzip"})
-    });
+    tls::only_those_who_trust_each_other_get_through(
+        "http",
+        |port| json!({"url": format!("https://{port}"), "compression": "gzip"}),
+    );
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use axum::http::request::Parts;
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -79,7 +79,10 @@ fn a_request_has_the_method_the_headers_and_at_most_a_batch() {
     let options = json!({"url": url, "method": "put", "headers": {"X-Key": "7"}, "token": "sesame", "batch": 4});
     posting(10, sink(&port, options)).exits(0, "run p.yaml");
     let exchanges = std::mem::take(&mut *service.exchanges.lock());
-    assert_eq!(Vec::from_iter(exchanges.iter().map(|it| &it.body[..])), [0..4, 4..8, 8..10].map(numbered).map(String::into_bytes));
+    assert_eq!(
+        Vec::from_iter(exchanges.iter().map(|it| &it.body[..])),
+        [0..4, 4..8, 8..10].map(numbered).map(String::into_bytes)
+    );
     let head = &exchanges[0].head;
     assert_eq!((head.method.as_str(), head.uri.to_string().as_str()), ("PUT", "/a%20b?c=d"));
     let headers = ["x-key", "authorization", "content-type"].map(|name| head.headers[name].to_str().unwrap());

@@ -149,8 +149,11 @@ fn a_nack_is_a_422_which_the_http_sink_narrows_down_to_its_row() {
     let (status, text) = post(&port, numbered(0..1));
     assert!(status == 422 && text.contains("zero"), "{text}");
 
-    let client =
-        sending_lines(json!({"n": "bigint"}), &numbered(0..4), json!({"type": "http", "url": format!("http://{port}")}));
+    let client = sending_lines(
+        json!({"n": "bigint"}),
+        &numbered(0..4),
+        json!({"type": "http", "url": format!("http://{port}")}),
+    );
     client.exits(0, "run p.yaml");
     assert_eq!(dead(&client, "payload"), ["{\"n\":0}"]);
     assert!([6, 3, 2].iter().all(|n| written(&project).contains(n)));
@@ -176,7 +179,11 @@ fn what_got_200_survives_kills_and_stops_and_only_what_got_none_is_repeated() {
             run.until("requests pass", || next.load(Relaxed) > goal);
             // A stop answers all that it commits, so it causes no repeat.
             let is_killed = round > 0;
-            if is_killed { drop(run) } else { run.stop() }
+            if is_killed {
+                drop(run)
+            } else {
+                run.stop()
+            }
             unanswered.extend(clients.map(|client| client.join().unwrap().unwrap()));
             resent.extend(unanswered.iter().copied().filter(|_| is_killed));
         });
@@ -187,7 +194,10 @@ fn what_got_200_survives_kills_and_stops_and_only_what_got_none_is_repeated() {
 
     let mut numbers = written(&project);
     numbers.sort_unstable();
-    assert_eq!(numbers.windows(2).find(|pair| pair[0] == pair[1] && !resent.contains(&(pair[0] / RECORDS * RECORDS))), None);
+    assert_eq!(
+        numbers.windows(2).find(|pair| pair[0] == pair[1] && !resent.contains(&(pair[0] / RECORDS * RECORDS))),
+        None
+    );
     numbers.dedup();
     assert!(numbers.into_iter().eq(0..next.into_inner()));
 }

@@ -38,7 +38,9 @@ fn messages_have_the_form_of_rfc_5424_and_a_field_that_does_not_fit_fails_its_ro
     let project = events(&rows, json!({"connect": server.address, "protocol": "udp", "bom": true}));
     project.exits(0, "run p.yaml");
     let user = "a\\\"\\] \\\\ é\n<0>1 - - - - - - b";
-    let full = format!("<164>1 2024-03-14T08:30:00.250000Z web-1 tailrace - ID47 [who@32473 user=\"{user}\"] \u{FEFF}{AWKWARD}");
+    let full = format!(
+        "<164>1 2024-03-14T08:30:00.250000Z web-1 tailrace - ID47 [who@32473 user=\"{user}\"] \u{FEFF}{AWKWARD}"
+    );
     assert_eq!(server.heard(), [&full, "<166>1 - gateway tailrace - ID47 [who@32473]"]);
     let errors = dead(&project, "error");
     assert_has(&errors[0], &["`level`", "`loud`"]);
@@ -71,8 +73,11 @@ fn rsyslog_reads_each_part_over_tcp_udp_and_tls() {
     let file = |name| format!("{}/{name}", server.variable("SYSLOG_CERTIFICATES"));
     let tls = json!({"ca": file("ca.pem"), "certificate": file("client.pem"), "key": file("client.key")});
     let [plain, secure] = ["SYSLOG_ADDRESS", "SYSLOG_TLS_ADDRESS"].map(|name| server.variable(name));
-    for sink in [json!({"connect": plain}), json!({"connect": plain, "protocol": "udp"}), json!({"connect": secure, "tls": tls})]
-    {
+    for sink in [
+        json!({"connect": plain}),
+        json!({"connect": plain, "protocol": "udp"}),
+        json!({"connect": secure, "tls": tls}),
+    ] {
         events(&[full_event()], sink).exits(0, "run p.yaml");
     }
     eventually("rsyslog has them", || kept(&server).len() >= 3);

@@ -76,7 +76,8 @@ fn after_a_cut_in_mid_row_the_next_connection_begins_with_the_header_and_a_whole
     let second = std::io::read_to_string(server.listener.accept().unwrap().0).unwrap();
     assert_eq!(run.status(), 0);
     let rows = second.strip_prefix("n,s\n").or(second.strip_prefix("n,s\r\n")).unwrap().lines();
-    let rows: Vec<_> = rows.map(|row| row.split_once(',').map(|(n, s)| (n.parse().unwrap(), s.len())).unwrap()).collect();
+    let rows: Vec<_> =
+        rows.map(|row| row.split_once(',').map(|(n, s)| (n.parse().unwrap(), s.len())).unwrap()).collect();
     assert!(rows[0].0 >= 9 && rows.iter().copied().eq((rows[0].0..count).map(|n| (n, 10_000))));
 }
 

@@ -58,7 +58,9 @@ fn a_datagram_is_one_record_and_knows_its_sender() {
         reading(json!({"type": "udp", "listen": address, "max_record_size": "20B", "metadata": {"from": "peer"}}));
     let mut run = listening(&project);
     let (long, two) = (format!("{:30}", "{\"n\":9}"), "{\"n\":8}\n{\"n\":9}");
-    for (sender, datagram) in [(0, "{\"n\":\n0}"), (1, "{\"n\":"), (1, "9}"), (0, &long), (0, two), (1, "{\"n\":1}\r\n")] {
+    for (sender, datagram) in
+        [(0, "{\"n\":\n0}"), (1, "{\"n\":"), (1, "9}"), (0, &long), (0, two), (1, "{\"n\":1}\r\n")]
+    {
         senders[sender].send_to(datagram.as_bytes(), address).unwrap();
     }
     arrive(&project, &mut run, 0..2);
@@ -93,8 +95,11 @@ fn the_source_is_at_most_once_through_kills() {
 fn a_row_that_fits_no_datagram_is_a_dead_letter() {
     let mut server = Recorder::new();
     let lines = format!("{{\"s\":\"a\\nb\"}}\n{{\"s\":\"{}\"}}\n{{\"s\":\"c\"}}\n", "x".repeat(70_000));
-    let project =
-        sending_lines(json!({"s": "text"}), &lines, json!({"type": "udp", "connect": server.address, "format": "text"}));
+    let project = sending_lines(
+        json!({"s": "text"}),
+        &lines,
+        json!({"type": "udp", "connect": server.address, "format": "text"}),
+    );
     project.exits(0, "run p.yaml");
     assert_eq!(server.heard(), ["a\nb", "c"]);
     assert_has(&dead(&project, "error").concat(), &["70000 bytes are more than a datagram holds"]);

@@ -79,8 +79,14 @@ impl Lake {
         run("run p.yaml --set FOLLOW=false --set RATE=1000000");
         let count = self.objects * OBJECT_ROWS;
         for (folder, is_right) in [("lake/", "text = repeat(format('{:08}', n), 1000)"), ("parted/", "part = n % 3")] {
-            let query = format!("select count(*) as rows, count(distinct n) filter ({is_right}) as good, max(n) + 1 as past from lake");
-            assert_eq!(self.place.query(folder, &query), json!([{"rows": count, "good": count, "past": count}]), "{folder}");
+            let query = format!(
+                "select count(*) as rows, count(distinct n) filter ({is_right}) as good, max(n) + 1 as past from lake"
+            );
+            assert_eq!(
+                self.place.query(folder, &query),
+                json!([{"rows": count, "good": count, "past": count}]),
+                "{folder}"
+            );
         }
         let letters = rows(&run("dead-letters list p.yaml"));
         let bad = (0..self.objects).map(|object| json!(self.place.url(&format!("in/{object:03}.jsonl:501"))));
@@ -102,7 +108,9 @@ fn each_row_is_written_once_through_kills_that_take_the_disk_with_them() {
         }
         if kill % 2 == 0 {
             lake.feed();
-            run.until("a part is sent", || lake.place.within("lake").uploads().iter().any(|(name, _)| name.contains("-000000.")));
+            run.until("a part is sent", || {
+                lake.place.within("lake").uploads().iter().any(|(name, _)| name.contains("-000000."))
+            });
         }
         std::thread::sleep(Duration::from_millis(chance.u64(..500)));
         run.until("it is still running", || true);

@@ -30,7 +30,8 @@ fn exits(status: i32, command: &mut Command) -> (String, String) {
 fn the_example_joins_new_objects_with_a_table_and_keeps_a_bad_record() {
     let Some(place) = Place::shared() else { return };
     let run = |arguments| exits(0, &mut command(&example("s3-lake"), &place, arguments));
-    let totals = || place.query("orders/", "select region, sum(total)::text as total from lake group by all order by all");
+    let totals =
+        || place.query("orders/", "select region, sum(total)::text as total from lake group by all order by all");
     let files = example("s3-lake");
     place.put("shops.csv", files.read("shops.csv"));
     place.put("inbox/orders.jsonl", files.read("orders.jsonl"));
@@ -43,7 +44,10 @@ fn the_example_joins_new_objects_with_a_table_and_keeps_a_bad_record() {
     run("run pipeline.yaml");
     assert_eq!(totals()[2], json!({"region": "south/São Tomé", "total": "1.00"}));
     let letters = rows(&run("dead-letters list pipeline.yaml").0);
-    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["position"])), [&json!(place.url("inbox/orders.jsonl:3"))]);
+    assert_eq!(
+        Vec::from_iter(letters.iter().map(|letter| &letter["position"])),
+        [&json!(place.url("inbox/orders.jsonl:3"))]
+    );
 }
 
 /// A pipeline in which only `part` is in the bucket.
@@ -68,8 +72,11 @@ const PARTS: [&str; 4] = ["state", "numbers", "known", "lake"];
 #[test]
 fn wrong_credentials_are_exit_1_with_the_cause_and_without_the_secret() {
     let Some(place) = Place::shared() else { return };
-    for (part, arguments) in PARTS.into_iter().flat_map(|part| [(part, "run p.yaml"), (part, "check p.yaml --connect")]) {
-        for (variable, cause) in [("AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch"), ("AWS_SESSION_TOKEN", "credentials")] {
+    for (part, arguments) in PARTS.into_iter().flat_map(|part| [(part, "run p.yaml"), (part, "check p.yaml --connect")])
+    {
+        for (variable, cause) in
+            [("AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch"), ("AWS_SESSION_TOKEN", "credentials")]
+        {
             let project = using(part);
             let mut command = command(&project, &place, arguments);
             command.env("AWS_SECRET_ACCESS_KEY", "open-sesame").env(variable, "open-sesame").env("RUST_LOG", "trace");
@@ -85,8 +92,13 @@ fn wrong_credentials_are_exit_1_with_the_cause_and_without_the_secret() {
 fn a_missing_bucket_or_key_is_exit_1_and_says_what_to_do() {
     let Some(place) = Place::shared() else { return };
     for part in PARTS {
-        let run = |change: fn(&mut Command) -> &mut Command| exits(1, change(&mut command(&using(part), &place, "run p.yaml"))).1;
-        assert_has(&run(|command| command.env("ROOT", "s3://no-such-bucket/a")), &["NoSuchBucket", "create the bucket"]);
+        let run = |change: fn(&mut Command) -> &mut Command| {
+            exits(1, change(&mut command(&using(part), &place, "run p.yaml"))).1
+        };
+        assert_has(
+            &run(|command| command.env("ROOT", "s3://no-such-bucket/a")),
+            &["NoSuchBucket", "create the bucket"],
+        );
         assert_has(&run(|command| command.env_remove("AWS_ACCESS_KEY_ID")), &["no credentials", "AWS_ACCESS_KEY_ID"]);
     }
 }
@@ -125,7 +137,8 @@ fn a_hive_table_in_a_bucket_gets_its_partitions() {
         exits(0, &mut command(&project, &place, "run p.yaml"));
     }
     let partitions = table.read()["partitions"].take();
-    let locations: Vec<&Value> = partitions.as_object().unwrap().values().map(|partition| &partition["location"]).collect();
+    let locations: Vec<&Value> =
+        partitions.as_object().unwrap().values().map(|partition| &partition["location"]).collect();
     assert_eq!(locations.len(), 2);
     for location in locations {
         let folder = location.as_str().unwrap().replacen("s3a", "s3", 1).replacen(&place.url(""), "", 1);

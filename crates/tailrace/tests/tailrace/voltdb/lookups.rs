@@ -55,7 +55,8 @@ fn a_key_has_any_number_of_rows_and_one_that_the_procedure_fails_on_fails_alone(
     let values = ["1, 'a', 1", "1, 'b', 2", "2, 'a', 0", "3, 'a', 4"];
     database.sql(&values.map(|row| format!("insert into $T values ({row});")).concat());
     let table = json!({"procedure": "$T_get", "key": "k", "schema": {"K": "bigint", "q": "int"}});
-    let project = joining(&database, table, "select src.k, q from src left join t using (k)", &keys(&[1, 2, 3, 4, 2, 1]));
+    let project =
+        joining(&database, table, "select src.k, q from src left join t using (k)", &keys(&[1, 2, 3, 4, 2, 1]));
     assert_eq!(joined(&project), json!([[1, 12], [1, 6], [3, 3], [4, null], [1, 12], [1, 6]]));
     assert_dead(&project, &[(2, &["the table `t`", "divide 12 by 0"]), (5, &["divide 12 by 0"])]);
 
@@ -79,8 +80,10 @@ fn a_key_is_asked_for_once_unless_the_cache_has_no_room() {
             let all = database.call("@Statistics", json!(["PROCEDUREPROFILE", 0]));
             all.iter().find(|row| row[1] == format!("{}_get", database.name)).map_or(0, |row| row[3].as_u64().unwrap())
         };
-        let table = json!({"procedure": "$T_get", "key": "k", "schema": {"k": "bigint"}, "cache": cache, "refresh": "1h"});
-        let (project, before) = (joining(&database, table, "select src.k from src join t using (k)", &keys(&[1; 40])), count());
+        let table =
+            json!({"procedure": "$T_get", "key": "k", "schema": {"k": "bigint"}, "cache": cache, "refresh": "1h"});
+        let (project, before) =
+            (joining(&database, table, "select src.k from src join t using (k)", &keys(&[1; 40])), count());
         project.exits(0, "run p.yaml --workers 1 --option sources.src.max_rate=100");
         count() - before
     };

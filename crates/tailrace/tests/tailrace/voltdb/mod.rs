@@ -59,7 +59,10 @@ fn the_example_keeps_each_meters_last_reading() {
     let options = database.options(json!({}));
     let [servers, user, password] = ["servers", "username", "password"].map(|key| options[key].as_str().unwrap());
     project.exits(0, "test p.yaml");
-    project.exits(0, &format!("{RUN} --set VOLTDB_SERVERS={servers} --set VOLTDB_USER={user} --set VOLTDB_PASSWORD={password}"));
+    project.exits(
+        0,
+        &format!("{RUN} --set VOLTDB_SERVERS={servers} --set VOLTDB_USER={user} --set VOLTDB_PASSWORD={password}"),
+    );
     let latest = database.sql("select meter_id, cost from latest order by meter_id");
     assert_eq!(json!(latest), json!([[1, "0.420000000000"], [2, "0.550000000000"], [3, "0.112000000000"]]));
     assert_has(&project.exits(0, "dead-letters list p.yaml").stdout, &["readings.csv:5", "not null"]);

@@ -40,17 +40,20 @@ fn every_type_arrives_as_it_was_and_what_would_be_taken_for_null_is_refused() {
         json!([2, null, null, null, null, null, "", null, null, null, null, null]),
     ];
     assert_eq!(database.sql("select * from $T order by row_id"), expected);
-    assert_dead(&project, &[
-        (3, &["`big`", "for null"]),
-        (4, &["`small`", "for null"]),
-        (5, &["`small`", "does not fit"]),
-        (6, &["`ratio`", "for null"]),
-        (7, &["`price`", "does not fit"]),
-        (8, &["VARCHAR(20)", "NAME"]),
-        (9, &["`name`", "limit is 1048576"]),
-        (10, &["nowhere"]),
-        (11, &["`Row Id`", "not null"]),
-    ]);
+    assert_dead(
+        &project,
+        &[
+            (3, &["`big`", "for null"]),
+            (4, &["`small`", "for null"]),
+            (5, &["`small`", "does not fit"]),
+            (6, &["`ratio`", "for null"]),
+            (7, &["`price`", "does not fit"]),
+            (8, &["VARCHAR(20)", "NAME"]),
+            (9, &["`name`", "limit is 1048576"]),
+            (10, &["nowhere"]),
+            (11, &["`Row Id`", "not null"]),
+        ],
+    );
 }
 
 #[test]
@@ -84,7 +87,8 @@ fn a_procedure_in_java_gets_the_columns_in_order_and_may_abort() {
 #[test]
 fn a_column_that_is_left_out_takes_its_default_or_stays_as_it_is() {
     let Some(database) = Database::shared() else { return };
-    database.sql("create table $T (kind varchar(9) default 'new' not null, id bigint not null primary key, s varchar(9))");
+    database
+        .sql("create table $T (kind varchar(9) default 'new' not null, id bigint not null primary key, s varchar(9))");
     database.sql("insert into $T values ('old', 1, 'a')");
     let schema = json!({"s": "text", "id": "bigint"});
     let records = [json!({"id": 2, "s": "'?"}), json!({"id": 4, "s": "far too long"}), json!({"id": 5})];
@@ -100,7 +104,9 @@ fn a_column_that_is_left_out_takes_its_default_or_stays_as_it_is() {
 #[test]
 fn the_last_upsert_of_a_key_wins() {
     let Some(database) = Database::shared() else { return };
-    database.sql("create table $T (k bigint not null primary key, n bigint, spare bigint); partition table $T on column k;");
+    database.sql(
+        "create table $T (k bigint not null primary key, n bigint, spare bigint); partition table $T on column k;",
+    );
     let records = Vec::from_iter((0..1500).map(|n| json!({"k": n / 15, "n": n})));
     for schema in [json!({"k": "bigint", "n": "bigint", "spare": "bigint"}), json!({"k": "bigint", "n": "bigint"})] {
         database.sql("delete from $T");

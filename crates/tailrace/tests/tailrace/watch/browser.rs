@@ -43,6 +43,9 @@ fn a_records_text_is_shown_as_text() {
     run.feed("{\"n\": 1}\n{\"n\": \"<em>one</em>\"}\n<script>document.title = 'ran'</script>\n");
     run.shows("/status.json", |status| status["deadLetters"][0]["position"] == "stdin:3");
     let Some(page) = rendered(&run) else { return };
-    assert_has(&page, &["<title>p · tailrace</title>", "&lt;script&gt;document.title", "&lt;em&gt;one", "2 in this run"]);
+    assert_has(
+        &page,
+        &["<title>p · tailrace</title>", "&lt;script&gt;document.title", "&lt;em&gt;one", "2 in this run"],
+    );
     assert!(!page.contains("<em>") && !page.contains("<script>"), "{page}");
 }

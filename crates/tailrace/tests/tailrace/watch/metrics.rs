@@ -30,7 +30,9 @@ fn the_counts_account_for_every_record() {
     let expected = [("src", [4, 3, 1, 0, 0]), ("divide", [3, 2, 1, 0, 0]), ("out", [2, 2, 0, 0, 0])];
     let adds_up = |values: &_| expected.iter().all(|(name, all)| counts(values, name) == all.map(Some));
     let values = run.until(|run| Some(scrape(run)).filter(adds_up));
-    for name in ["checkpoints_total", "last_checkpoint_seconds", "worker_seconds_total divide", "sink_seconds_total out"] {
+    for name in
+        ["checkpoints_total", "last_checkpoint_seconds", "worker_seconds_total divide", "sink_seconds_total out"]
+    {
         assert!(values[name] > 0.0, "{name}");
     }
     assert_eq!([values["ready"], values["failing out"], values["workers"]], [1.0, 0.0, 2.0]);

@@ -40,7 +40,10 @@ fn only_the_last_dead_letters_are_kept_and_only_their_beginnings() {
     let status = run.shows("/status.json", |status| status["deadLetters"][0]["position"] == "stdin:502");
     let letters = status["deadLetters"].as_array().unwrap();
     assert_eq!((letters.len(), &letters[59]["position"]), (60, &json!("stdin:443")));
-    assert_eq!((&letters[0]["payload"], &letters[0]["truncated"]), (&json!(format!("x{}", "é".repeat(1023))), &json!(true)));
+    assert_eq!(
+        (&letters[0]["payload"], &letters[0]["truncated"]),
+        (&json!(format!("x{}", "é".repeat(1023))), &json!(true))
+    );
 }
 
 #[test]

@@ -37,7 +37,9 @@ impl Doubts {
         stop: &CancellationToken,
     ) {
         let mut unfinished = HashMap::new();
-        for file in listed.iter().filter(|file| !same.contains(&file.name) && !files.may_grow(file) && file.age() < YOUNG) {
+        for file in
+            listed.iter().filter(|file| !same.contains(&file.name) && !files.may_grow(file) && file.age() < YOUNG)
+        {
             let was_tried = match self.unfinished.as_ref().map(|before| before.get(&file.stamp)) {
                 _ if original(listed, file).is_some() => false,
                 // It is still changing, and would be unpacked over and over.
@@ -54,7 +56,12 @@ impl Doubts {
 
     /// A log that is copied and then truncated passes its position to the copy. Until then the copy must not be read,
     /// nor the log past the copy's end.
-    pub fn postpone_copies(&mut self, listed: &[Listed], new: &[&Listed], postponed: &mut HashSet<Arc<str>>) -> Result<()> {
+    pub fn postpone_copies(
+        &mut self,
+        listed: &[Listed],
+        new: &[&Listed],
+        postponed: &mut HashSet<Arc<str>>,
+    ) -> Result<()> {
         let mut unlike = HashSet::new();
         for file in new.iter().filter(|file| file.packing().is_none() && file.age() < YOUNG) {
             let logs: Vec<_> = file.stems().filter_map(|stem| Some(&listed[find(listed, stem)?])).collect();

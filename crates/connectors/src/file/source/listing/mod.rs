@@ -99,7 +99,8 @@ impl Selection {
         let mut ends = url.match_indices('/').map(|(at, _)| at).chain((!self.path.ends_with('/')).then_some(url.len()));
         let is_named = |end: usize| {
             let (named, below) = url.split_at(end);
-            (named == self.path.trim_end_matches('/') || (self.glob.matches_with(named, BY_PARTS) && self.is_spelled(named)))
+            (named == self.path.trim_end_matches('/')
+                || (self.glob.matches_with(named, BY_PARTS) && self.is_spelled(named)))
                 && !below.split('/').any(is_hidden)
         };
         ends.any(is_named) && !self.is_excluded(url)
@@ -118,9 +119,13 @@ impl Selection {
             // Some tools make an empty object to stand for a folder.
             let is_folder = |url: &str| !url.rsplit('/').next().is_some_and(|name| name.contains('.'));
             let mut entries = bucket.list(&self.prefix())?;
-            entries.retain(|entry| self.selects_object(&entry.url) && !(entry.size_bytes == 0 && is_folder(&entry.url)));
+            entries
+                .retain(|entry| self.selects_object(&entry.url) && !(entry.size_bytes == 0 && is_folder(&entry.url)));
             entries.sort_by(|one, other| one.url.cmp(&other.url));
-            return Ok(entries.into_iter().map(|entry| Listed::remote(Object { bucket: bucket.clone(), entry })).collect());
+            return Ok(entries
+                .into_iter()
+                .map(|entry| Listed::remote(Object { bucket: bucket.clone(), entry }))
+                .collect());
         }
         match fs::metadata(&plain) {
             Ok(metadata) if metadata.is_file() || metadata.is_dir() => self.visit(plain, &mut walk)?,
