@@ -1,0 +1,10 @@
+# How many bids each bidder made in each session.
+include: [../tailrace.yaml]
+sources:
+  bids: {use: bids}
+processors:
+  result:
+    type: sql
+    query: |
+      select bidder, count(*) as bids, window_start, window_end
+      from session(bids, date_time, interval '10 seconds') group by bidder, window_start, window_end
