@@ -25,3 +25,13 @@ sinks:
     topic: views-per-minute
     create: true
     key: page
+
+tests:
+  - name: views are counted for each page and minute
+    given:
+      views:
+        - {page: /, at: "2026-03-01T09:00:10Z"}
+        - {page: /, at: "2026-03-01T09:00:50Z"}
+        - {page: /, at: "2026-03-01T09:01:00Z"}
+    expect:
+      out: [{minute: "2026-03-01T09:00:00Z", views: 2}, {minute: "2026-03-01T09:01:00Z", views: 1}]

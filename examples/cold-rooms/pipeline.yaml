@@ -39,3 +39,15 @@ sinks:
   figures: {type: file, input: minutes, path: out/minutes.csv}
   alerts: {type: file, input: too_warm, path: out/alerts.jsonl}
   stretches: {type: file, input: heard, path: out/heard.jsonl}
+
+tests:
+  - name: a minute that is too warm on average is an alert
+    given:
+      sensors: [{sensor: s1, place: dairy, limit_celsius: 6}]
+      readings:
+        - {sensor: s1, at: "2026-03-01T09:00:10Z", celsius: 3}
+        - {sensor: s1, at: "2026-03-01T09:00:40Z", celsius: 8}
+        - {sensor: s1, at: "2026-03-01T09:01:10Z", celsius: 7}
+    expect:
+      alerts: [{place: dairy, minute: "2026-03-01T09:01:00Z", mean: 7}]
+      stretches: [{since: "2026-03-01T09:00:10Z", until: "2026-03-01T09:01:10Z"}]

@@ -11,9 +11,11 @@ name: postgres-changes
 sources:
   orders:
     type: postgres
-    url: ${POSTGRES_URL}
+    url: ${POSTGRES_URL:-postgres://localhost/postgres}
     table: orders
     mode: cdc
+    # Without it the table gives the columns, which a test cannot ask.
+    schema: {id: bigint, customer: text, total: "decimal(10,2)", status: text, items: text}
     metadata: {op: op, lsn: lsn, changed_at: committed_at}
 
 sinks:
@@ -23,3 +25,10 @@ sinks:
     path: out/
     format: parquet
     roll: {interval: 1m, idle: 10s}
+
+tests:
+  - name: each change is a row of the history
+    given:
+      orders: [{id: 1, status: placed, op: insert}, {id: 1, status: shipped, op: update}]
+    expect:
+      history: [{status: placed, op: insert}, {status: shipped, op: update}]

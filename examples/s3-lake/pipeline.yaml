@@ -5,20 +5,20 @@
 #   aws s3 cp orders.jsonl s3://BUCKET/demo/inbox/
 #   tailrace run pipeline.yaml --set ROOT=s3://BUCKET/demo
 name: s3-lake
-state: ${ROOT}/state
+state: ${ROOT:-s3://lake/demo}/state
 checkpoint: {interval: 10s}
 
 sources:
   orders:
     type: file
-    path: ${ROOT}/inbox/*.jsonl
+    path: ${ROOT:-s3://lake/demo}/inbox/*.jsonl
     follow: ${FOLLOW:-false}
     schema: {id: bigint, shop_id: int, total: "decimal(10,2)"}
 
 tables:
   shops:
     type: file
-    path: ${ROOT}/shops.csv
+    path: ${ROOT:-s3://lake/demo}/shops.csv
     schema: {shop_id: int, region: text}
     refresh: 5m
 
@@ -31,6 +31,14 @@ sinks:
   lake:
     type: file
     input: placed
-    path: ${ROOT}/orders/
+    path: ${ROOT:-s3://lake/demo}/orders/
     format: parquet
     partition_by: [region]
+
+tests:
+  - name: an order of an unknown shop has no region
+    given:
+      shops: [{shop_id: 1, region: north}]
+      orders: [{id: 1, shop_id: 1, total: 5}, {id: 2, shop_id: 9, total: 7}]
+    expect:
+      lake: [{id: 1, region: north}, {id: 2, region: null}]

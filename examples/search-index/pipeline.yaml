@@ -22,3 +22,11 @@ sinks:
     url: ${SEARCH_URL:-http://localhost:9201}
     index: ${INDEX:-products}
     id: sku
+
+tests:
+  - name: a change with no sku is not indexed
+    given:
+      changes: [{sku: K1, price: 19.90}, {price: 5}]
+    expect:
+      search: [{sku: K1, price: 19.90}]
+    dead_letters: 1

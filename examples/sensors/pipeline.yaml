@@ -31,7 +31,7 @@ sinks:
   averages:
     type: postgres
     input: minutes
-    url: ${POSTGRES_URL}
+    url: ${POSTGRES_URL:-postgres://localhost/postgres}
     table: ${TABLE:-climate_by_minute}
     create: true
   alerts:
@@ -41,3 +41,13 @@ sinks:
     topic: ${TOPIC:-alerts}
     key: device
     create: true
+
+tests:
+  - name: a hot reading is an alert, and counts in its minute
+    given:
+      messages:
+        - {topic: plant/oven/climate, time: "2026-03-01T09:00:10Z", air: {celsius: 50, humidity: 10}}
+        - {topic: plant/oven/climate, time: "2026-03-01T09:00:40Z", air: {celsius: 70, humidity: 20}}
+    expect:
+      alerts: [{device: oven, celsius: 70}]
+      averages: [{device: oven, celsius: 60, humidity: 15, readings: 2}]

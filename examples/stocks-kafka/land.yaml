@@ -16,3 +16,11 @@ sinks:
     table: default.${TABLE:-stocks}
     path: out/stocks/
     partition_by: [day]
+
+tests:
+  - name: a message that is no Avro fails alone
+    given:
+      quotes: [{day: 2024-03-04, symbol: ACME, open: 41.2, close: 40.76, volume: 267100}, "ACME 41.2"]
+    expect:
+      table: [{day: 2024-03-04, symbol: ACME}]
+    dead_letters: 1

@@ -16,3 +16,11 @@ sinks:
     format:
       type: avro
       schemas: stock-v${VERSION:-1}.avsc
+
+tests:
+  - name: a quote with no volume is not published
+    given:
+      quotes: ["2024-03-04,ACME,41.20,40.76,267100", "2024-03-04,BOLT,118.50,117.75,"]
+    expect:
+      topic: [{symbol: ACME, volume: 267100}]
+    dead_letters: 1

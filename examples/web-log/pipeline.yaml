@@ -27,3 +27,10 @@ sinks:
     format: parquet
     partition_by: [day, hour]
     roll: {interval: 1h, idle: 5m}
+
+tests:
+  - name: a request gets its day and hour in UTC
+    given:
+      requests: ['192.0.2.14 - - [14/Mar/2024:00:30:00 +0100] "GET / HTTP/1.1" 200 5120 "-" "curl/8.5.0"']
+    expect:
+      lake: [{path: /, status: 200, day: 2024-03-13, hour: 23}]

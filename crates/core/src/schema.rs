@@ -150,6 +150,16 @@ pub fn column(schema: &Schema, name: &str) -> Result<usize, PlanError> {
     }
 }
 
+/// The same, of a column that must be a timestamp.
+pub fn time_column(input: &Schema, name: &str) -> Result<usize, PlanError> {
+    let index = column(input, name)?;
+    match input.field(index).data_type() {
+        DataType::Timestamp(..) => Ok(index),
+        kind => Err(PlanError::new(format_args!("`{name}` is a {}, not a timestamp", type_name(kind)))
+            .hint("cast it in a query")),
+    }
+}
+
 /// The indexes of the one or more columns that an option names, each as [`column`] finds it.
 pub fn columns(schema: &Schema, names: &[String]) -> Result<Vec<usize>, PlanError> {
     let mut found = Vec::new();

@@ -10,7 +10,7 @@ imagePullSecrets: []
 replicas: 1
 
 # The pipeline, as a map or as text: --set-file pipeline=orders.yaml
-pipeline: {}
+pipeline:
 # Files beside it, by name, such as an .avsc or an include.
 files: {}
 # Values for its ${NAME}s.

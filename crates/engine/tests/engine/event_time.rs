@@ -10,12 +10,13 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::json;
 use tailrace_core::{
-    Chunk, Delivery, Error, Output, Places, Processor, ProcessorPlan, Read, Result, Source, SourcePlan, SplitState,
-    Stateful, Time, schema,
+    Batch, Chunk, Delivery, Error, Output, Places, Processor, ProcessorPlan, Read, Result, Sink, SinkPlan, Source,
+    SourcePlan, SplitState, Stateful, Time, schema,
 };
 use tailrace_engine::{DeadLetter, EventTime, Graph, Node, NodeRole, RunError, RunOptions, SourceNode};
+use tokio::time::Instant;
 
-use crate::operators::{Collect, columns, dead_letters, graph, node};
+use crate::operators::{Collect, columns, dead_letters, graph, node, sink};
 use crate::simulator::World;
 
 const SECOND: i64 = 1_000_000;
@@ -160,6 +161,29 @@ async fn the_lowest_split_holds_the_watermark_until_it_is_idle_or_ends() {
     ];
     assert_eq!(watcher.run(vec![source("a", script)], &world).await, [""; 0]);
     assert_eq!(*watcher.watermarks.lock(), [45, 295, END]);
+}
+
+/// Is away until a moment has come.
+struct Away(Instant);
+
+#[async_trait]
+impl Sink for Away {
+    async fn write(&mut self, _batch: &Batch) -> Result<()> {
+        if Instant::now() < self.0 { Err(Error::unavailable("it is away")) } else { Ok(()) }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_split_does_not_go_idle_while_a_sink_holds_the_pipeline_up() {
+    let (watcher, world) = start();
+    let ahead = (100..150).map(|second| chunk("x", &[second]));
+    let script = [chunk("y", &[10])].into_iter().chain(ahead).chain([chunk("y", &[11])]);
+    let mut graph = watcher.graph(vec![source("a", script.map(|chunk| (0, chunk)))], "watching");
+    let back = Instant::now() + Duration::from_secs(3 * 60);
+    graph.nodes.push(sink("away", &[0], SinkPlan::new(move || Away(back))));
+    run(graph, &world).await.unwrap();
+    assert!(Instant::now() >= back && dead_letters(&world).await.is_empty());
+    assert_eq!(*watcher.watermarks.lock(), [5, 6, END]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -45,15 +45,6 @@ fn plain_column(input: &Schema, name: &str) -> Result<usize, PlanError> {
     }
 }
 
-fn time_column(input: &Schema, name: &str) -> Result<usize, PlanError> {
-    let index = schema::column(input, name)?;
-    match input.field(index).data_type() {
-        DataType::Timestamp(..) => Ok(index),
-        kind => Err(PlanError::new(format_args!("`{name}` is a {}, not a timestamp", schema::type_name(kind)))
-            .hint("cast it in a query")),
-    }
-}
-
 impl Envelope {
     pub fn new(
         input: &Schema,
@@ -69,7 +60,7 @@ impl Envelope {
             key: key.map(|name| plain_column(input, name)).transpose().map_err(|error| error.at("key"))?,
             headers: headers.iter().map(header).collect::<Result<_, _>>()?,
             timestamp: timestamp
-                .map(|name| time_column(input, name))
+                .map(|name| schema::time_column(input, name))
                 .transpose()
                 .map_err(|error| error.at("timestamp"))?,
             is_addressed: false,

@@ -61,15 +61,6 @@ fn plain_column(input: &Schema, name: &str) -> Result<usize, PlanError> {
     }
 }
 
-fn time_column(input: &Schema, name: &str) -> Result<usize, PlanError> {
-    let index = schema::column(input, name)?;
-    match input.field(index).data_type() {
-        DataType::Timestamp(..) => Ok(index),
-        kind => Err(PlanError::new(format_args!("`{name}` is a {}, not a timestamp", schema::type_name(kind)))
-            .hint("cast it in a query")),
-    }
-}
-
 impl Fields {
     pub fn plan(options: &SyslogSink, input: &Schema) -> Result<Self, PlanError> {
         let columns = &options.columns;
@@ -83,7 +74,7 @@ impl Fields {
         };
         let facility = level("facility", &FACILITY, options.facility.as_deref().unwrap_or("user"), &columns.facility)?;
         let severity = level("severity", &SEVERITY, options.severity.as_deref().unwrap_or("info"), &columns.severity)?;
-        let timestamp = columns.timestamp.as_deref().map(|name| time_column(input, name)).transpose();
+        let timestamp = columns.timestamp.as_deref().map(|name| schema::time_column(input, name)).transpose();
         let timestamp = timestamp.map_err(|error| error.at("timestamp").at("columns"))?;
 
         let machine = gethostname::gethostname().into_string().ok().filter(|name| is_word(name, LONGEST_HOSTNAME));

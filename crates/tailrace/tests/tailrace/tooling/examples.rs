@@ -43,7 +43,8 @@ fn every_example_has_tests_and_passes_them() {
     let mut passed = 0;
     for example in entries(&in_repository("examples")).filter(|path| path.is_dir()) {
         let name = example.file_name().unwrap().to_str().unwrap();
-        let pipelines = Vec::from_iter(entries(&example).filter(|path| has_extension(path, "yaml")));
+        let is_pipeline = |path: &PathBuf| has_extension(path, "yaml") && !path.ends_with("values.yaml");
+        let pipelines = Vec::from_iter(entries(&example).filter(is_pipeline));
         let is_tested_by_cargo = manifest.contains(&format!("{name}/main.rs\"\ntest = true"));
         assert!(is_tested_by_cargo || !pipelines.is_empty(), "examples/{name} has no tests");
         for pipeline in pipelines {

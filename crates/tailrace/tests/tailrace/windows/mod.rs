@@ -32,7 +32,7 @@ fn kill_after(project: &Project, commits: u64, arguments: &str) {
 }
 
 #[test]
-fn the_sensors_example_finds_the_warm_room_and_the_silence() {
+fn the_example_finds_the_warm_room_and_the_silence() {
     let (project, example) = (Project::new(""), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cold-rooms"));
     for name in ["pipeline.yaml", "readings.jsonl", "sensors.csv"] {
         std::fs::copy(format!("{example}/{name}"), project.path(name)).unwrap();
