@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::process::Child;
+use std::process::{Child, Command};
 
 use serde_json::{Value, json};
 use tailrace_servers::eventually;
@@ -47,8 +47,20 @@ pub struct Running<'a>(&'a Project, Child);
 
 impl<'a> Running<'a> {
     pub fn start(project: &'a Project, arguments: &str) -> Self {
+        Self::spawn(project, project.command(arguments))
+    }
+
+    pub fn spawn(project: &'a Project, mut command: Command) -> Self {
         let file = |name| File::create(project.path(name)).unwrap();
-        Self(project, project.command(arguments).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap())
+        Self(project, command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap())
+    }
+
+    /// Sends a signal, unless the run has ended.
+    pub fn signal(&mut self, signal: i32) {
+        if self.1.try_wait().unwrap().is_none() {
+            // SAFETY: the child has not been reaped, so the id is still its own.
+            unsafe { libc::kill(self.1.id() as i32, signal) };
+        }
     }
 
     /// Waits until `holds`, all the while that the run goes on.
@@ -77,8 +89,7 @@ impl<'a> Running<'a> {
     /// Asks it to stop, which it must do cleanly.
     #[track_caller]
     pub fn stop(mut self) {
-        // SAFETY: the child has not been waited for, so the id is still its own.
-        unsafe { libc::kill(self.1.id() as i32, libc::SIGTERM) };
+        self.signal(libc::SIGTERM);
         assert_eq!(self.1.wait().unwrap().code(), Some(0));
     }
 }

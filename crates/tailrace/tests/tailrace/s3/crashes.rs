@@ -157,7 +157,7 @@ fn a_second_run_fences_off_the_first_whether_that_is_awake_or_frozen() {
         let mut second = lake.start(&pair[1], 1 + round as u8 % 2);
         lake.keep_busy(&mut second);
         first.signal(libc::SIGCONT);
-        assert_eq!(first.status(), Some(1));
+        assert_eq!(first.status(), 1);
         assert_has(&pair[0].read("stderr"), &["another process has taken over the state", &lake.place.url("state")]);
         first = second;
     }
