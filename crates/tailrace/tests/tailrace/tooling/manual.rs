@@ -38,8 +38,13 @@ fn fits(pattern: &str, text: &str) -> bool {
     regex::Regex::new(&format!("^{}$", parts.join(".*"))).unwrap().is_match(text)
 }
 
-/// A block marked `write=FILE` or `append=FILE` is saved. In one marked `console`, each command after a `$` is run, and
-/// must print what follows it, and fail just if that has an error.
+/// The lines of a diff that do not start with `other`, less their marks.
+fn side(diff: &str, other: char) -> String {
+    diff.split_inclusive('\n').filter(|line| !line.starts_with(other)).map(|line| &line[1..]).collect()
+}
+
+/// A block marked `write=FILE`, `append=FILE` or `patch=FILE` is saved. In one marked `console`, each command after a `$`
+/// is run, and must print what follows it, and fail just if that has an error.
 #[test]
 fn the_tutorial_does_what_it_says() {
     let (page, folder) = (fs::read_to_string(in_repository("docs/tutorial.md")).unwrap(), tempfile::tempdir().unwrap());
@@ -49,8 +54,12 @@ fn the_tutorial_does_what_it_says() {
     for (marks, body) in page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
         if let Some((how, name)) = marks.split_once('=') {
             let file = folder.path().join(name);
-            let before = if how.ends_with("append") { fs::read_to_string(&file).unwrap() } else { String::new() };
-            fs::write(file, before + body).unwrap();
+            let text = match how.split_once(' ').unwrap().1 {
+                "append" => fs::read_to_string(&file).unwrap() + body,
+                "patch" => fs::read_to_string(&file).unwrap().replace(&side(body, '+'), &side(body, '-')),
+                _ => body.to_owned(),
+            };
+            fs::write(file, text).unwrap();
             continue;
         }
         assert_eq!(marks, "console", "a block of the tutorial is not tried");
