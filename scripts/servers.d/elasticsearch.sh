@@ -9,7 +9,11 @@ fetch() {
     python3 -m zipfile --extract ./*.zip .
     mv elasticsearch-*/* .
     rm -r ./*.zip elasticsearch-*/
-    mkdir -p plugins
+    mkdir -p plugins/email
+    javac -proc:none -cp 'lib/*' -d classes "$scripts/servers.d/EmailAnalysis.java"
+    jar --create --file plugins/email/email.jar -C classes .
+    printf '%s\n' name=email classname=EmailAnalysis description=Stand-ins version=1 java.version=17 \
+        elasticsearch.version=8.17.2 >plugins/email/plugin-descriptor.properties
 }
 
 setup() {

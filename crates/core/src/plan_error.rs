@@ -76,7 +76,9 @@ impl std::error::Error for PlanError {}
 /// The one of `valid` that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let allowed = word.chars().count().div_ceil(3).min(4);
+    // A word of one letter is that near to every other.
+    let length = word.chars().count();
+    let allowed = length.div_ceil(3).min(4).min(length.saturating_sub(1));
     valid
         .into_iter()
         .filter(|name| name.len().abs_diff(word.len()) <= 4 * allowed)

@@ -9,7 +9,6 @@ const SHOWN_CHARACTERS: usize = 1000;
 
 #[derive(Default, Deserialize)]
 pub(super) struct Answer {
-    pub version: Option<serde::de::IgnoredAny>,
     pub items: Option<Vec<Item>>,
     pub error: Option<Cause>,
 }
@@ -42,6 +41,10 @@ impl Cause {
         let text = reasons.flat_map(|cause| &cause.reason).fold(self.kind.clone(), |text, reason| text + ": " + reason);
         let text = secrets.iter().fold(text, |text, secret| text.replace(secret, "***"));
         text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(SHOWN_CHARACTERS).collect()
+    }
+
+    pub fn is_about_the_body(&self) -> bool {
+        matches!(self.kind.as_str(), "parse_exception" | "action_request_validation_exception")
     }
 
     /// Whether it is the state of the cluster that stands in the way, whatever the status says.

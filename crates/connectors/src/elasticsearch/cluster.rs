@@ -122,21 +122,19 @@ impl Cluster {
 }
 
 impl Connection {
+    /// Sends a bulk request of nothing, which a node calls bad only after it has accepted the credentials. Any other
+    /// question would need more rights than to write, and an API that not every service has.
     async fn greet(&self) -> Result<()> {
-        let (node, url) = self.node();
-        match self.exchange(node, self.client.get(url.clone())).await? {
-            (StatusCode::OK, Answer { version: Some(_), .. }) => Ok(()),
-            // The right to write does not include the right to ask for the version.
-            (StatusCode::FORBIDDEN, Answer { error: Some(_), .. }) => Ok(()),
+        let (node, request) = self.request(Vec::new());
+        match self.exchange(node, request).await? {
+            (StatusCode::BAD_REQUEST, Answer { error: Some(cause), .. }) if cause.is_about_the_body() => Ok(()),
             (status, answer) => Err(self.refusal(node, status, &answer)),
         }
     }
 
     /// Sends `count` documents, and gives what became of each.
     pub async fn bulk(&self, body: Vec<u8>, count: usize) -> Result<Vec<Result<()>>, Refusal> {
-        let (node, url) = self.node();
-        let url = format!("{}/_bulk?{BULK_FILTER}", url.as_str().trim_end_matches('/'));
-        let request = self.client.post(url).header(CONTENT_TYPE, "application/x-ndjson").body(body);
+        let (node, request) = self.request(body);
         let (status, answer) = self.exchange(node, request).await.map_err(Refusal::Whole)?;
         match (status.as_u16(), &answer.items) {
             (200, Some(items)) if items.len() == count => {
@@ -153,9 +151,11 @@ impl Connection {
         }
     }
 
-    fn node(&self) -> (usize, &Url) {
+    /// The node in use, and a bulk request to it.
+    fn request(&self, body: Vec<u8>) -> (usize, RequestBuilder) {
         let node = self.node.load(Ordering::Relaxed);
-        (node, &self.cluster.nodes[node])
+        let url = format!("{}/_bulk?{BULK_FILTER}", self.cluster.nodes[node].as_str().trim_end_matches('/'));
+        (node, self.client.post(url).header(CONTENT_TYPE, "application/x-ndjson").body(body))
     }
 
     /// Moves on from `node`, unless another request has done so.

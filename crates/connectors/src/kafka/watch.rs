@@ -56,6 +56,10 @@ impl Watch {
         self.heard.lock().assigned.clone()
     }
 
+    pub fn has_undelivered(&self) -> bool {
+        !self.heard.lock().undelivered.is_empty()
+    }
+
     pub fn take_undelivered(&self) -> Vec<Undelivered> {
         std::mem::take(&mut self.heard.lock().undelivered)
     }

@@ -160,7 +160,7 @@ impl Files {
         Ok(())
     }
 
-    /// Writes the rows whose partition folder passes `check`, and gives the others to `reject`.
+    /// Writes the rows that the format can hold and whose folder passes `check`, and gives the others to `reject`.
     pub(super) fn take(
         &mut self,
         rows: &RecordBatch,
@@ -170,7 +170,15 @@ impl Files {
     ) -> Result<()> {
         let plan = self.plan.clone();
         let stored = rows.project(&plan.columns)?;
-        for part in plan.partitioning.split(rows)? {
+        let refused = plan.writing.as_ref().map_or(Ok(Vec::new()), |writing| writing.refused(&stored))?;
+        refused.iter().for_each(|(row, error)| reject(*row, error.clone()));
+        for mut part in plan.partitioning.split(rows)? {
+            if !refused.is_empty() {
+                part.rows.retain(|row| refused.binary_search_by_key(&(*row as usize), |(row, _)| *row).is_err());
+                if part.rows.is_empty() {
+                    continue;
+                }
+            }
             match (part.folder.and_then(|folder| check(&folder).map(|()| folder)), &plan.writing) {
                 (Ok(folder), Some(writing)) => self.write_rows(&**writing, &folder, &stored, part.rows)?,
                 (Ok(folder), None) => self.write_records(&plan, &folder, encoded, &part.rows)?,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
+use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
 use tailrace_core::{Batch, Context, Error, ErrorKind, Result, Sink};
 
 use super::Plan;
@@ -111,19 +111,22 @@ impl Publisher {
 
     /// Rejects the rows that the broker will never take, and gives why any other was not delivered.
     fn blame(&mut self, watch: &Watch, undelivered: &[Undelivered]) -> Result<Error> {
-        // A broker refuses a whole batch for its size, which says nothing of a message that had company.
-        let is_too_large = |code| matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge);
+        // A broker refuses a whole batch for its size or for one timestamp, which says nothing of a message that had
+        // company.
+        let is_of_batch =
+            |code| matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidTimestamp);
         let (alone_bytes, topic) = (self.limits.batch_bytes, &self.plan.topic);
-        let batched = undelivered.iter().filter(|one| is_too_large(one.code) && one.size_bytes < alone_bytes);
+        let batched = undelivered.iter().filter(|one| is_of_batch(one.code) && one.size_bytes < alone_bytes);
         let batched: Vec<_> = batched.map(|one| one.size_bytes + FRAMING_BYTES).collect();
         if batched.len() > 1 {
             self.limits.batch_bytes = (alone_bytes.min(batched.iter().sum()) / 2).max(1);
         }
         let refusal = |one: &Undelivered| match one.code {
-            code if is_too_large(code) && (one.size_bytes >= alone_bytes || batched.len() == 1) => {
+            code if is_of_batch(code) && one.size_bytes < alone_bytes && batched.len() > 1 => None,
+            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
                 Some(format!("the message is too large: the broker refused {} bytes for `{topic}`", one.size_bytes))
             }
-            Code::InvalidTimestamp => Some(format!("the message's timestamp is outside what `{topic}` allows")),
+            Code::InvalidTimestamp => Some(untimely(topic)),
             Code::InvalidRecord => Some(format!("the broker refused the message as invalid for `{topic}`")),
             _ => None,
         };
@@ -146,12 +149,20 @@ impl Publisher {
     }
 }
 
+fn untimely(topic: &str) -> String {
+    format!("the message's timestamp is outside what `{topic}` allows")
+}
+
 /// Waits until every message is delivered or given up on.
 async fn drain(producer: &Arc<Producer>, what: String) -> Result<()> {
     let (mut left, mut since) = (producer.in_flight_count(), Instant::now());
     while left > 0 {
         let held = producer.clone();
         aside(move || {
+            // A transaction that has failed sends nothing more, yet puts messages back in its queue to try them again.
+            if held.context().has_undelivered() {
+                held.purge(PurgeConfig::default().queue());
+            }
             // SAFETY: the client lives. The Rust `flush` looks only ten times a second, and sits out `linger.ms`.
             unsafe { rdkafka::bindings::rd_kafka_flush(held.client().native_ptr(), 250) };
             Ok(())
@@ -181,6 +192,7 @@ impl Sink for Publisher {
         }
         let (producer, plan, rows) = (self.connected().await?, self.plan.clone(), batch.rows());
         let (envelopes, needs_key) = (plan.envelope.of(rows)?, self.limits.needs_key);
+        let times = self.limits.times();
         let first = self.sent.last().map_or(0, |(first, batch)| first + batch.rows().num_rows());
         self.sent.push((first, batch.clone()));
         self.sent_bytes +=
@@ -192,6 +204,9 @@ impl Sink for Publisher {
             let record = || match envelopes.fill(row, bare())? {
                 record if needs_key && record.key.is_none() => {
                     Err(Error::invalid(format_args!("the key is null, and `{}` is compacted", plan.topic)))
+                }
+                record if record.timestamp.is_some_and(|time| !times.contains(&time)) => {
+                    Err(Error::invalid(untimely(&plan.topic)))
                 }
                 record => Ok(record),
             };

@@ -1,5 +1,7 @@
 //! The topic that a sink writes to: that it exists, and what it takes. This blocks.
 
+use std::ops::RangeInclusive;
+
 use rdkafka::admin::AdminClient;
 use rdkafka::consumer::BaseConsumer;
 use tailrace_core::{Error, Result};
@@ -23,6 +25,17 @@ pub(super) struct Limits {
     /// A message of this size or more travels alone.
     pub batch_bytes: usize,
     pub needs_key: bool,
+    /// How far a message's timestamp may be behind the clock, and ahead of it.
+    before_ms: Option<i64>,
+    after_ms: Option<i64>,
+}
+
+impl Limits {
+    /// The timestamps that the topic takes now.
+    pub fn times(&self) -> RangeInclusive<i64> {
+        let now = chrono::Utc::now().timestamp_millis();
+        now - self.before_ms.unwrap_or(now)..=now.saturating_add(self.after_ms.unwrap_or(i64::MAX))
+    }
 }
 
 /// What to do about a topic that is missing and that the sink may create.
@@ -68,5 +81,8 @@ pub(super) fn inspect(plan: &Plan, missing: Missing) -> Result<Limits> {
     let topic_bytes = size(settings.get("max.message.bytes").map(String::as_str)).unwrap_or(DEFAULT_BYTES);
     let message_bytes = size(cluster.property("message.max.bytes")).unwrap_or(topic_bytes.clamp(1000, 1_000_000_000));
     let batch_bytes = size(cluster.property("batch.size")).unwrap_or(DEFAULT_BYTES.min(topic_bytes).max(1));
-    Ok(Limits { message_bytes, batch_bytes: batch_bytes.min(message_bytes), needs_key })
+    let keeps_times = settings.get("message.timestamp.type").is_some_and(|kind| kind == "CreateTime");
+    let [before_ms, after_ms] = ["before", "after"]
+        .map(|side| settings.get(&format!("message.timestamp.{side}.max.ms")).filter(|_| keeps_times)?.parse().ok());
+    Ok(Limits { message_bytes, batch_bytes: batch_bytes.min(message_bytes), needs_key, before_ms, after_ms })
 }

@@ -31,7 +31,7 @@ fn each_row_is_copied_once_through_kills_within_blocks() {
         let (workers, codec) = (chance.u8(1..=3), ["zstd", "deflate", "none"][chance.usize(..3)]);
         let mut command = project.command(&format!("run p.yaml --workers {workers} --option sources.in.max_rate=2000"));
         command.args(["--option", "checkpoint.interval=50ms", "--option"]);
-        command.arg(format!("sinks.out.format={{type: avro, compression: {codec}}}"));
+        command.arg(format!("sinks.out.format.compression={codec}"));
         let mut run = command.stderr(Stdio::null()).spawn().unwrap();
         for _ in 0..4 {
             let before = epoch();

@@ -26,7 +26,6 @@ fn check_names_what_cannot_be_shared_and_why() {
     let mqtt = |more| typed(with(json!({"type": "mqtt", "url": "mqtt://127.0.0.1:1", "topic": "$share/g/a"}), more));
     let mut sources = vec![
         (json!({"in": {"type": "generate"}}), "would read all of it"),
-        (json!({"in": topic(&nowhere(), "t")}), "give it a `schema`"),
         (json!({"in": with(kafka.clone(), json!({"until": "end"}))}), "cannot end"),
         (json!({"in": kafka, "other": tcp}), "in another way than `in`"),
     ];

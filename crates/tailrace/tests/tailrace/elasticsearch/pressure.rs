@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::post;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Runtime;
 
@@ -23,6 +23,9 @@ impl StandIn {
         let (runtime, requests) = (Runtime::new().unwrap(), Arc::<Mutex<Vec<Vec<i64>>>>::default());
         let seen = requests.clone();
         let bulk = async move |body: String| {
+            if body.is_empty() {
+                return (StatusCode::BAD_REQUEST, json!({"error": {"type": "parse_exception"}}).to_string());
+            }
             let numbers: Vec<_> = rows(&body).iter().filter_map(|line| line["n"].as_i64()).collect();
             let mut seen = seen.lock().unwrap();
             let answer = statuses(seen.len(), &numbers);
@@ -37,7 +40,7 @@ impl StandIn {
                 Err(status) => (StatusCode::from_u16(status).unwrap(), json!({"error": error}).to_string()),
             }
         };
-        let routes = Router::new().route("/", get(async || r#"{"version": {}}"#)).route("/_bulk", post(bulk));
+        let routes = Router::new().route("/_bulk", post(bulk));
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(axum::serve(listener, routes).into_future());

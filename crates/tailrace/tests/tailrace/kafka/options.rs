@@ -38,7 +38,7 @@ fn a_mistake_is_found_without_a_broker() {
         (json!({"key": "m"}), "no column `m`"),
         (json!({"headers": {"h": "tags"}}), "make text of it"),
         (json!({"timestamp": "n"}), "not a timestamp"),
-        (json!({"format": "parquet"}), "cannot be written"),
+        (json!({"format": "parquet"}), "only be written to files"),
         (json!({"delivery": "at_least_once", "properties": {"acks": 0}}), "lost in silence"),
     ];
     of_source.into_iter().for_each(|(options, words)| assert_has(&check(2, options, json!({})), &[words]));
