@@ -5,7 +5,7 @@ port=([client]=21212 [admin]=21211 [internal]=3021 [zookeeper]=7181)
 
 fetch() {
     micromamba create --yes --quiet --prefix "$home/env" --override-channels --channel conda-forge openjdk=8
-    maven org.voltdb:voltdbclient:16.0.0
+    maven org.voltdb:voltdbclient:16.0.0 org.slf4j:slf4j-nop:1.7.36
     mv lib client
     # Its POM names few of the libraries that it needs.
     maven org.voltdb:voltdb:10.1.1 log4j:log4j:1.2.17 org.slf4j:slf4j-nop:1.7.36 \

@@ -34,6 +34,7 @@ mod worker;
 pub use clock::EventTime;
 pub use dead_letter::{DeadLetter, Payload};
 pub use graph::{Edge, ErrorHandler, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
+pub use patience::when_available;
 pub use replay::{Chooser, Fate};
 pub use run::{Ending, RunError, RunOptions, run};
 pub use state::{inferred_schemas, read_dead_letters, stored_operators};

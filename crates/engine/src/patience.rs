@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tailrace_core::Error;
+use tailrace_core::{Error, Result};
 use tokio::time::{Instant, sleep};
 
 use crate::status::{Raised, Severity};
@@ -70,3 +70,8 @@ macro_rules! patiently {
 }
 
 pub(crate) use patiently;
+
+/// Makes a call until it gives anything but an unavailable error, for what a run must ask before it has a plan.
+pub async fn when_available<T, F: Future<Output = Result<T>>>(who: &str, call: impl Fn() -> F) -> Result<T> {
+    patiently!(who, call().await)
+}

@@ -78,7 +78,10 @@ impl Mosquitto {
         let subscribed = self.client("mosquitto_sub").args(session).arg("-E").stdout(Stdio::null()).status();
         assert!(subscribed.unwrap().success(), "mosquitto_sub failed");
         let child = self.client("mosquitto_sub").args(session).stdout(File::create(&output).unwrap()).spawn().unwrap();
-        Subscriber { child, output, marks }
+        let subscriber = Subscriber { child, output, marks };
+        // It comes back after an outage only if it has once been connected.
+        self.received(&subscriber);
+        subscriber
     }
 
     /// The topic and payload of each message that has been published for a subscriber.

@@ -126,18 +126,26 @@ async fn matching(connection: &Connection, selection: &Selection, keys: &RecordB
     let keys = (0..keys.num_rows()).map(|index| row(texts.iter().map(|texts| texts.value(index))));
     let keys: Vec<_> = keys.filter(|key| !key.contains('\0')).collect();
 
-    let (mut bytes, mut spans, mut parts) = (Vec::new(), Vec::new(), vec![&keys[..]]);
+    let query =
+        |keys: &[String]| format!("select {columns} from {} where ({key}) in ({})", selection.table.sql, list(keys));
+
+    // A key that its column could not hold, such as text that is no UUID, equals no row.
+    let (mut fitting, mut parts) = (Vec::new(), vec![&keys[..]]);
     while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
-        let query = format!("select {columns} from {} where ({key}) in ({})", selection.table.sql, list(part));
-        // A key that its column could not hold, such as text that is no UUID, equals no row.
-        match connection.prepare(&query).await.of_records() {
+        match connection.prepare(&query(part)).await.of_records() {
+            Ok(_) => fitting.extend_from_slice(part),
             Err(error) if error.is_about_a_record() => {
                 parts.extend(part.chunks(part.len().div_ceil(2)).filter(|half| half.len() < part.len()));
-                continue;
             }
-            prepared => prepared.map_err(|error| failed_to(READING, error))?,
-        };
-        let mut lines = pin!(connection.copy_out(&format!("copy ({query}) to stdout")).await.trying(READING)?);
+            Err(error) => return Err(failed_to(READING, error)),
+        }
+    }
+
+    // One query for all of them, since two keys that differ here may find the same row there.
+    let (mut bytes, mut spans) = (Vec::new(), Vec::new());
+    if !fitting.is_empty() {
+        let copy = format!("copy ({}) to stdout", query(&fitting));
+        let mut lines = pin!(connection.copy_out(&copy).await.trying(READING)?);
         while let Some(line) = lines.try_next().await.trying(READING)? {
             let start = bytes.len() as u32;
             bytes.extend_from_slice(line.strip_suffix(b"\n").unwrap_or(&line));

@@ -154,11 +154,13 @@ async fn the_stdout_sink_conforms() {
         .await;
 }
 
-/// The files of these tests, with no white space.
-fn test_sources(folder: &Path) -> Vec<String> {
+/// Each Rust file in a folder, with no white space.
+fn test_sources(folder: &Path) -> Vec<(PathBuf, String)> {
     let read = |path: PathBuf| match path.extension() {
         _ if path.is_dir() => test_sources(&path),
-        Some(extension) if extension == "rs" => vec![fs::read_to_string(&path).unwrap().split_whitespace().collect()],
+        Some(extension) if extension == "rs" => {
+            vec![(path.clone(), fs::read_to_string(&path).unwrap().split_whitespace().collect())]
+        }
         _ => Vec::new(),
     };
     fs::read_dir(folder).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
@@ -166,15 +168,16 @@ fn test_sources(folder: &Path) -> Vec<String> {
 
 #[test]
 fn every_built_in_source_and_sink_is_put_through_the_kit() {
-    let (registry, tests) = (registry(), test_sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests")));
+    let (registry, tests) = (registry(), ["tests", "../tailrace/tests"].map(Path::new).map(test_sources).concat());
     let is_untried = |entry: &&Entry| {
         let suite = match entry.kind {
             Kind::Source => "Source",
             Kind::Sink => "Sink",
             _ => return false,
         };
-        let marks = [format!("{suite}Suite::new("), format!("\"type\":\"{}\"", entry.name)];
-        !tests.iter().any(|test| marks.iter().all(|mark| test.contains(mark)))
+        let (suite, option) = (format!("{suite}Suite::new("), format!("\"type\":\"{}\"", entry.name));
+        let is_named = |path: &Path| path.with_extension("").iter().any(|part| part == entry.name);
+        !tests.iter().any(|(path, text)| text.contains(&suite) && (text.contains(&option) || is_named(path)))
     };
     let untried: Vec<_> = registry.entries().iter().filter(is_untried).map(|entry| (entry.name, entry.kind)).collect();
     assert_eq!(untried, [], "give each a test that runs the conformance kit, as those in this file do");

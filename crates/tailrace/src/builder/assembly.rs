@@ -65,6 +65,11 @@ impl Assembly {
         Ok(())
     }
 
+    /// Whether a source's `metadata` adds this column.
+    pub fn is_metadata(&self, source: &str, column: &str) -> bool {
+        self.tree.get("sources").is_some_and(|sources| sources[source]["metadata"].get(column).is_some())
+    }
+
     /// Gives a source or a table these columns, unless it has a `schema` or turns out to take none.
     pub fn offer_schema(&mut self, source: &str, schema: impl Into<Value>) {
         let is_table = self.tree.get("tables").is_some_and(|tables| tables.get(source).is_some());

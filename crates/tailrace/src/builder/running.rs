@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tailrace_core::Metrics;
-use tailrace_engine::{Ending, Graph, RunError, RunOptions, inferred_schemas};
+use tailrace_engine::{Ending, Graph, RunError, RunOptions, inferred_schemas, when_available};
 use tokio_util::sync::CancellationToken;
 
 use super::assembly::Plan;
@@ -74,7 +74,8 @@ async fn plan(blueprint: &Blueprint, assembly: &mut Assembly) -> Result<Plan, Pi
     }
     let mut stored = Found::new();
     if !blueprint.fresh {
-        stored = inferred_schemas(&*store::open(&first.state, Access::Read)?).await?;
+        let store = store::open(&first.state, Access::Read)?;
+        stored = when_available("state", || inferred_schemas(&*store)).await?;
         stored.retain(|name, _| !blueprint.reset.contains(name));
     }
     let mut found = discover(&first, stored.clone()).await?;
@@ -90,7 +91,7 @@ async fn plan(blueprint: &Blueprint, assembly: &mut Assembly) -> Result<Plan, Pi
 async fn discover(plan: &Plan, mut found: Found) -> Result<Found, PipelineError> {
     for (name, source) in &plan.undeclared {
         if let Some(discover) = source.discover.as_ref().filter(|_| !found.contains_key(name)) {
-            found.insert(name.clone(), discover().await.map_err(|error| error.context(name))?);
+            found.insert(name.clone(), when_available(name, &**discover).await.map_err(|error| error.context(name))?);
         }
     }
     Ok(found)

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tailrace_core::{Delivery, PlanError, Registry, SourcePlan};
-use tailrace_engine::inferred_schemas;
+use tailrace_core::{Delivery, Error, PlanError, Registry, SourcePlan};
+use tailrace_engine::{inferred_schemas, when_available};
 
 use super::Failure;
 use super::console::Console;
@@ -56,6 +56,8 @@ pub(super) struct Pipeline {
     state_is_named: bool,
     /// Whether planning may read a state that is in a bucket.
     pub may_connect: bool,
+    /// Whether planning waits for a service that is away, or tries it once.
+    pub waits: bool,
 }
 
 impl PipelineArguments {
@@ -79,7 +81,7 @@ impl PipelineArguments {
         let state_is_named = named.is_some();
         settings.check_shared(state_is_named).map_err(|error| Failure::Mistake(file.show(error)))?;
         let state = named.unwrap_or_else(|| folder.join(".tailrace").join(&name));
-        Ok(Pipeline { file, settings, folder, name, state, state_is_named, may_connect: true })
+        Ok(Pipeline { file, settings, folder, name, state, state_is_named, may_connect: true, waits: false })
     }
 }
 
@@ -114,7 +116,7 @@ impl Pipeline {
             let is_in_reach = self.may_connect || store::url(&self.state).is_none();
             if is_in_reach && draft.undeclared().any(|(name, _)| !is_reset(name)) {
                 let store = store::open(&self.state, Access::Read).map_err(Failure::running)?;
-                stored = inferred_schemas(&*store).await.map_err(Failure::running)?;
+                stored = self.ask("state", || inferred_schemas(&*store)).await.map_err(Failure::running)?;
                 stored.retain(|name, _| !is_reset(name) && draft.undeclared().any(|(other, _)| other == name));
             }
             let mut found = self.discover(&draft, stored.clone(), &may_discover).await?;
@@ -138,6 +140,14 @@ impl Pipeline {
         Ok(planned)
     }
 
+    pub async fn ask<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        who: &str,
+        call: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        if self.waits { when_available(who, call).await } else { call().await }
+    }
+
     async fn discover(
         &self,
         draft: &Draft<'_>,
@@ -146,7 +156,8 @@ impl Pipeline {
     ) -> Result<Found, Failure> {
         for (name, plan) in draft.undeclared() {
             if let Some(discover) = plan.discover.as_ref().filter(|_| !found.contains_key(name) && may_discover(plan)) {
-                let schema = discover().await.map_err(|error| Failure::running(error.context(name)))?;
+                let schema =
+                    self.ask(name, &**discover).await.map_err(|error| Failure::running(error.context(name)))?;
                 found.insert(name.to_owned(), schema);
             }
         }

@@ -47,7 +47,8 @@ pub(super) struct Run {
 impl Run {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
         let started = Instant::now();
-        let pipeline = self.pipeline.read(console)?;
+        let mut pipeline = self.pipeline.read(console)?;
+        pipeline.waits = true;
         self.check_arguments(&pipeline).await?;
         let stop = stop_on_signal(console.clone())
             .map_err(|error| Failure::running(format_args!("cannot listen for signals: {error}")))?;
@@ -57,7 +58,7 @@ impl Run {
 
         // Finding a source's columns may wait for its first record.
         let is_reset = |name: &str| self.fresh || self.reset.iter().any(|reset| reset == name);
-        let planning = pipeline.plan(registry, console, is_reset, |_| true);
+        let planning = status.follow(pipeline.plan(registry, console, is_reset, |_| true));
         let Some(planned) = stop.run_until_cancelled(planning).await.transpose()? else { return Ok(()) };
 
         if self.workers.is_some() && matches!(planned.spread, Some(Spread::Shards { .. })) {
@@ -125,7 +126,7 @@ impl Run {
             true => Vec::new(),
             false => {
                 let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
-                stored_operators(&*store).await.map_err(Failure::running)?
+                pipeline.ask("state", || stored_operators(&*store)).await.map_err(Failure::running)?
             }
         };
         let operators = || pipeline.settings.operators().chain(stored.iter().map(String::as_str));

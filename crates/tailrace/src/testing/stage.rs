@@ -83,7 +83,11 @@ impl Test {
                 (None, Some(discover)) => discover().await,
                 (None, None) => continue,
             };
-            found.insert(name.clone(), columns.map_err(|error| error.context(name))?);
+            let columns = columns.map_err(|error| error.context(name))?;
+            // Given rows hold the metadata too.
+            let is_own = |at: &usize| !assembly.is_metadata(name, columns.field(*at).name());
+            let own = Vec::from_iter((0..columns.fields().len()).filter(is_own));
+            found.insert(name.clone(), columns.project(&own).map_err(Error::from)?.into());
         }
         Ok(assembly.plan(&found)?.planned.graph)
     }

@@ -55,6 +55,10 @@ impl<'a> Running<'a> {
         Self(project, command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap())
     }
 
+    pub fn project(&self) -> &'a Project {
+        self.0
+    }
+
     /// Sends a signal, unless the run has ended.
     pub fn signal(&mut self, signal: i32) {
         if self.1.try_wait().unwrap().is_none() {

@@ -114,9 +114,11 @@ impl Operator for FileSource {
             Some(period) => Some(period.0),
             None => self.follow.then(|| if selection.bucket().is_some() { POLL_BUCKET } else { POLL_DISK }),
         };
-        let default_format = default_format(&self.path);
-        if self.read.format.is_none() && default_format.is_none() {
-            let error = PlanError::new(format_args!("`format` is missing, and `{}` does not show it", self.path));
+        let is_needed = self.read.format.is_none();
+        let default_format = default_format(&self.path).or_else(|| is_needed.then(|| common_format(&selection))?);
+        if is_needed && default_format.is_none() {
+            let error =
+                PlanError::new(format_args!("`format` is missing, and neither `{}` nor its files show it", self.path));
             return Err(error.hint("add one, such as `format: json` or `format: csv`").at("path"));
         }
         let reader = self.read.plan(cx, default_format)?;
@@ -152,6 +154,13 @@ fn default_format(path: &str) -> Option<&'static str> {
         "txt" | "log" => Some("text"),
         _ => None,
     })
+}
+
+/// The format that the names of all its files show. A bucket is not asked, since planning opens no socket.
+fn common_format(selection: &Selection) -> Option<&'static str> {
+    let files = selection.bucket().is_none().then(|| selection.list().ok())??;
+    let first = default_format(&files.first()?.name)?;
+    files.iter().all(|file| default_format(&file.name) == Some(first)).then_some(first)
 }
 
 struct Reading {

@@ -158,8 +158,11 @@ impl Rig {
         futures::future::try_join_all(saved.pending).await?;
         next.values.push(saved.value);
         next.attachments.extend(saved.attached);
-        next.attachments
-            .extend(saved.kept.into_iter().map(|name| (name.clone(), self.snapshot.attachments[&name].clone())));
+        for name in saved.kept {
+            // A frozen run that prepares again keeps parts of a snapshot that was never decided.
+            let kept = self.snapshot.attachments.get(&name).ok_or_else(|| Error::fatal(format_args!("no `{name}`")))?;
+            next.attachments.insert(name, kept.clone());
+        }
         Ok(())
     }
 

@@ -217,7 +217,7 @@ fn a_mistake_in_the_options_says_what_to_do() {
         ("metastore", json!(""), "thrift://HOST:9083"),
         ("table", json!("a.b.c"), "DATABASE.NAME"),
         ("table", json!("@other#db.t"), "DATABASE.NAME"),
-        ("path", json!("hdfs://h/out/"), "local"),
+        ("path", json!("hdfs://h/out/"), "on this machine"),
         ("format", json!("csv"), "only Parquet"),
         ("partition_by", json!("ib"), "did you mean `id`"),
     ] {

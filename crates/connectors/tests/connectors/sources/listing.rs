@@ -37,6 +37,17 @@ fn the_extension_gives_the_format_or_the_plan_asks_for_one() {
     assert!(Project::new(json!({"path": "in/"})).plan("file").err().unwrap().message.contains("`format`"));
 }
 
+#[test]
+fn a_folder_has_the_format_that_all_its_files_show() {
+    let project = Project::new(json!({"path": "in/"}));
+    for name in ["in/a.CSV", "in/day=1/b.csv.gz", "in/_SUCCESS"] {
+        project.write(name, "");
+    }
+    assert_eq!(project.plan("file").unwrap().reader.unwrap().format().extension(), "csv");
+    project.write("in/c.json", "");
+    assert!(project.plan("file").err().unwrap().message.contains("`format`"));
+}
+
 #[tokio::test]
 async fn archives_are_unpacked_to_their_last_member() {
     let mut project = Project::new(json!({"path": "*.log.*"}));

@@ -18,7 +18,6 @@ fn folder(path: &str) -> Value {
 
 #[test]
 fn each_row_is_copied_once_through_kills_within_blocks() {
-    let kills: u32 = std::env::var("TAILRACE_KILLS").map_or(3, |kills| kills.parse().unwrap());
     let project = Project::new(pipeline(json!({"type": "generate", "count": COUNT}), folder("in/")));
     project.exits(0, "run p.yaml --state first");
     project.write("p.yaml", pipeline(folder("in/"), folder("out/")));
@@ -27,7 +26,7 @@ fn each_row_is_copied_once_through_kills_within_blocks() {
         names.filter_map(|entry| entry.file_name().to_str()?.parse::<u64>().ok()).max()
     };
     let mut chance = fastrand::Rng::with_seed(4);
-    for _ in 0..kills {
+    for _ in 0..crate::running::kills() {
         let (workers, codec) = (chance.u8(1..=3), ["zstd", "deflate", "none"][chance.usize(..3)]);
         let mut command = project.command(&format!("run p.yaml --workers {workers} --option sources.in.max_rate=2000"));
         command.args(["--option", "checkpoint.interval=50ms", "--option"]);

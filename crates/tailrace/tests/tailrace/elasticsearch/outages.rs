@@ -49,7 +49,7 @@ impl Drop for Run<'_> {
 #[test]
 fn nothing_is_lost_when_the_server_is_stopped_or_killed_or_blocks_writes_or_the_pipeline_is_killed() {
     let Some(process) = Server::start("elasticsearch") else { return };
-    let kills: u32 = std::env::var("TAILRACE_KILLS").map_or(3, |kills| kills.parse().unwrap());
+    let kills = crate::running::kills();
     let (server, index) = (Search::on(&process), "numbers");
     // A key is kept in an index, which a node loads only after it has begun to listen.
     let key = server.api_key(index)["encoded"].clone();

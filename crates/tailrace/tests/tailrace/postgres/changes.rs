@@ -199,7 +199,8 @@ fn changes_that_cannot_be_had_stop_the_run_until_it_is_reset() {
     let mut run = Running::start(&project, "run p.yaml --reset in");
     run.until_written(4);
     db.run("alter table t rename v to w; update t set w = 'renamed'");
-    assert_has(&run.exits(1), &["no column `v`"]);
+    assert_eq!(run.status(), 1);
+    assert_has(&project.read("stderr"), &["no column `v`"]);
     assert_eq!(changes(&project), ["read 1 a", "read 1 missed", "read 1 missed", "read 1 a"]);
 }
 

@@ -8,10 +8,6 @@ use super::*;
 
 const ROUND: i64 = 1000;
 
-fn kills() -> u32 {
-    std::env::var("TAILRACE_KILLS").map_or(3, |kills| kills.parse().unwrap())
-}
-
 #[test]
 fn each_mode_and_the_sink_are_exactly_once_through_kills_and_a_server_that_goes_away() {
     let Some(server) = Server::start("postgres") else { return };
@@ -41,7 +37,7 @@ fn each_mode_and_the_sink_are_exactly_once_through_kills_and_a_server_that_goes_
         }
     };
     let outage = |runs: &mut [Running; 3]| {
-        runs.iter_mut().for_each(|run| run.until_logged("trying again"));
+        runs.iter_mut().for_each(|run| run.says("trying again"));
         server.restart();
         Database::of(&server)
     };

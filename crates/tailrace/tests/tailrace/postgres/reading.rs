@@ -56,7 +56,8 @@ fn rows_with_equal_cursors_are_each_read_once_across_a_stop() {
     let project = poll(&db, json!({"cursor": "day", "key": "id", "until": "end"}));
     let mut run = Running::start(&project, "run p.yaml --option sources.in.max_rate=5");
     run.until_written(2);
-    assert_has(&run.stop(), &["`day` is null"]);
+    run.stop();
+    assert_has(&project.read("stderr"), &["`day` is null"]);
     assert!(ids(&project).len() < 250);
     project.exits(0, "run p.yaml");
     assert_eq!(ids(&project), Vec::from_iter(1..=250));

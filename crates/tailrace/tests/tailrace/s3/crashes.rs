@@ -108,9 +108,7 @@ fn each_row_is_written_once_through_kills_that_take_the_disk_with_them() {
         }
         if kill % 2 == 0 {
             lake.feed();
-            run.until("a part is sent", || {
-                lake.place.within("lake").uploads().iter().any(|(name, _)| name.contains("-000000."))
-            });
+            run.until("a part is sent", || !lake.place.within("lake").uploads().is_empty());
         }
         std::thread::sleep(Duration::from_millis(chance.u64(..500)));
         run.until("it is still running", || true);

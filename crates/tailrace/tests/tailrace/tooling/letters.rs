@@ -138,7 +138,7 @@ fn discard_deletes_only_what_is_named_and_delivers_nothing() {
 /// `TAILRACE_KILLS` is the number of kills.
 #[test]
 fn no_letter_is_lost_or_delivered_twice_through_kills_of_a_replay() {
-    let kills: u64 = std::env::var("TAILRACE_KILLS").map_or(3, |kills| kills.parse().unwrap());
+    let kills = u64::from(crate::running::kills());
     let (count, mut chance) = (kills * 9000, fastrand::Rng::with_seed(8));
     let project = Project::new(BROKEN.replace("in.jsonl", "in.jsonl, on_error: {then: dead_letter}"));
     let record = |n| match n % 1000 {

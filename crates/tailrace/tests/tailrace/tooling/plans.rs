@@ -26,7 +26,7 @@ fn explain_tells_what_each_operator_reads_does_and_keeps() {
         "shops: file table",
         "read again after 5m",
         "not needed  note",
-        "join with `shops`; filter; compute `<b>`",
+        "filter; join with `shops`; compute `<b>`",
         "shared among the workers by key",
         "out: file sink\n  reads       once\n  guarantee   exactly once",
         "then skip",

@@ -125,7 +125,7 @@ fn calls_in_flight_on_a_broken_connection_are_made_again_in_order() {
 fn nothing_is_lost_when_the_pipeline_is_killed() {
     let Some(database) = Database::shared() else { return };
     database.sql(TABLE);
-    let kills: u64 = std::env::var("TAILRACE_KILLS").map_or(3, |kills| kills.parse().unwrap());
+    let kills = u64::from(crate::running::kills());
     let (keys, mut random) = (kills * 4000, fastrand::Rng::with_seed(7));
     let project = upserting(&database, keys, json!({}));
     for _ in 0..kills {
