@@ -13,10 +13,10 @@ use tailrace_core::{
     Batch, Chunk, Delivery, Error, Output, Places, Processor, ProcessorPlan, Read, Result, Sink, SinkPlan, Source,
     SourcePlan, SplitState, Stateful, Time, schema,
 };
-use tailrace_engine::{DeadLetter, EventTime, Graph, Node, NodeRole, RunError, RunOptions, SourceNode};
+use tailrace_engine::{DeadLetter, EventTime, Graph, Node, NodeRole, RunError, RunOptions, SinkNode, SourceNode};
 use tokio::time::Instant;
 
-use crate::operators::{Collect, columns, dead_letters, graph, node, sink};
+use crate::operators::{Collect, columns, dead_letters, graph, node};
 use crate::simulator::World;
 
 const SECOND: i64 = 1_000_000;
@@ -180,7 +180,9 @@ async fn a_split_does_not_go_idle_while_a_sink_holds_the_pipeline_up() {
     let script = [chunk("y", &[10])].into_iter().chain(ahead).chain([chunk("y", &[11])]);
     let mut graph = watcher.graph(vec![source("a", script.map(|chunk| (0, chunk)))], "watching");
     let back = Instant::now() + Duration::from_secs(3 * 60);
-    graph.nodes.push(sink("away", &[0], SinkPlan::new(move || Away(back))));
+    let away =
+        SinkNode { plan: SinkPlan::new(move || Away(back)), schema: times(), commit_timeout: Duration::from_secs(10) };
+    graph.nodes.push(node("away", &[0], NodeRole::Sink(away)));
     run(graph, &world).await.unwrap();
     assert!(Instant::now() >= back && dead_letters(&world).await.is_empty());
     assert_eq!(*watcher.watermarks.lock(), [5, 6, END]);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tailrace_core::{Kind, PlanError, TablePlan};
+use tailrace_core::{Error, Kind, PlanError, TablePlan};
 use tailrace_engine::{Graph, NodeRole, RunOptions, read_dead_letters};
 use tokio::time::Instant;
 

@@ -126,7 +126,7 @@ fn examine(
     if let Some(doubts) = &mut doubts {
         add(listed, files.selection.neighbours(&candidates));
         check_for_renames(listed, same)?;
-        doubts.postpone_unfinished(files, listed, same, postponed, stop);
+        doubts.postpone_unfinished(files, listed, same, &candidates, postponed, stop);
     }
     let is_open = |index: usize| !same.contains(&listed[index].name) && !postponed.contains(&listed[index].name);
     for (file, stray) in listed.iter().zip(recognise(listed, is_open, &candidates, stop)?) {

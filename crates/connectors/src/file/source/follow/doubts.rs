@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::file::source::listed::{Listed, find};
 use crate::file::source::position::{Prefix, Stamp};
-use crate::file::source::recognition::original;
+use crate::file::source::recognition::{Stray, original};
 use crate::file::source::stream::Stream;
 use crate::file::source::{Files, unreadable};
 
@@ -33,15 +33,18 @@ impl Doubts {
         files: &Files,
         listed: &[Listed],
         same: &HashSet<Arc<str>>,
+        strays: &[Stray<'_>],
         postponed: &mut HashSet<Arc<str>>,
         stop: &CancellationToken,
     ) {
         let mut unfinished = HashMap::new();
+        // The name may have passed to a new log, and then the archive has the rest of the old one.
+        let is_unreplaced = |original: usize| strays.iter().all(|stray| stray.name != &*listed[original].name);
         for file in
             listed.iter().filter(|file| !same.contains(&file.name) && !files.may_grow(file) && file.age() < YOUNG)
         {
             let was_tried = match self.unfinished.as_ref().map(|before| before.get(&file.stamp)) {
-                _ if original(listed, file).is_some() => false,
+                _ if original(listed, file).is_some_and(is_unreplaced) => false,
                 // It is still changing, and would be unpacked over and over.
                 Some(None) => false,
                 Some(Some(true)) => true,
