@@ -1,5 +1,6 @@
 # Eclipse Mosquitto, from Debian. `tls` is TLS alone, and `mutual` also asks for a client's certificate.
 # It saves its sessions when it is stopped, and not when it is killed. MQTT_PROGRAMS holds it and its clients.
+# `permissions` is an `acl_file` that is not in use: with one, it queues nothing for a restored session with no user.
 
 port=([plain]=1883 [tls]=8883 [mutual]=8884)
 user=tester
@@ -32,7 +33,6 @@ setup() {
 user $(id --user --name)
 allow_anonymous true
 password_file $data/passwords
-acl_file $data/permissions
 persistence true
 persistence_location $data/
 max_queued_messages 0

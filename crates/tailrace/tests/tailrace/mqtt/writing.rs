@@ -3,6 +3,7 @@ use super::*;
 #[test]
 fn a_column_gives_the_topic_and_one_that_is_none_or_is_forbidden_fails_its_row() {
     let Some(broker) = Mosquitto::start() else { return };
+    broker.configure(&format!("acl_file {}", broker.file("permissions").display()));
     let subscriber = broker.subscribe("#");
     let login =
         json!({"user": broker.server.variable("MQTT_USER"), "password": broker.server.variable("MQTT_PASSWORD")});
