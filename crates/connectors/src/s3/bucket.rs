@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use object_store::ObjectMeta;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use tailrace_core::{Error, PlanError, Result};
+use object_store::{ObjectMeta, ObjectStoreExt};
+use tailrace_core::{Error, ErrorKind, PlanError, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
@@ -91,7 +91,7 @@ impl Bucket {
     pub(super) fn list(self: &Arc<Self>, prefix: &str, most: Option<usize>) -> Request<Vec<ObjectMeta>> {
         let (folder, key) = (prefix.rsplit_once('/').map_or(prefix, |(folder, _)| folder), self.key(prefix));
         let (folder, key) = (self.key(folder).map_or(prefix, |_| folder), key.unwrap_or_default().to_owned());
-        self.request(folder, move |client, _| async move {
+        self.request(folder, move |client, folder| async move {
             let (mut objects, mut page_token) = (Vec::new(), None);
             loop {
                 let options = PaginatedListOptions { page_token, max_keys: most, ..PaginatedListOptions::default() };
@@ -99,9 +99,18 @@ impl Bucket {
                 objects.extend(page.result.objects);
                 page_token = page.page_token.filter(|token| !token.is_empty() && most.is_none());
                 if page_token.is_none() {
-                    return Ok(objects);
+                    break;
                 }
             }
+            // SeaweedFS lists nothing while it shuts down, and only other requests fail. Taken at its word, that would
+            // start a state anew, or have objects forgotten and read again.
+            if objects.is_empty()
+                && let Err(failure) = client.store.head(&folder.join("_")).await.map_err(Failure::from)
+                && failure.error.kind() == ErrorKind::Unavailable
+            {
+                return Err(failure);
+            }
+            Ok(objects)
         })
     }
 

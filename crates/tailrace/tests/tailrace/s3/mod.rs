@@ -4,12 +4,13 @@ mod crashes;
 
 use std::process::Command;
 
+use axum::http::{StatusCode, Uri};
 use serde_json::{Value, json};
 use tailrace_servers::hive::Table;
 use tailrace_servers::s3::Place;
 
 use crate::project::{Project, assert_has, rows};
-use crate::running::example;
+use crate::running::{Running, example, pipeline};
 
 fn command(project: &Project, place: &Place, arguments: &str) -> Command {
     let mut command = project.command(arguments);
@@ -144,4 +145,21 @@ fn a_hive_table_in_a_bucket_gets_its_partitions() {
         let folder = location.as_str().unwrap().replacen("s3a", "s3", 1).replacen(&place.url(""), "", 1);
         assert_eq!(place.query(&format!("{folder}/"), "select count(distinct n) as n from lake"), json!([{"n": 50}]));
     }
+}
+
+#[test]
+fn a_failing_service_that_lists_nothing_is_not_taken_for_an_empty_one() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    let answer = async |uri: Uri| match uri.query().is_some_and(|query| query.contains("list-type")) {
+        true => (StatusCode::OK, "<ListBucketResult></ListBucketResult>"),
+        false => (StatusCode::INTERNAL_SERVER_ERROR, ""),
+    };
+    runtime.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+
+    let s3 = json!({"endpoint": endpoint, "access_key_id": "key", "secret_access_key": "secret"});
+    let source = json!({"type": "file", "path": "s3://lake/in/*.jsonl", "s3": s3, "schema": {"n": "bigint"}});
+    let project = pipeline(source, json!({"type": "blackhole"}));
+    Running::start(&project, "run p.yaml").says("status 500; trying again");
 }
