@@ -83,7 +83,8 @@ def run(engine: str, workload: Path, data: Path, options: argparse.Namespace,
     """`before` goes in front of the engine's command, and `flags` behind it."""
     out = Path(tempfile.mkdtemp(dir=options.data))
     argv = [*before, *command(engine, workload / SCRIPTS[engine], data, out, options), *flags]
-    # What an earlier run left unwritten is not this one's cost.
+    # Neither input that has left the page cache nor what an earlier run left unwritten is this one's cost.
+    subprocess.run(["cat", *{file.resolve() for file in data.rglob("*") if file.is_file()}], stdout=subprocess.DEVNULL, check=True)
     os.sync()
     with open(out / "log", "w") as log:
         start = time.perf_counter()

@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 use ahash::RandomState;
 
 /// What a row takes in the tree and in the heap, besides its bytes.
-const ROW_BYTES: usize = 120;
+const ROW_BYTES: usize = 136;
 
-/// Where a row is held. Those with one key are next to each other, in the order of their times.
+/// Where a row is held. Within a period, those with one key are next to each other, in the order of their times.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
+    /// Rows come and go by time, so this keeps the work to a part of the tree that fits in the cache.
+    period: i64,
     key_hash: u64,
     time: i64,
     /// Tells apart the rows that have one key and time, also in a snapshot. Other keys' rows, which other
@@ -31,14 +33,22 @@ pub(super) struct Held {
     /// Those that came or changed since the last save.
     unsaved: Vec<Place>,
     hasher: RandomState,
+    /// How long a period is. The rows that one row can match lie in at most two.
+    period_us: i64,
     next_id: u64,
     size_bytes: usize,
 }
 
 impl Held {
-    pub(super) fn new() -> Self {
+    /// `reach` is how far a match may be before and after a row.
+    pub(super) fn new(reach: [i64; 2]) -> Self {
+        let period_us = reach[0].saturating_add(reach[1]).max(1);
         let (rows, by_age, unsaved) = Default::default();
-        Self { rows, by_age, unsaved, hasher: RandomState::new(), next_id: 0, size_bytes: 0 }
+        Self { rows, by_age, unsaved, hasher: RandomState::new(), period_us, next_id: 0, size_bytes: 0 }
+    }
+
+    fn place(&self, key_hash: u64, time: i64, id: u64) -> Place {
+        Place { period: time.div_euclid(self.period_us), key_hash, time, id }
     }
 
     pub(super) fn size_bytes(&self) -> usize {
@@ -52,7 +62,7 @@ impl Held {
 
     /// Holds a row, in place of an earlier save of it.
     pub(super) fn put(&mut self, key: &[u8], time: i64, id: u64, row: Row) -> Place {
-        let (place, size_bytes) = (Place { key_hash: self.hasher.hash_one(key), time, id }, row.bytes.len());
+        let (place, size_bytes) = (self.place(self.hasher.hash_one(key), time, id), row.bytes.len());
         self.next_id = self.next_id.max(id + 1);
         if self.rows.insert(place, row).is_none() {
             self.by_age.push(Reverse((time, id, place.key_hash)));
@@ -64,7 +74,9 @@ impl Held {
     /// The rows with this key, from one time to another that is not before it.
     pub(super) fn matches<'a>(&'a self, key: &'a [u8], from: i64, to: i64) -> impl Iterator<Item = (Place, &'a Row)> {
         let key_hash = self.hasher.hash_one(key);
-        let rows = self.rows.range(Place { key_hash, time: from, id: 0 }..=Place { key_hash, time: to, id: u64::MAX });
+        let (first, last) = (self.place(key_hash, from, 0), self.place(key_hash, to, u64::MAX));
+        let within = move |period| self.rows.range(Place { period, ..first }..=Place { period, ..last });
+        let rows = (first.period..=last.period).flat_map(within);
         rows.filter(move |(_, row)| row.bytes.starts_with(key)).map(|(place, row)| (*place, row))
     }
 
@@ -82,7 +94,7 @@ impl Held {
         if self.by_age.len() < self.by_age.capacity() / 4 {
             self.by_age.shrink_to(2 * self.by_age.len());
         }
-        let row = self.rows.remove(&Place { key_hash, time, id })?;
+        let row = self.rows.remove(&self.place(key_hash, time, id))?;
         self.size_bytes -= ROW_BYTES + row.bytes.len();
         Some(row)
     }

@@ -47,7 +47,7 @@ pub(super) fn lower(
     let (pairing, fingerprint) = (layout.pairing(schemas)?, fingerprint::of(join, schemas, key_columns, &interval));
     let (schema, codecs) = (pairing.output.clone(), [left_codec, right_codec]);
     let shared = Arc::new(Shared { pairing, interval, key_columns, times, codecs });
-    let make = move || StreamJoin { shared: shared.clone(), held: [Held::new(), Held::new()] };
+    let make = move || StreamJoin { shared: shared.clone(), held: [shared.interval.reach; 2].map(Held::new) };
     let plan = ProcessorPlan::stateful(schema, fingerprint, make).key(LEFT, 0..key_columns).key(RIGHT, 0..key_columns);
     Ok(lowering.stage(plan.detaches(), vec![left, right]))
 }

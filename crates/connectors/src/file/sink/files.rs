@@ -24,6 +24,8 @@ use super::state::{FolderState, OpenState, State};
 
 /// Unfinished files for one instance. Each is a line of every snapshot.
 const MAX_OPEN_FILES: usize = 16 * 1024;
+/// A partition counts as left behind when the others have taken this many groups' worth of rows since its last.
+const LEFT_BEHIND_GROUPS: u64 = 2;
 
 pub(super) struct Files {
     plan: Arc<FolderPlan>,
@@ -34,6 +36,9 @@ pub(super) struct Files {
     /// What the open files hold in memory, and what they may.
     memory_bytes: usize,
     budget_bytes: usize,
+    /// The rows that have gone to wait for their groups, and that count when it last looked for those left behind.
+    taken_rows: u64,
+    looked_at: u64,
     /// Whole files, in the order in which they were finished.
     pub finished: Vec<String>,
     segments: Segments,
@@ -47,6 +52,8 @@ impl Files {
             open: IndexMap::new(),
             memory_bytes: 0,
             budget_bytes: plan.folder.memory_bytes / cx.workers,
+            taken_rows: 0,
+            looked_at: 0,
             finished: Vec::new(),
             segments: Segments::default(),
             plan,
@@ -113,10 +120,40 @@ impl Files {
     fn write_rows(&mut self, writing: &dyn FileWriting, folder: &str, all: &RecordBatch, rows: Vec<u32>) -> Result<()> {
         let rows =
             if rows.len() == all.num_rows() { all.clone() } else { take_record_batch(all, &UInt32Array::from(rows))? };
+        self.taken_rows += rows.num_rows() as u64;
+        let taken_rows = self.taken_rows;
         self.add(folder, |file, stage| {
+            file.taken_rows = taken_rows;
             file.waiting.push(rows)?;
             if file.waiting.rows() >= writing.group_rows() { file.drain(stage, Some(writing)) } else { Ok(()) }
-        })
+        })?;
+        self.drain_left_behind(writing)
+    }
+
+    /// Input in the order of its partitions leaves each with a part of a group that will not fill. Those get an eighth
+    /// of the memory, or they would crowd out the groups that can.
+    fn drain_left_behind(&mut self, writing: &dyn FileWriting) -> Result<()> {
+        let (group_rows, taken_rows) = (writing.group_rows(), self.taken_rows);
+        if taken_rows - self.looked_at < group_rows as u64 {
+            return Ok(());
+        }
+        self.looked_at = taken_rows;
+        // A partition that is merely rare has few rows waiting, and would get tiny groups.
+        let is_left = |file: &&mut OpenFile| {
+            taken_rows - file.taken_rows > LEFT_BEHIND_GROUPS * group_rows as u64
+                && file.waiting.rows() > group_rows / 8
+        };
+        let mut kept_bytes = 0;
+        for file in self.open.values_mut().filter(is_left) {
+            if kept_bytes + file.waiting.memory_bytes() <= self.budget_bytes / 8 {
+                kept_bytes += file.waiting.memory_bytes();
+                continue;
+            }
+            self.memory_bytes -= file.memory_bytes();
+            file.drain(&mut *self.stage, Some(writing))?;
+            self.memory_bytes += file.memory_bytes();
+        }
+        Ok(())
     }
 
     /// Frees memory where that does the least harm to the size of groups and files. It frees a little more than it

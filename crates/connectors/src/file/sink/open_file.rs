@@ -21,6 +21,8 @@ pub(super) struct OpenFile {
     pub written_bytes: u64,
     pub first_row: Instant,
     pub last_row: Instant,
+    /// How many rows its instance had taken with the last of its own.
+    pub taken_rows: u64,
     buffer: Vec<u8>,
     pub waiting: Waiting,
     pub notes: Vec<Bytes>,
@@ -37,6 +39,7 @@ impl OpenFile {
             written_bytes: 0,
             first_row: now,
             last_row: now,
+            taken_rows: 0,
             buffer: Vec::new(),
             waiting: Waiting::default(),
             notes: Vec::new(),

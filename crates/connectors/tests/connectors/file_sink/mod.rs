@@ -41,6 +41,23 @@ async fn frequent_checkpoints_neither_shrink_row_groups_nor_spill_a_row_again_an
 }
 
 #[tokio::test]
+async fn partitions_that_the_input_has_left_behind_do_not_crowd_out_full_row_groups() {
+    let format = json!({"type": "parquet", "row_group_rows": 10_000});
+    let (_folder, mut rig) =
+        started(json!({"path": "out/", "format": format, "partition_by": "part", "memory": "300KiB"})).await;
+    for step in 0..20 * 14 {
+        rig.write(0, rows((step * 2000..(step + 1) * 2000).map(|id| (id, Some((step / 14).to_string()))))).await;
+    }
+    rig.end().await;
+    for file in rig.visible().into_values() {
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let groups = Vec::from_iter(reader.metadata().row_groups().iter().map(|group| group.num_rows()));
+        assert_eq!(groups, [10_000, 10_000, 8000]);
+    }
+    assert_eq!(rig.ids(), Vec::from_iter(0..20 * 28_000));
+}
+
+#[tokio::test]
 async fn a_cut_after_every_few_rows_keeps_few_segments_and_copies_little() {
     // With the smaller groups, segments are merged that hold notes, and rows that have since gone into a group.
     for (cuts, group_rows) in [(1200, 100_000), (500, 1100), (333, 150)] {
