@@ -14,9 +14,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tailrace::{AnyError, Configure, Files, Pipeline, Row, Spec, Stream, Timestamp};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const RUNS: usize = 5;
 
 #[derive(Serialize, Deserialize)]

@@ -28,8 +28,9 @@ pub(super) struct Row {
 
 pub(super) struct Held {
     rows: BTreeMap<Place, Row>,
-    /// The time, id and key's hash of each, the oldest first.
-    by_age: BinaryHeap<Reverse<(i64, u64, u64)>>,
+    /// The time, id and key's hash of each, the oldest first. Where a period is one instant, as in a join of windows,
+    /// the tree is in that order already.
+    by_age: Option<BinaryHeap<Reverse<(i64, u64, u64)>>>,
     /// Those that came or changed since the last save.
     unsaved: Vec<Place>,
     hasher: RandomState,
@@ -42,8 +43,8 @@ pub(super) struct Held {
 impl Held {
     /// `reach` is how far a match may be before and after a row.
     pub(super) fn new(reach: [i64; 2]) -> Self {
-        let period_us = reach[0].saturating_add(reach[1]).max(1);
-        let (rows, by_age, unsaved) = Default::default();
+        let period_us = reach[0] + reach[1] + 1;
+        let ((rows, unsaved), by_age) = (Default::default(), (period_us > 1).then(BinaryHeap::new));
         Self { rows, by_age, unsaved, hasher: RandomState::new(), period_us, next_id: 0, size_bytes: 0 }
     }
 
@@ -65,7 +66,7 @@ impl Held {
         let (place, size_bytes) = (self.place(self.hasher.hash_one(key), time, id), row.bytes.len());
         self.next_id = self.next_id.max(id + 1);
         if self.rows.insert(place, row).is_none() {
-            self.by_age.push(Reverse((time, id, place.key_hash)));
+            self.by_age.iter_mut().for_each(|by_age| by_age.push(Reverse((time, id, place.key_hash))));
             self.size_bytes += ROW_BYTES + size_bytes;
         }
         place
@@ -89,12 +90,17 @@ impl Held {
 
     /// Lets go of the oldest row, if its time is before `horizon`.
     pub(super) fn release(&mut self, horizon: i64) -> Option<Row> {
-        let Reverse((time, id, key_hash)) = self.by_age.peek().copied().filter(|oldest| oldest.0.0 < horizon)?;
-        self.by_age.pop();
-        if self.by_age.len() < self.by_age.capacity() / 4 {
-            self.by_age.shrink_to(2 * self.by_age.len());
-        }
-        let row = self.rows.remove(&self.place(key_hash, time, id))?;
+        let row = match &mut self.by_age {
+            None => self.rows.first_entry().filter(|oldest| oldest.key().time < horizon)?.remove(),
+            Some(by_age) => {
+                let Reverse((time, id, key_hash)) = by_age.peek().copied().filter(|oldest| oldest.0.0 < horizon)?;
+                by_age.pop();
+                if by_age.len() < by_age.capacity() / 4 {
+                    by_age.shrink_to(2 * by_age.len());
+                }
+                self.rows.remove(&self.place(key_hash, time, id))?
+            }
+        };
         self.size_bytes -= ROW_BYTES + row.bytes.len();
         Some(row)
     }
