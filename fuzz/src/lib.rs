@@ -24,7 +24,9 @@ impl Sources {
         let (registry, mut input) = (tailrace_formats::register(Registry::default()), Arc::new(Schema::empty()));
         let readers = options.iter().map(|options| {
             let options: ReadOptions = serde_json::from_value(options.clone()).unwrap();
-            options.plan(&mut Planning::new(&registry, Path::new(env!("CARGO_MANIFEST_DIR")), &mut input), None).unwrap()
+            options
+                .plan(&mut Planning::new(&registry, Path::new(env!("CARGO_MANIFEST_DIR")), &mut input), None)
+                .unwrap()
         });
         let mut columns = json!({"b": "boolean", "i": "int", "n": "bigint", "f": "float", "x": "double",
             "m": "decimal(9,2)", "s": "text", "y": "bytes", "d": "date", "t": "timestamp"});
@@ -79,7 +81,8 @@ fn read(
     stream: &[u8],
     step: usize,
 ) -> Result<(Vec<Outcome>, Vec<(usize, Mark)>)> {
-    let (mut framer, mut decoder) = (reader.framer("in", Some(schema), from)?, reader.format().decoder(schema).unwrap());
+    let (mut framer, mut decoder) =
+        (reader.framer("in", Some(schema), from)?, reader.format().decoder(schema).unwrap());
     let (mut outcomes, mut marks) = (Vec::new(), Vec::new());
     for piece in stream.chunks(step).map(Some).chain([None]) {
         match piece {
@@ -102,5 +105,8 @@ fn read(
 }
 
 fn values(rows: &RecordBatch, row: usize) -> Vec<String> {
-    rows.columns().iter().map(|column| array_value_to_string(column, row).unwrap_or_else(|error| error.to_string())).collect()
+    rows.columns()
+        .iter()
+        .map(|column| array_value_to_string(column, row).unwrap_or_else(|error| error.to_string()))
+        .collect()
 }

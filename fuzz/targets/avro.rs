@@ -7,7 +7,9 @@ use tailrace_fuzz::Sources;
 
 static SOURCES: LazyLock<Sources> = LazyLock::new(|| {
     let options = [
-json!({"format": "avro"}), json!({"format": "avro", "max_record_size": "64B"}), json!({"format": {"type": "avro", "schema": "seeds/avro/every-type.avsc"}, "framing": "length_prefixed"}),
+        json!({"format": "avro"}),
+        json!({"format": "avro", "max_record_size": "64B"}),
+        json!({"format": {"type": "avro", "schema": "seeds/avro/every-type.avsc"}, "framing": "length_prefixed"}),
     ];
     Sources::new(&options, json!({"l": "bigint[]", "o": {"s": "text"}}))
 });

@@ -7,7 +7,10 @@ use tailrace_fuzz::Sources;
 
 static SOURCES: LazyLock<Sources> = LazyLock::new(|| {
     let options = [
-json!({"format": "csv"}), json!({"format": "csv", "max_record_size": "64B"}), json!({"format": {"type": "csv", "header": false, "delimiter": ";", "decimal": ","}}), json!({"format": {"type": "csv", "encoding": "windows-1252", "null": "NA"}}),
+        json!({"format": "csv"}),
+        json!({"format": "csv", "max_record_size": "64B"}),
+        json!({"format": {"type": "csv", "header": false, "delimiter": ";", "decimal": ","}}),
+        json!({"format": {"type": "csv", "encoding": "windows-1252", "null": "NA"}}),
     ];
     Sources::new(&options, json!({}))
 });

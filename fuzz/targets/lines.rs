@@ -7,7 +7,10 @@ use tailrace_fuzz::Sources;
 
 static SOURCES: LazyLock<Sources> = LazyLock::new(|| {
     let options = [
-json!({"format": "text"}), json!({"format": "text", "max_record_size": "16B"}), json!({"format": "bytes", "framing": "length_prefixed", "max_record_size": "16B"}), json!({"format": {"type": "regex", "preset": "combined"}}),
+        json!({"format": "text"}),
+        json!({"format": "text", "max_record_size": "16B"}),
+        json!({"format": "bytes", "framing": "length_prefixed", "max_record_size": "16B"}),
+        json!({"format": {"type": "regex", "preset": "combined"}}),
     ];
     Sources::new(&options, json!({}))
 });
