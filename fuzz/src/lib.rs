@@ -48,17 +48,24 @@ impl Sources {
         let pieces = read(reader, &schema, None, stream, usize::from(*step) + 1);
         assert_eq!(whole.is_ok(), pieces.is_ok(), "the size of a read decides whether the stream can be read");
         let (Ok((whole, _)), Ok((pieces, marks))) = (whole, pieces) else { return };
-        assert_eq!(whole, pieces, "the size of a read changes the records");
+        assert_eq!(sorted(&whole), sorted(&pieces), "the size of a read changes the records");
 
         let Some((before, mark)) = marks.get(marks.len() / 2) else { return };
         let mark: Mark = serde_json::from_value(json!(mark)).unwrap();
         let (rest, _) = read(reader, &schema, Some(&mark), &stream[mark.offset() as usize..], usize::MAX).unwrap();
-        assert_eq!(whole[*before..], rest, "resuming changes the records");
+        assert_eq!(sorted(&pieces[*before..]), sorted(&rest), "resuming changes the records");
     }
 }
 
 /// A record's place, and its values unless it failed.
 type Outcome = (u64, Option<Vec<String>>);
+
+/// Records that share a line have no order here, since those that failed are told apart from the rows.
+fn sorted(outcomes: &[Outcome]) -> Vec<&Outcome> {
+    let mut sorted = Vec::from_iter(outcomes);
+    sorted.sort();
+    sorted
+}
 
 fn inferred(reader: &Reader, stream: &[u8]) -> Option<SchemaRef> {
     let mut framer = reader.framer("in", None, None).ok()?;
@@ -90,14 +97,13 @@ fn read(
             None => framer.end(),
         }
         while let Some(chunk) = framer.next_chunk(1000)? {
-            let (decoded, start) = (block_on(decoder.decode(frames(&chunk)))?, outcomes.len());
+            let decoded = block_on(decoder.decode(frames(&chunk)))?;
             decoded.rows.columns().iter().for_each(|column| column.to_data().validate_full().unwrap());
             assert_eq!(decoded.rows.num_rows(), decoded.frames.len());
             let rows = decoded.frames.iter().enumerate();
             outcomes.extend(rows.map(|(row, at)| (chunk.places().get(*at as usize), Some(values(&decoded.rows, row)))));
             outcomes.extend(decoded.failed.iter().map(|(at, _)| (chunk.places().get(*at), None)));
             outcomes.extend(chunk.rejected.iter().map(|rejected| (rejected.place, None)));
-            outcomes[start..].sort_by_key(|(place, _)| *place);
             marks.push((outcomes.len(), framer.mark()));
         }
     }

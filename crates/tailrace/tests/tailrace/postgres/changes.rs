@@ -230,8 +230,10 @@ fn the_example_turns_changes_into_parquet() {
     run.stop();
     let lake = to_file(json!({"type": "file", "path": project.path("out")}));
     lake.exits(0, "run p.yaml");
-    let rows = Vec::from_iter(
+    let mut rows = Vec::from_iter(
         written(&lake).iter().map(|row| format!("{} {} {}", row["op"], row["id"], row["status"]).replace('"', "")),
     );
+    // Each worker has a file of its own.
+    rows.sort();
     assert_eq!(rows, ["read 1 placed", "read 2 placed", "read 3 shipped", "update 1 shipped"]);
 }
