@@ -2,22 +2,16 @@
 //!
 //! ```sh
 //! cargo run --example file-sink -- run examples/file-sink/pipeline.yaml
-//! cargo test --example file-sink
+//! cargo test --test file-sink
 //! ```
 
 mod pairs;
 mod sink;
-#[cfg(test)]
-mod tests;
 
 use std::process::ExitCode;
 
 use tailrace::Registry;
 
-fn registry() -> Registry {
-    Registry::standard().with::<sink::WorkerFiles>().with::<pairs::Pairs>()
-}
-
 fn main() -> ExitCode {
-    tailrace::main(registry())
+    tailrace::main(Registry::standard().with::<sink::WorkerFiles>().with::<pairs::Pairs>())
 }

@@ -1,13 +1,21 @@
+//! The sink and its format, under the conformance kit and in a typed pipeline.
+
+mod pairs;
+mod sink;
+
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 
 use serde_json::json;
-use tailrace::{Configure, Files, Pipeline, Stream};
+use tailrace::{Configure, Files, Pipeline, Registry, Stream};
 use tailrace_conformance::{Record, SinkSuite};
 
-use crate::registry;
 use crate::sink::WorkerFiles;
+
+fn registry() -> Registry {
+    Registry::standard().with::<WorkerFiles>().with::<pairs::Pairs>()
+}
 
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Person {
