@@ -56,11 +56,20 @@ impl Listed {
         self.changed.elapsed().unwrap_or_default()
     }
 
-    /// The names that rotation may have made this one from: `a.log` for `a.log.1`, `a.log-0314` and `a.log.gz`.
     pub fn stems(&self) -> impl Iterator<Item = &str> {
-        let start = self.name.rfind('/').map_or(0, |slash| slash + 1);
-        self.name.match_indices(['.', '-', '_']).filter(move |(at, _)| *at > start).map(|(at, _)| &self.name[..at])
+        stems(&self.name)
     }
+}
+
+/// The names that rotation may have made this one from: `a.log` for `a.log.1`, `a.log-0314` and `a.log.gz`.
+pub(super) fn stems(name: &str) -> impl Iterator<Item = &str> {
+    let start = folder_of(name).len();
+    name.match_indices(['.', '-', '_']).filter(move |(at, _)| *at > start).map(|(at, _)| &name[..at])
+}
+
+/// All of a name up to and with its last slash.
+pub(super) fn folder_of(name: &str) -> &str {
+    &name[..name.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
 /// The index of the file of this name, among files that are sorted by name.

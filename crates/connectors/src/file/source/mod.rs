@@ -4,6 +4,7 @@
 //! makes one survey, or with `follow`, one after another.
 
 mod columns;
+mod findings;
 mod follow;
 mod ledger;
 mod listed;

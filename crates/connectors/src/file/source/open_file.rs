@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tailrace_core::format::{FileRows, RowsWanted};
 use tailrace_core::framing::{Framer, Reader};
-use tailrace_core::{Chunk, Context, Error, Result};
+use tailrace_core::{Chunk, Context, Error, ErrorKind, Result};
 
 use super::columns::partition_values;
 use super::ledger::Known;
@@ -55,7 +55,13 @@ impl OpenFile {
             Some(Known { position, witness: Some(witness), .. }) => {
                 stream.bears_out(position.head, *witness).map_err(failed)?
             }
-            Some(Known { position, .. }) if position.stamp != stream.stamp => begins_as(listed, position, &cx.stop)?,
+            Some(Known { position, .. }) if position.stamp != stream.stamp => {
+                match begins_as(listed, position, &cx.stop) {
+                    // The proof opens it again, and it has been renamed in between.
+                    Err(error) if error.kind() == ErrorKind::Unavailable && !listed.is_remote() => false,
+                    proof => proof?,
+                }
+            }
             _ => true,
         };
         if !holds {

@@ -44,7 +44,9 @@ pub(super) fn recognise(
                 continue;
             }
             let free = candidates(file).into_iter().filter(|stray| !is_taken[*stray]);
-            let free: Vec<_> = free.map(|stray| (stray, strays[stray].position)).collect();
+            let mut free: Vec<_> = free.map(|stray| (stray, strays[stray].position)).collect();
+            // Every file begins with nothing, so that proves no kinship.
+            free.retain(|(_, position)| position.read.bytes > 0 || position.stamp.file == file.stamp.file);
             let untouched = free.iter().find(|(_, position)| position.stamp == file.stamp).map(|(stray, _)| *stray);
             if let Some(stray) = untouched.map_or_else(|| longest_match(file, free, stop), |stray| Ok(Some(stray)))? {
                 (found[index], is_taken[stray], left) = (Some(stray), true, left - 1);

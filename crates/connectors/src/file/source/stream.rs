@@ -86,8 +86,7 @@ impl Stream {
                 *content = Box::new(Cursor::new(head.clone()).chain(std::mem::replace(content, Box::new(io::empty()))));
             }
         }
-        let head = (head.len() == HEAD_BYTES).then(|| xxh3_64(&head));
-        Ok(Self { way, size_bytes, offset: 0, stamp, head })
+        Ok(Self { way, size_bytes, offset: 0, stamp, head: head_of(&head) })
     }
 
     pub fn offset(&self) -> u64 {
@@ -149,10 +148,15 @@ impl Stream {
         match &mut self.way {
             Way::Direct(file, recent) => {
                 read_into_spare(file, self.offset, buffer, room)?;
-                if let Some(recent) = recent
-                    && !recent.extend(file, &buffer[start..])?
-                {
-                    buffer.truncate(start);
+                if let Some(recent) = recent {
+                    // No bytes come before the first block, so its head and the file's length must vouch for it.
+                    let block = &buffer[start..];
+                    let is_rewritten = self.offset == 0
+                        && (head_of(block).is_some_and(|head| Some(head) != self.head)
+                            || file.metadata()?.len() < self.size_bytes);
+                    if is_rewritten || !recent.extend(file, block)? {
+                        buffer.truncate(start);
+                    }
                 }
             }
             Way::Download(_, content) | Way::Unpacked(content, _) => {
@@ -194,6 +198,10 @@ impl Stream {
             Way::Unpacked(..) => Err(io::Error::other("files of this format cannot be read packed: unpack it first")),
         }
     }
+}
+
+fn head_of(first: &[u8]) -> Option<u64> {
+    first.get(..HEAD_BYTES).map(xxh3_64)
 }
 
 /// Rotation creates the next log first, and then gives it its owner and mode.

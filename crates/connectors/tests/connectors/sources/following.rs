@@ -8,11 +8,29 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::json;
+use tailrace_core::Source;
 
 use super::{Project, gzip};
 
 fn following(path: &str) -> Project {
     Project::new(json!({"path": path, "format": "text", "follow": true, "poll_interval": "2ms"}))
+}
+
+impl Project {
+    async fn expect_position(&mut self, run: &mut Box<dyn Source>, name: &str) {
+        while !self.cx.positions.contains_key(name) {
+            assert_eq!(self.next(run, 1).await, [""; 0]);
+        }
+    }
+
+    /// What is postponed takes a few surveys to come, and each of these lines takes one.
+    async fn expect_nothing_more(&mut self, run: &mut Box<dyn Source>) {
+        self.write("a.log~", "");
+        for n in 1..4 {
+            self.append("a.log~", "end\n");
+            self.expect(run, &[&format!("a.log~:{n}=end")]).await;
+        }
+    }
 }
 
 #[tokio::test]
@@ -101,6 +119,38 @@ async fn a_deleted_log_is_read_to_its_end() {
     writer.write_all(b"2\n").unwrap();
     project.write("a.log", "3\n");
     project.expect(&mut run, &["a.log:2=2", "a.log:1=3"]).await;
+}
+
+#[tokio::test]
+async fn a_log_that_was_empty_when_last_seen_is_read_once_after_it_is_deleted_or_packed() {
+    for is_packed in [false, true] {
+        let mut project = following("a.log*");
+        project.write("a.log", "");
+        let mut run = project.start().await;
+        project.expect_position(&mut run, "a.log").await;
+        project.append("a.log", "1\n");
+        if is_packed {
+            project.write("a.log.1.gz", gzip("1\n"));
+        }
+        fs::remove_file(project.path("a.log")).unwrap();
+        project.write("a.log", "2\n");
+        project.expect(&mut run, &["a.log:1=1", "a.log:1=2"]).await;
+        project.expect_nothing_more(&mut run).await;
+    }
+}
+
+#[tokio::test]
+async fn a_log_that_is_rotated_while_it_waits_its_turn_is_not_read_past_the_end_of_its_next_copy() {
+    let mut project = following("a.log*");
+    project.write("a.log", "1\n2\n3\n4\n");
+    let mut run = project.start().await;
+    project.write("a.log.2", "1\n2\n3\n4\n");
+    project.write("a.log.1", "5\n");
+    project.write("a.log", "5\n6\n");
+    project.expect(&mut run, &["a.log.2:1=1", "a.log.2:2=2", "a.log.2:3=3", "a.log.2:4=4"]).await;
+    project.write("a.log", "");
+    project.expect(&mut run, &["a.log.1:1=5"]).await;
+    project.expect_nothing_more(&mut run).await;
 }
 
 #[tokio::test]
@@ -193,7 +243,7 @@ fn a_poll_interval_needs_follow_and_a_length() {
     assert!(refusal(json!({"path": "a.log", "follow": true, "poll_interval": "0s"})).contains("out of range"));
 }
 
-const LINES: usize = 3000;
+const LINES: usize = 1000;
 
 /// What logrotate does, with the steps in its order and time between them.
 struct Logger {
@@ -228,6 +278,10 @@ impl Logger {
         let content = fs::read(&log).unwrap();
         if self.copies {
             self.append(&first, &content);
+            if self.rng.bool() {
+                // The copy lacks this line, so it may be lost. To read it must not make the copy look new.
+                self.append(&log, format!("gap {}\n", self.rotations).as_bytes());
+            }
         } else {
             fs::rename(&log, &first).unwrap();
             self.rest();
@@ -246,7 +300,7 @@ impl Logger {
             let lines = next..LINES.min(next + self.rng.usize(1..40));
             next = lines.end;
             self.append(&log, lines.map(|n| format!("line {n}\n")).collect::<String>().as_bytes());
-            if self.rng.u8(..12) == 0 {
+            if self.rng.u8(..4) == 0 {
                 self.rotate();
             }
         }
@@ -254,7 +308,7 @@ impl Logger {
 }
 
 #[tokio::test]
-async fn no_line_is_lost_while_rotations_and_kills_race_the_reader_and_a_rename_repeats_none() {
+async fn each_line_comes_once_while_rotations_and_kills_race_the_reader() {
     for seed in 0..std::env::var("TAILRACE_SEEDS").map_or(8, |seeds| seeds.parse().unwrap()) {
         let (mut project, mut rng) = (following("a.log*"), Rng::with_seed(seed));
         let (folder, copies, packs) = (project.folder.path().to_owned(), seed & 1 == 1, seed & 2 == 2);
@@ -262,21 +316,23 @@ async fn no_line_is_lost_while_rotations_and_kills_race_the_reader_and_a_rename_
         let logger = std::thread::spawn(|| logger.run());
         let (mut run, mut unseen) =
             (project.start().await, BTreeSet::from_iter((0..LINES).map(|n| format!("line {n}"))));
+        let mut gaps = BTreeSet::from_iter((0..LINES).map(|n| format!("gap {n}")));
         while !unseen.is_empty() {
             for record in project.next(&mut run, rng.usize(1..100)).await {
                 let line = record.split_once('=').unwrap().1;
-                // A copy that races the reader can be taken for a new file, which docs/follow.md gives as a limit.
-                let may_repeat = copies && line.starts_with("line ");
-                assert!(unseen.remove(line) || may_repeat, "seed {seed}: {record} is torn or repeated");
+                assert!(unseen.remove(line) || gaps.remove(line), "seed {seed}: {record} is torn or repeated");
             }
             if rng.u8(..15) == 0 {
                 run = project.start().await;
             }
         }
         logger.join().unwrap();
-        if !copies {
-            project.write("a.log~", "end\n");
-            project.expect(&mut run, &["a.log~:1=end"]).await;
+        project.write("a.log~", "end\n");
+        let mut rest = Vec::new();
+        while rest.last().is_none_or(|last| last != "a.log~:1=end") {
+            rest.extend(project.next(&mut run, 10_000).await);
+            rest.retain(|record| !gaps.remove(record.split_once('=').unwrap().1));
         }
+        assert_eq!(rest, ["a.log~:1=end"], "seed {seed}");
     }
 }

@@ -9,8 +9,8 @@ use tailrace_core::Result;
 use tokio_util::sync::CancellationToken;
 
 use crate::file::source::listed::{Listed, find};
-use crate::file::source::position::{Prefix, Stamp};
-use crate::file::source::recognition::{Stray, original};
+use crate::file::source::position::{Position, Prefix, Stamp};
+use crate::file::source::recognition::{Stray, begins_as, original};
 use crate::file::source::stream::Stream;
 use crate::file::source::{Files, unreadable};
 
@@ -22,8 +22,11 @@ pub(super) const YOUNG: Duration = Duration::from_secs(30);
 pub(in crate::file::source) struct Doubts {
     /// Editions of archives and the like, and whether each was tried and found unfinished.
     unfinished: Option<HashMap<Stamp, bool>>,
-    /// Files that are named like copies and did not look like ones.
-    unlike: Option<HashSet<u64>>,
+}
+
+/// Whether it is a young archive whose original is still there, to be read in its place.
+pub(in crate::file::source) fn is_being_packed(listed: &[Listed], file: &Listed) -> bool {
+    file.age() < YOUNG && original(listed, file).is_some()
 }
 
 impl Doubts {
@@ -56,34 +59,32 @@ impl Doubts {
         }
         self.unfinished = Some(unfinished);
     }
+}
 
-    /// A log that is copied and then truncated passes its position to the copy. Until then the copy must not be read,
-    /// nor the log past the copy's end.
-    pub fn postpone_copies(
-        &mut self,
-        listed: &[Listed],
-        new: &[&Listed],
-        postponed: &mut HashSet<Arc<str>>,
-    ) -> Result<()> {
-        let mut unlike = HashSet::new();
-        for file in new.iter().filter(|file| file.packing().is_none() && file.age() < YOUNG) {
-            let logs: Vec<_> = file.stems().filter_map(|stem| Some(&listed[find(listed, stem)?])).collect();
-            let mut is_copy = false;
-            for log in &logs {
-                if is_beginning_of(file, log).map_err(|error| unreadable(&file.name, error))? {
-                    is_copy = true;
-                    postponed.extend((file.size_bytes > 0).then(|| log.name.clone()));
-                }
-            }
-            // The truncation may have come since the listing. The next survey would see it.
-            let is_unsure = !is_copy && !logs.is_empty() && unlike.insert(file.stamp.file);
-            if is_copy || (is_unsure && self.unlike.as_ref().is_some_and(|before| !before.contains(&file.stamp.file))) {
+/// A log that is copied and then truncated passes its position to the copy. Until then the copy must not be read, nor
+/// the log past the copy's end. `position_of` gives the position that a file was found to fit.
+pub(in crate::file::source) fn postpone_copies<'a>(
+    listed: &[Listed],
+    new: &[&Listed],
+    position_of: impl Fn(&str) -> Option<&'a Position>,
+    postponed: &mut HashSet<Arc<str>>,
+    stop: &CancellationToken,
+) -> Result<()> {
+    for file in new.iter().filter(|file| file.packing().is_none() && file.age() < YOUNG) {
+        for log in file.stems().filter_map(|stem| Some(&listed[find(listed, stem)?])) {
+            if is_beginning_of(file, log).map_err(|error| unreadable(&file.name, error))? {
+                postponed.insert(file.name.clone());
+                postponed.extend((file.size_bytes > 0).then(|| log.name.clone()));
+            } else if let Some(position) = position_of(&log.name)
+                && begins_as(file, position, stop)?
+                && !begins_as(log, position, stop)?
+            {
+                // The truncation has come since the log was found to fit. The next survey passes the position on.
                 postponed.insert(file.name.clone());
             }
         }
-        self.unlike = Some(unlike);
-        Ok(())
     }
+    Ok(())
 }
 
 fn is_whole(files: &Files, file: &Listed, stop: &CancellationToken) -> bool {

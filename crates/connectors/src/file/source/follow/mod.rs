@@ -15,6 +15,7 @@ use super::listed::{Listed, Place};
 use super::position::Stamp;
 use super::survey::Work;
 use doubts::{Doubts, YOUNG};
+pub(super) use doubts::{is_being_packed, postpone_copies};
 
 const MAX_HANDLES: usize = 64;
 /// How long a position waits for its file to turn up again, and a nameless file for more from its writer.
@@ -72,6 +73,12 @@ impl Follower {
     pub fn changed(&self) -> impl Iterator<Item = &Arc<str>> {
         let handles = self.handles.values();
         handles.filter(|handle| handle.as_now().is_some_and(|now| now.stamp != handle.stamp)).map(|handle| &handle.name)
+    }
+
+    /// Whether a file is open, and has got content since it was read.
+    pub fn has_news(&self, file: u64) -> bool {
+        let Some(handle) = self.handles.get(&file) else { return false };
+        handle.as_now().is_some_and(|now| now.stamp != handle.stamp && now.size_bytes > 0)
     }
 
     /// Keeps a file open, so that its rest can be read should it be deleted or moved out of sight.

@@ -1,43 +1,60 @@
-//! Files that rotation has taken out of the selection, as `a.log.1` is out of `a.log`.
+//! Files that rotation has made and a listing lacks: they came too late, or are out of it as `a.log.1` is of `a.log`.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 
 use super::Selection;
-use crate::file::source::listed::{Listed, Place};
+use crate::file::source::listed::{Listed, Place, find, folder_of, stems};
 use crate::file::source::recognition::Stray;
 
 impl Selection {
     /// The local file of this name, as one that is not selected.
     pub fn aside(&self, name: &str) -> Option<Listed> {
-        let path = self.folder.join(name);
-        let metadata = fs::metadata(&path).ok().filter(|metadata| metadata.is_file() && !self.is_excluded(name))?;
-        let mut file = Listed::local(name.into(), Place::Path(path), &metadata);
+        let mut file = self.local(name)?;
         file.is_aside = true;
         Some(file)
+    }
+
+    /// The selected files that are named like copies of the `logs`, and were made after their folder was `listed`.
+    ///
+    /// A log is measured after its folder is read. By then it may have been copied, and have grown past the copy's end.
+    pub fn late_copies<'a>(&self, logs: impl Iterator<Item = &'a Listed>, listed: &[Listed]) -> Vec<Listed> {
+        let logs: HashSet<&str> = logs.map(|log| &*log.name).collect();
+        let folders: HashSet<&str> = logs.iter().map(|log| folder_of(log)).collect();
+        let names = folders.into_iter().flat_map(|folder| self.names_in(folder));
+        names
+            .filter(|name| find(listed, name).is_none() && stems(name).any(|stem| logs.contains(stem)))
+            .filter(|name| self.would_list(&self.folder.join(name)))
+            .filter_map(|name| self.local(&name))
+            .collect()
     }
 
     /// The files beside those of the `strays` that rotation may have made of them, selected or not.
     pub fn neighbours(&self, strays: &[Stray<'_>]) -> Vec<Listed> {
         let mut by_folder = BTreeMap::<_, (HashSet<_>, HashSet<_>)>::new();
-        let stem = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
         for stray in strays.iter().filter(|_| self.bucket.is_none()) {
-            let (folder, name) = stray.name.split_at(stray.name.rfind('/').map_or(0, |slash| slash + 1));
-            let (stems, files) = by_folder.entry(folder).or_default();
-            stems.insert(stem(name));
+            let folder = folder_of(stray.name);
+            let (roots, files) = by_folder.entry(folder).or_default();
+            roots
+                .insert(stray.name[folder.len()..].find('.').map_or(stray.name, |at| &stray.name[..folder.len() + at]));
             files.insert(stray.position.stamp.file);
         }
         let mut neighbours = Vec::new();
-        for (folder, (stems, files)) in by_folder {
-            let entries = fs::read_dir(self.folder.join(folder)).into_iter().flatten().flatten();
-            for name in entries.filter_map(|entry| entry.file_name().into_string().ok()) {
-                let is_kin = |file: &Listed| {
-                    files.contains(&file.stamp.file)
-                        || name.match_indices(['.', '-', '_']).any(|(at, _)| at > 0 && stems.contains(&name[..at]))
-                };
-                neighbours.extend(self.aside(&format!("{folder}{name}")).filter(is_kin));
-            }
+        for (folder, (roots, files)) in by_folder {
+            let is_kin = |file: &Listed| files.contains(&file.stamp.file) || file.stems().any(|it| roots.contains(it));
+            neighbours.extend(self.names_in(folder).filter_map(|name| self.aside(&name)).filter(is_kin));
         }
         neighbours
+    }
+
+    fn names_in(&self, folder: &str) -> impl Iterator<Item = String> {
+        let entries = fs::read_dir(self.folder.join(folder)).into_iter().flatten().flatten();
+        entries.filter_map(move |entry| Some(format!("{folder}{}", entry.file_name().to_str()?)))
+    }
+
+    fn local(&self, name: &str) -> Option<Listed> {
+        let path = self.folder.join(name);
+        let metadata = fs::metadata(&path).ok().filter(|metadata| metadata.is_file() && !self.is_excluded(name))?;
+        Some(Listed::local(name.into(), Place::Path(path), &metadata))
     }
 }
