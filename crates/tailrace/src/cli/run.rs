@@ -49,16 +49,19 @@ impl Run {
         let started = Instant::now();
         let mut pipeline = self.pipeline.read(console)?;
         pipeline.waits = true;
-        self.check_arguments(&pipeline).await?;
+        self.check_arguments()?;
         let stop = stop_on_signal(console.clone())
             .map_err(|error| Failure::running(format_args!("cannot listen for signals: {error}")))?;
         let status = Status::default();
         #[cfg(feature = "watch")]
         let mut watch = self.serve(&status, &stop, console).await?;
 
-        // Finding a source's columns may wait for its first record.
+        // The state may be out of reach, and finding a source's columns may wait for its first record.
         let is_reset = |name: &str| self.fresh || self.reset.iter().any(|reset| reset == name);
-        let planning = status.follow(pipeline.plan(registry, console, is_reset, |_| true));
+        let planning = status.follow(async {
+            self.check_resets(&pipeline).await?;
+            pipeline.plan(registry, console, is_reset, |_| true).await
+        });
         let Some(planned) = stop.run_until_cancelled(planning).await.transpose()? else { return Ok(()) };
 
         if self.workers.is_some() && matches!(planned.spread, Some(Spread::Shards { .. })) {
@@ -117,22 +120,9 @@ impl Run {
         Ok(Some(watch))
     }
 
-    async fn check_arguments(&self, pipeline: &Pipeline) -> Result<(), Failure> {
+    fn check_arguments(&self) -> Result<(), Failure> {
         if self.http.is_some() && cfg!(not(feature = "watch")) {
             return Err(Failure::mistake("--http: this binary was built without the Cargo feature `watch`"));
-        }
-        // An operator that has left the pipeline may still have state to drop.
-        let stored = match self.reset.is_empty() {
-            true => Vec::new(),
-            false => {
-                let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
-                pipeline.ask("state", || stored_operators(&*store)).await.map_err(Failure::running)?
-            }
-        };
-        let operators = || pipeline.settings.operators().chain(stored.iter().map(String::as_str));
-        if let Some(name) = self.reset.iter().find(|name| !operators().any(|operator| operator == *name)) {
-            let error = PlanError::new(format_args!("there is no operator `{name}`")).suggest(name, operators());
-            return Err(Failure::mistake(error.at("--reset")));
         }
         // The summary is written last, when it would be too late to say this.
         match self.summary.as_deref().and_then(|path| path.parent()) {
@@ -141,6 +131,21 @@ impl Run {
             }
             _ => Ok(()),
         }
+    }
+
+    async fn check_resets(&self, pipeline: &Pipeline) -> Result<(), Failure> {
+        if self.reset.is_empty() {
+            return Ok(());
+        }
+        // An operator that has left the pipeline may still have state to drop.
+        let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
+        let stored = pipeline.ask("state", || stored_operators(&*store)).await.map_err(Failure::running)?;
+        let operators = || pipeline.settings.operators().chain(stored.iter().map(String::as_str));
+        if let Some(name) = self.reset.iter().find(|name| !operators().any(|operator| operator == *name)) {
+            let error = PlanError::new(format_args!("there is no operator `{name}`")).suggest(name, operators());
+            return Err(Failure::mistake(error.at("--reset")));
+        }
+        Ok(())
     }
 }
 

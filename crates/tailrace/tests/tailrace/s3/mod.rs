@@ -163,3 +163,20 @@ fn a_failing_service_that_lists_nothing_is_not_taken_for_an_empty_one() {
     let project = pipeline(source, json!({"type": "blackhole"}));
     Running::start(&project, "run p.yaml").says("status 500; trying again");
 }
+
+#[test]
+fn a_signal_stops_a_reset_that_waits_for_its_state() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    let failing = axum::Router::new().fallback(async || StatusCode::SERVICE_UNAVAILABLE);
+    runtime.spawn(axum::serve(listener, failing).into_future());
+
+    let project = using("state");
+    let mut command = project.command("run p.yaml --reset numbers");
+    command.envs([("ROOT", "s3://lake"), ("AWS_ENDPOINT_URL", &endpoint), ("AWS_EC2_METADATA_DISABLED", "true")]);
+    command.envs([("AWS_ACCESS_KEY_ID", "key"), ("AWS_SECRET_ACCESS_KEY", "secret")]);
+    let mut run = Running::spawn(&project, command);
+    run.says("trying again");
+    run.stop();
+}
