@@ -74,10 +74,11 @@ impl Assembly {
     pub fn offer_schema(&mut self, source: &str, schema: impl Into<Value>) {
         let is_table = self.tree.get("tables").is_some_and(|tables| tables.get(source).is_some());
         let section = if is_table { "tables" } else { "sources" };
-        let (options, mut schema) = (&mut self.tree[section][source], schema.into());
+        let mut schema = schema.into();
         if let Some(columns) = schema.as_object_mut() {
-            columns.retain(|column, _| options["metadata"].get(column).is_none());
+            columns.retain(|column, _| !self.is_metadata(source, column));
         }
+        let options = &mut self.tree[section][source];
         if options.get("schema").is_none() && schema.as_object().is_none_or(|columns| !columns.is_empty()) {
             options["schema"] = schema;
             self.offered.insert(source.to_owned());

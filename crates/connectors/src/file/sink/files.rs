@@ -64,10 +64,7 @@ impl Files {
     fn add(&mut self, folder: &str, add: impl FnOnce(&mut OpenFile, &mut dyn Stage) -> Result<()>) -> Result<()> {
         let index = self.open.get_index_of(folder).unwrap_or_else(|| self.begin(folder));
         let file = &mut self.open[index];
-        self.memory_bytes -= file.memory_bytes();
-        let added = add(file, &mut *self.stage);
-        self.memory_bytes += file.memory_bytes();
-        added?;
+        recounting(&mut self.memory_bytes, file, |file| add(file, &mut *self.stage))?;
         file.last_row = Instant::now();
         if file.size_bytes() >= self.plan.folder.roll.size.0 { self.finish(index) } else { Ok(()) }
     }
@@ -149,9 +146,7 @@ impl Files {
                 kept_bytes += file.waiting.memory_bytes();
                 continue;
             }
-            self.memory_bytes -= file.memory_bytes();
-            file.drain(&mut *self.stage, Some(writing))?;
-            self.memory_bytes += file.memory_bytes();
+            recounting(&mut self.memory_bytes, file, |file| file.drain(&mut *self.stage, Some(writing)))?;
         }
         Ok(())
     }
@@ -178,9 +173,8 @@ impl Files {
                 if self.memory_bytes <= target_bytes {
                     break;
                 }
-                let before = file.memory_bytes();
-                file.drain(&mut *self.stage, self.plan.writing.as_deref())?;
-                self.memory_bytes = self.memory_bytes - before + file.memory_bytes();
+                let writing = self.plan.writing.as_deref();
+                recounting(&mut self.memory_bytes, file, |file| file.drain(&mut *self.stage, writing))?;
             }
             let size_bytes = self.plan.folder.roll.size.0;
             self.finish_where(|file| file.size_bytes() >= size_bytes)?;
@@ -256,4 +250,12 @@ impl Files {
         }))?;
         Ok(self.segments.attach(saved, segment).after(durable))
     }
+}
+
+/// Changes a file, and keeps the sum of all files' memory right.
+fn recounting<T>(memory_bytes: &mut usize, file: &mut OpenFile, change: impl FnOnce(&mut OpenFile) -> T) -> T {
+    *memory_bytes -= file.memory_bytes();
+    let outcome = change(file);
+    *memory_bytes += file.memory_bytes();
+    outcome
 }
