@@ -94,6 +94,8 @@ impl Failure {
 pub fn main(registry: crate::Registry) -> ExitCode {
     let Arguments { command, log_format } = Arguments::parse();
     let console = Console::open_as(log_format);
+    #[cfg(target_env = "gnu")]
+    keep_freed_memory();
     let (status, message) = match execute(command, &registry, &console) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Running(message)) => (1, message),
@@ -101,6 +103,16 @@ pub fn main(registry: crate::Registry) -> ExitCode {
     };
     console.say(message);
     ExitCode::from(status)
+}
+
+/// Left to itself, glibc gives a finished chunk's buffer back to the kernel, and the next one faults in page by page.
+#[cfg(target_env = "gnu")]
+fn keep_freed_memory() {
+    // SAFETY: these take only numbers, and the allocator locks itself while it changes them.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
+    }
 }
 
 fn execute(command: Command, operators: &crate::Registry, console: &Console) -> Result<(), Failure> {
