@@ -106,12 +106,15 @@ pub fn main(registry: crate::Registry) -> ExitCode {
 }
 
 /// Left to itself, glibc gives a finished chunk's buffer back to the kernel, and the next one faults in page by page.
+/// Each arena keeps its own freed memory, so there are few of them.
 #[cfg(target_env = "gnu")]
 fn keep_freed_memory() {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     // SAFETY: these take only numbers, and the allocator locks itself while it changes them.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+        libc::mallopt(libc::M_ARENA_MAX, 2 * cores as libc::c_int);
     }
 }
 
