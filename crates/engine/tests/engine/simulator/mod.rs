@@ -74,6 +74,15 @@ fn runtime() -> Runtime {
     Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
 }
 
+/// Whether a run was right to fail. One that is asked to stop gives up on an outage, but has no other reason to be late.
+fn is_due(fault: Fault, is_in_outage: bool, error: &Error) -> bool {
+    match fault {
+        Fault::IoError => error.to_string().contains("injected"),
+        Fault::Signal => is_in_outage && error.to_string().contains("of being asked to stop"),
+        Fault::Crash | Fault::Freeze(_) => false,
+    }
+}
+
 /// Runs the pipeline through faults until its input has ended, and gives their number, or what went wrong.
 fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<usize, String> {
     let world = World::new(seed, sabotage);
@@ -84,15 +93,14 @@ fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<usize, String> {
         let options = RunOptions { workers, store: Some(store), stop, threads: false, ..RunOptions::default() };
         let before = world.durable().visible.clone();
         // Dropping the runtime drops every task where it stands.
-        let outcome =
-            runtime().block_on(crashed.run_until_cancelled(tailrace_engine::run(pipeline(&world, seed), options)));
+        let run = crashed.run_until_cancelled(tailrace_engine::run(pipeline(&world, seed), options));
+        let (outcome, is_in_outage) = runtime().block_on(async { (run.await, world.is_in_outage()) });
         if before.iter().any(|(name, rows)| world.durable().visible.get(name) != Some(rows)) {
             return Err("a visible file changed".into());
         }
         match outcome {
             Some(Ok(Ending::InputEnded)) => return verify(&world, seed).map(|()| faults),
-            Some(Err(RunError::Failed(error))) if fault == Fault::IoError && error.to_string().contains("injected") => {
-            }
+            Some(Err(RunError::Failed(error))) if is_due(fault, is_in_outage, &error) => {}
             Some(Err(error)) => return Err(error.to_string()),
             Some(Ok(Ending::Stopped)) | None => {}
         }

@@ -54,6 +54,8 @@ struct Run {
     crashed: CancellationToken,
     stop: CancellationToken,
     thaws: Option<Instant>,
+    /// When a service was last away, or its answer lost.
+    refused: Option<Instant>,
     /// A write that sabotage holds back.
     delayed: Option<(String, Bytes)>,
 }
@@ -69,7 +71,7 @@ impl World {
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let (chance, crashed, stop) =
             (fastrand::Rng::with_seed(seed), CancellationToken::new(), CancellationToken::new());
-        let run = Run { chance, fault: None, crashed, stop, thaws: None, delayed: None };
+        let run = Run { chance, fault: None, crashed, stop, thaws: None, refused: None, delayed: None };
         Self { durable: Arc::default(), run: Arc::new(Mutex::new(run)), sabotage }
     }
 
@@ -89,7 +91,7 @@ impl World {
     /// Gets ready for a run. Gives the tokens that say that it has crashed, and that ask it to stop.
     pub fn begin(&self, fault: Option<(Fault, usize)>) -> (CancellationToken, CancellationToken) {
         let mut run = self.run.lock();
-        (run.fault, run.thaws, run.delayed) = (fault, None, None);
+        (run.fault, run.thaws, run.refused, run.delayed) = (fault, None, None, None);
         (run.crashed, run.stop) = Default::default();
         (run.crashed.clone(), run.stop.clone())
     }
@@ -123,11 +125,18 @@ impl World {
 
     /// As `act`, for a service that is sometimes away, or whose answer is lost.
     pub async fn ask<T>(&self, action: impl FnOnce(&mut Durable) -> T) -> Result<T> {
-        match self.below(40) {
-            0 => Err(Error::unavailable("away")),
-            1 => self.act(action).await.and(Err(Error::unavailable("no answer"))),
-            _ => self.act(action).await,
-        }
+        let why = match self.below(40) {
+            0 => "away",
+            1 => self.act(action).await.map(|_| "no answer")?,
+            _ => return self.act(action).await,
+        };
+        self.run.lock().refused = Some(Instant::now());
+        Err(Error::unavailable(why))
+    }
+
+    /// Whether a service refused so lately that the engine, which waits up to 5 s, may still be backing off.
+    pub fn is_in_outage(&self) -> bool {
+        self.run.lock().refused.is_some_and(|at| at.elapsed() < Duration::from_secs(6))
     }
 
     fn release(&self) {
