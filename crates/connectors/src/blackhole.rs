@@ -14,7 +14,7 @@ impl Operator for Blackhole {
     type Plan = SinkPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
-        cx.input()?;
+        cx.changelog()?;
         Ok(SinkPlan::new(|| Self {}).guarantee(Delivery::AtMostOnce, "it discards every row").overlaps().ephemeral())
     }
 }

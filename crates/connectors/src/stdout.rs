@@ -25,7 +25,7 @@ impl Operator for Stdout {
     type Plan = SinkPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
-        let input = cx.input()?;
+        let input = cx.changelog()?;
         let writer = Writer::new(cx.format(self.format.as_ref(), Some("json"))?, &input.schema, Some(self.framing))?;
         let header = writer.header().clone();
         Ok(SinkPlan::new(move || Printer { header: header.clone() })

@@ -18,13 +18,25 @@ pub trait Rejections: Send + Sync {
 pub struct Batch {
     pub(crate) rows: RecordBatch,
     pub(crate) encoded: Encoded,
+    pub(crate) deletes: bool,
     pub(crate) rejections: Arc<dyn Rejections>,
 }
 
 impl Batch {
     /// A batch to drive a sink with.
     pub fn new(rows: RecordBatch, encoded: Encoded, rejections: Arc<dyn Rejections>) -> Self {
-        Self { rows, encoded, rejections }
+        Self { rows, encoded, deletes: false, rejections }
+    }
+
+    /// The same batch, whose rows are or are not [deletes](Self::deletes).
+    pub fn deleting(self, deletes: bool) -> Self {
+        Self { deletes, ..self }
+    }
+
+    /// Whether each row deletes its key, for a sink that [applies changes](crate::SinkPlan::applies_changes). Such rows
+    /// are not [encoded](Self::encoded), and only their keys are sure to have values.
+    pub fn deletes(&self) -> bool {
+        self.deletes
     }
 
     /// The rows.

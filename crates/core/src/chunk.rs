@@ -134,6 +134,16 @@ impl Rejected {
     }
 }
 
+/// What a source is in the middle of. Results over updating streams are shown only once it has finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unfinished {
+    /// Its first copy of a table. A plain copy shows those rows as they come.
+    Snapshot,
+    /// A transaction.
+    Transaction,
+}
+
 /// The records of a chunk.
 #[derive(Clone, Debug)]
 pub enum Content {
@@ -182,6 +192,8 @@ pub struct ChunkData {
     pub metadata: Vec<ArrayRef>,
     /// How many records held nothing to deliver.
     pub skipped: usize,
+    /// What the source is in the middle of after it.
+    pub unfinished: Option<Unfinished>,
     /// News of the source's splits.
     pub splits: Vec<(Arc<str>, SplitState)>,
 }
@@ -227,7 +239,7 @@ impl ChunkData {
 impl Chunk {
     fn new(split: Arc<str>, content: Content, places: Places) -> Self {
         let (rejected, positions, metadata, splits) = Default::default();
-        Self(ChunkData { split, content, places, rejected, positions, metadata, skipped: 0, splits })
+        Self(ChunkData { split, content, places, rejected, positions, metadata, skipped: 0, unfinished: None, splits })
     }
 
     /// Records for the workers to decode.
@@ -288,6 +300,12 @@ impl Chunk {
     /// that it is behind on, or is going to read, by its first chunk.
     pub fn split_is(mut self, split: impl Into<Arc<str>>, state: SplitState) -> Self {
         self.0.splits.push((split.into(), state));
+        self
+    }
+
+    /// Says that it ends inside a transaction or a snapshot, which the next chunk that does not say so finishes.
+    pub fn ends_inside(mut self, unfinished: Unfinished) -> Self {
+        self.0.unfinished = Some(unfinished);
         self
     }
 

@@ -40,6 +40,8 @@ pub struct Context {
     pub worker: usize,
     /// How many instances the operator has in this run.
     pub workers: usize,
+    /// For a processor with state, which of a cluster's shards it runs in. It is 0 outside a cluster.
+    pub shard: usize,
     /// The user dropped this operator's state for this run, by `--fresh` or `--reset`.
     pub fresh: bool,
     /// Cancelled when the run is asked to stop or has failed.
@@ -99,6 +101,7 @@ impl Context {
             state_id: "0".repeat(12).into(),
             worker: 0,
             workers: 1,
+            shard: 0,
             fresh: false,
             stop: CancellationToken::new(),
             metrics: Arc::default(),

@@ -4,7 +4,7 @@ pub use crate::batch::Rejections;
 pub use crate::chunk::{ChunkData, Content};
 pub use crate::context::{RunLinks, StateFiles};
 pub use crate::opaque::Opaque;
-pub use crate::planning::Streams;
+pub use crate::planning::{Streams, only_appends};
 pub use crate::processor::{Emitted, OutputData};
 pub use crate::processor_plan::{Make, MakeStateful, PlannedProcessor};
 pub use crate::registry::Entry;

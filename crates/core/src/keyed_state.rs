@@ -83,6 +83,12 @@ impl StateEntries {
         self.bytes.extend_from_slice(value.unwrap_or_default());
     }
 
+    /// Keeps only the first `count` entries.
+    pub fn truncate(&mut self, count: usize) {
+        self.bytes.truncate(self.slots.get(count).map_or(usize::MAX, |slot| slot.start));
+        self.slots.truncate(count);
+    }
+
     /// The entry at `index`.
     #[inline]
     pub fn get(&self, index: usize) -> StateEntry<'_> {
@@ -133,6 +139,32 @@ pub struct StatePage {
     pub has_more: bool,
 }
 
+/// What [`KeyedState::find`] looks for: the entry of a key that has at most one, or at most one at this time.
+#[derive(Clone, Copy, Debug)]
+pub struct StateLookup<'a> {
+    /// See [`StateEntry::key`].
+    pub key: &'a [u8],
+    /// `None` for any time.
+    pub time: Option<i64>,
+}
+
+/// What [`KeyedState::find`] found.
+#[derive(Debug, Default)]
+pub struct StateMatches {
+    /// In no order, and without their keys.
+    pub entries: StateEntries,
+    /// For each look-up, the index of its entry.
+    pub indexes: Vec<Option<u32>>,
+}
+
+impl StateMatches {
+    /// The entry for the look-up with this index.
+    #[inline]
+    pub fn get(&self, lookup: usize) -> Option<StateEntry<'_>> {
+        Some(self.entries.get(self.indexes[lookup]? as usize))
+    }
+}
+
 /// The stored state of one instance of a processor. All that is written to it is part of the next checkpoint.
 ///
 /// It is on disk unless it is small. A read sees every earlier write. A write costs about as much as a batch of rows
@@ -159,6 +191,10 @@ pub trait KeyedState: Send + Sync {
 
     /// A key's entries within `times`, by time and then by id. The table must be [by key](StateTable::ByKey).
     async fn get(&self, table: StateTable, key: &[u8], times: RangeInclusive<i64>) -> Result<StateEntries>;
+
+    /// Looks many entries up at once, in a table [by key](StateTable::ByKey). In the order of their keys'
+    /// [hashes](crate::row::hash), and then of their times, no block is read twice.
+    async fn find(&self, table: StateTable, lookups: &[StateLookup<'_>]) -> Result<StateMatches>;
 
     /// About `limit` entries from `position` on, whose time is at most `until`. It moves `position` past them.
     async fn scan(

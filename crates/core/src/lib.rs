@@ -7,6 +7,7 @@
 //! The planner and the engine see the inside of plans, chunks and outputs through [`host`].
 
 mod batch;
+pub mod changes;
 mod chunk;
 mod context;
 pub mod convert;
@@ -44,25 +45,28 @@ pub use arrow;
 pub use async_trait::async_trait;
 pub use batch::Batch;
 pub use bytes;
-pub use chunk::{Chunk, DeferredRows, Frames, Places, Rejected};
+pub use changes::Mode;
+pub use chunk::{Chunk, DeferredRows, Frames, Places, Rejected, Unfinished};
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result};
 pub use guarantee::{Delivery, Guarantee};
-pub use keyed_state::{Combine, KeyedState, StateEntries, StateEntry, StatePage, StatePosition, StateTable};
+pub use keyed_state::{
+    Combine, KeyedState, StateEntries, StateEntry, StateLookup, StateMatches, StatePage, StatePosition, StateTable,
+};
 pub use metrics::{Count, Metrics};
 pub use migration::Migration;
 pub use plan_error::{PlanError, nearest};
-pub use planning::{Input, Planning};
+pub use planning::{Input, LateRows, Planning};
 pub use positions::Positions;
 pub use processor::{Output, Parents, Processor};
 pub use processor_plan::{Feed, InputOrder, ProcessorPlan, Stage};
 pub use registry::{Kind, Operator, Registry, Role};
 pub use saved::Saved;
 pub use sharing::Sharing;
-pub use sink::{Cut, Sink, SinkPlan};
+pub use sink::{Cut, Sink, SinkPlan, Takes};
 pub use source::{Commit, Read, Source, SourcePlan};
 pub use split_times::SplitTimes;
-pub use stateful::Stateful;
+pub use stateful::{Barrier, Stateful};
 pub use table::{Adopt, Lookup, Table, TablePlan, TableView};
 pub use target::{Fitted, Target};
 pub use time::{SplitState, Time, TimeColumn, event_times};

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use serde_json::{Map, Value};
 
 use crate::format::{Format, FormatOption};
-use crate::{PlanError, Registry, Table, TimeColumn};
+use crate::{Mode, PlanError, Registry, Table, TimeColumn};
 
 /// One input of a processor or sink.
 #[derive(Clone, Debug)]
@@ -19,19 +20,56 @@ pub struct Input {
     pub schema: SchemaRef,
     /// Those of them that hold its event time.
     pub times: Vec<TimeColumn>,
+    /// What its rows mean. Unless they are append-only, its batches have [further columns](crate::changes).
+    pub mode: Mode,
+}
+
+/// What a processor's `on_late` asks of its windows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LateRows {
+    /// A row that comes after its window is [late](crate::Error::late).
+    #[default]
+    Fail,
+    /// It corrects the window's result, for so long after the window's end or else for ever.
+    Update(Option<Duration>),
 }
 
 impl Input {
     /// An input with no event time.
     pub fn new(port: usize, schema: SchemaRef) -> Self {
-        Self { port, schema, times: Vec::new() }
+        Self { port, schema, times: Vec::new(), mode: Mode::Append }
     }
+
+    fn append_only(self) -> Result<Self, PlanError> {
+        if self.mode.is_updating() { Err(only_appends()) } else { Ok(self) }
+    }
+}
+
+/// The refusal of an updating input, by an operator that did not ask for changes.
+pub fn only_appends() -> PlanError {
+    PlanError::new("its input is updating, so rows change and go, but it can only append rows").at("input").hint(
+        "add `changelog: true` to get each change as a row, or write to one file, PostgreSQL, Kafka or Elasticsearch. \
+         A lake table needs Iceberg for updates, and there is no `iceberg` sink yet",
+    )
 }
 
 /// The rest of the graph, as the planner offers it to one operator. Asking for an input is what connects it.
 pub trait Streams {
     /// What the operator's `input` option names.
     fn input(&mut self) -> Result<Input, PlanError>;
+    /// The same, as its changelog if it is updating.
+    fn changelog(&mut self) -> Result<Input, PlanError> {
+        self.input()
+    }
+    /// The operator's `state_ttl`.
+    fn state_ttl(&mut self) -> Option<Duration> {
+        None
+    }
+    /// The operator's `on_late`.
+    fn late_rows(&mut self) -> LateRows {
+        LateRows::Fail
+    }
     /// The stream of exactly this name. Asking twice gives the same port.
     fn named(&mut self, name: &str) -> Result<Input, PlanError>;
     /// Every name that `named` knows.
@@ -87,14 +125,41 @@ impl<'a> Planning<'a> {
         self.folder.join(path)
     }
 
-    /// Connects what the `input` option names.
+    /// Connects what the `input` option names, and refuses an updating stream.
     pub fn input(&mut self) -> Result<Input, PlanError> {
+        self.streams.input()?.append_only()
+    }
+
+    /// Connects what the `input` option names, for an operator that also takes [rows that change](crate::changes).
+    pub fn changes(&mut self) -> Result<Input, PlanError> {
         self.streams.input()
     }
 
-    /// Connects the stream of exactly this name, for an operator that finds its inputs elsewhere, as in a query.
+    /// Connects what the `input` option names. An updating stream comes as its append-only changelog, whose first
+    /// column `op` is `insert` or `delete`.
+    pub fn changelog(&mut self) -> Result<Input, PlanError> {
+        self.streams.changelog()
+    }
+
+    /// Connects the stream of exactly this name, for an operator that finds its inputs elsewhere, as in a query. It
+    /// refuses an updating stream.
     pub fn stream(&mut self, name: &str) -> Result<Input, PlanError> {
+        self.streams.named(name)?.append_only()
+    }
+
+    /// As [`stream`](Self::stream), for an operator that also takes [rows that change](crate::changes).
+    pub fn stream_changes(&mut self, name: &str) -> Result<Input, PlanError> {
         self.streams.named(name)
+    }
+
+    /// How long a key that does not change is remembered. The option is refused on a processor that never asks.
+    pub fn state_ttl(&mut self) -> Option<Duration> {
+        self.streams.state_ttl()
+    }
+
+    /// What windows do with late rows. `on_late: update` is refused on a processor that never asks.
+    pub fn late_rows(&mut self) -> LateRows {
+        self.streams.late_rows()
     }
 
     /// The names that [`stream`](Self::stream) knows.

@@ -7,7 +7,9 @@ use std::time::Duration;
 use arrow::datatypes::{Fields, SchemaRef};
 
 use crate::opaque::opaque;
-use crate::{Combine, KeyedState, Migration, PlanError, Processor, StateTable, Stateful, TableView, TimeColumn};
+use crate::{
+    Combine, KeyedState, Migration, Mode, PlanError, Processor, StateTable, Stateful, TableView, TimeColumn, changes,
+};
 
 /// Makes an instance of a stateful processor, with its state.
 pub type MakeStateful = Arc<dyn Fn(Arc<dyn KeyedState>) -> Box<dyn Stateful> + Send + Sync>;
@@ -78,6 +80,12 @@ pub struct PlannedProcessor {
     pub streams: Vec<(String, SchemaRef)>,
     /// By port, the columns that it looks at, unless it may look at all.
     pub reads: BTreeMap<usize, Vec<usize>>,
+    /// What the rows of its main output mean.
+    pub mode: Mode,
+    /// Whether it emits at barriers.
+    pub at_barriers: bool,
+    /// What decides its results, besides its inputs.
+    pub definition: String,
     /// How often it ticks.
     pub tick: Option<Duration>,
     /// By port, the columns of its key.
@@ -105,7 +113,7 @@ opaque!(ProcessorPlan, PlannedProcessor);
 impl ProcessorPlan {
     fn of(schema: SchemaRef, make: Make) -> Self {
         let (streams, reads, tick, keys, times, detaches, order, views, steps, migration) = Default::default();
-        let (layouts, combiners) = Default::default();
+        let (layouts, combiners, mode, at_barriers, definition) = Default::default();
         Self(PlannedProcessor {
             make,
             schema,
@@ -121,6 +129,9 @@ impl ProcessorPlan {
             migration,
             layouts,
             combiners,
+            mode,
+            at_barriers,
+            definition,
         })
     }
 
@@ -167,6 +178,29 @@ impl ProcessorPlan {
     pub fn staged(schema: SchemaRef, stages: Vec<Stage>) -> Self {
         let detaches = stages.iter().any(|stage| stage.plan.detaches);
         Self(PlannedProcessor { detaches, ..Self::of(schema, Make::Staged(stages)).0 })
+    }
+
+    /// Says what the rows of its main output mean. Unless they are append-only, each batch ends with a column of
+    /// [weights](crate::changes::weighted).
+    pub fn gives(mut self, mode: Mode) -> Self {
+        if mode.is_updating() {
+            self.0.schema = changes::weighted(&self.0.schema);
+        }
+        self.0.mode = mode;
+        self
+    }
+
+    /// Asks for [`Stateful::barrier`] at the end of each epoch. [`Stateful::advance`] is then called only there.
+    pub fn at_barriers(mut self) -> Self {
+        self.0.at_barriers = true;
+        self.detaches()
+    }
+
+    /// Gives the text that decides its results, such as a query. Where it reads or gives an updating stream, its
+    /// earlier results fit only a plan with the same text.
+    pub fn defined_by(mut self, definition: impl Into<String>) -> Self {
+        self.0.definition = definition.into();
+        self
     }
 
     /// Asks for [`Processor::tick`] on each instance, between batches, this often.

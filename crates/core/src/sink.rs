@@ -33,6 +33,21 @@ impl Cut {
     }
 }
 
+/// What a sink does with an updating input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Takes {
+    /// It only appends, so such an input is refused.
+    #[default]
+    Appends,
+    /// See [`SinkPlan::applies_changes`].
+    ChangesByKey,
+    /// See [`SinkPlan::holds_result`].
+    EachResult,
+    /// As `EachResult`, but it gets only the result at the end of the run.
+    LastResult,
+}
+
 /// An instance of a sink. Each worker has one, on its own thread, unless the plan says [`single`](SinkPlan::single).
 ///
 /// A call that fails as [unavailable](Error::unavailable) is repeated as it was.
@@ -57,6 +72,12 @@ pub trait Sink: Send {
 
     /// Takes rows. An `Err` that is about a record fails all of them; [`Batch::reject`] fails one.
     async fn write(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Begins a new result, in a sink that [holds one](SinkPlan::holds_result). The rows that follow in this epoch, of
+    /// which there may be none, take the place of all earlier ones when it commits.
+    async fn clear(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Waits until every row written so far is accepted or rejected. Rows that are tried again may follow.
     async fn flush(&mut self) -> Result<()> {
@@ -97,6 +118,8 @@ pub struct PlannedSink {
     pub single: bool,
     /// The columns by which a row replaces another.
     pub key: Option<Vec<usize>>,
+    /// What it does with an updating input.
+    pub takes: Takes,
     /// Whether it takes rows between `prepare` and `commit`.
     pub overlaps: bool,
     /// Whether nothing that it writes outlasts the run.
@@ -121,6 +144,7 @@ impl SinkPlan {
             guarantee: Guarantee::new(Delivery::AtLeastOnce, "it writes rows before their epoch is committed"),
             single: false,
             key: None,
+            takes: Takes::Appends,
             overlaps: false,
             ephemeral: false,
             claim: None,
@@ -152,6 +176,22 @@ impl SinkPlan {
     /// the one before it.
     pub fn key(mut self, columns: impl IntoIterator<Item = usize>) -> Self {
         self.0.key = Some(columns.into_iter().collect());
+        self.single()
+    }
+
+    /// It keeps a copy of an [updating input](crate::Planning::changes), by this [key](Self::key). It gets each key at
+    /// most once an epoch: as its new row, or in a batch of [deletes](Batch::deletes). With no columns, the copy has at
+    /// most one row.
+    pub fn applies_changes(mut self, key: impl IntoIterator<Item = usize>) -> Self {
+        self.0.takes = Takes::ChangesByKey;
+        self.key(key)
+    }
+
+    /// It holds all the current rows of an [updating input](crate::Planning::changes). In each epoch that changes them,
+    /// it is [cleared](Sink::clear) and then given them all, in their order if they have one. The sink is
+    /// [single](Self::single).
+    pub fn holds_result(mut self) -> Self {
+        self.0.takes = Takes::EachResult;
         self.single()
     }
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use crate::framing::Reader;
 use crate::opaque::opaque;
-use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Positions, Result, Sharing};
+use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Mode, Positions, Result, Sharing};
 
 /// What one [`Source::read`] gave.
 #[derive(Debug)]
@@ -97,6 +97,8 @@ pub struct PlannedSource {
     pub metadata: Vec<Field>,
     /// What it promises.
     pub guarantee: Guarantee,
+    /// What its rows mean.
+    pub mode: Mode,
     /// Whether its input ends by itself.
     pub ends: bool,
     /// Whether it is to hear of commits.
@@ -128,6 +130,7 @@ impl SourcePlan {
             discovery_reads_files: false,
             metadata: Vec::new(),
             guarantee: Guarantee::new(Delivery::AtMostOnce, "it cannot be read again"),
+            mode: Mode::Append,
             ends: false,
             commits: false,
             max_pending: None,

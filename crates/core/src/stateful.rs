@@ -3,7 +3,24 @@
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 
-use crate::{Error, Output, Processor, Result};
+use crate::{Error, Output, Processor, Result, Time};
+
+/// The end of an epoch, as a processor that [asks for it](crate::ProcessorPlan::at_barriers) sees it. Every operator
+/// upstream has emitted all that it will in this epoch.
+#[async_trait]
+pub trait Barrier: Send {
+    /// Where time stands.
+    fn time(&self) -> &Time;
+
+    /// Whether a source is still reading its first snapshot, so that only a plain copy should show its rows.
+    fn is_mid_snapshot(&self) -> bool;
+
+    /// Whether it is the run's last.
+    fn is_last(&self) -> bool;
+
+    /// Sends on rows that have [no parents](crate::Parents::None), and waits until there is room for more.
+    async fn send(&mut self, out: Output) -> Result<()>;
+}
 
 /// A processor that keeps what it must remember in a [`KeyedState`](crate::KeyedState), which it is given when it is
 /// made.
@@ -18,6 +35,12 @@ pub trait Stateful: Processor {
     /// cheap when nothing is due. When much is due, it emits a part and [asks to go on](Output::go_on). Any `Err` but
     /// an unavailable service ends the run.
     async fn advance(&mut self, out: &mut Output) -> Result<()>;
+
+    /// Emits what the epoch's rows have changed, if the plan [asks](crate::ProcessorPlan::at_barriers). An epoch that
+    /// ends inside a source's transaction has no barrier. Any `Err` ends the run.
+    async fn barrier(&mut self, _barrier: &mut dyn Barrier) -> Result<()> {
+        Ok(())
+    }
 
     /// Writes what has changed in its cache to its state. It is called before each checkpoint and before `evict`.
     fn save(&mut self) -> Result<()> {

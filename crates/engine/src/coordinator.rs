@@ -1,4 +1,4 @@
-//! Epochs: cut, prepare, snapshot, decide, commit.
+//! Epochs: barrier, cut, prepare, snapshot, decide, commit.
 //!
 //! Only the cut holds the sources up. The other steps run while the workers are on the next epoch, and one epoch is
 //! committed before the next is cut.
@@ -29,6 +29,9 @@ use crate::{DeadLetter, Ending, Graph, NodeRole};
 
 /// A service ends a transaction that stays open for long, so with one, epochs last at most this long.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(10);
+
+/// How long a checkpoint waits for the end of a source's transaction. After that it saves state, and shows no result.
+const TRANSACTION_WAIT: Duration = Duration::from_secs(1);
 
 /// Why an epoch ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,10 +102,14 @@ impl Coordinator {
 
     async fn end_epoch(&mut self, occasion: Occasion) -> Result<()> {
         let started = Instant::now();
-        let drained = self.intake.drain().await?;
+        let patience = if occasion == Occasion::Checkpoint { TRANSACTION_WAIT } else { Duration::ZERO };
+        let drained = self.intake.drain_between_transactions(patience).await?;
         if occasion == Occasion::Checkpoint && self.failures.fail_fast.lock().has_only_failures() {
             self.failures.waiting.reopen();
             return Ok(());
+        }
+        if let Occasion::Checkpoint | Occasion::Last(_) = occasion {
+            self.intake.barrier(&drained, occasion != Occasion::Checkpoint).await?;
         }
         let mut entered = self.intake.cut(&drained);
         let cut = Cut::new(entered.epoch, matches!(occasion, Occasion::Last(_) | Occasion::Closing));
@@ -160,13 +167,7 @@ impl Coordinator {
         let origin = Origin { node: 0, records: None, chunk: None, sequence: u64::MAX, epoch, letters: Vec::new() };
         let rows = Traced::new(DeadLetter::batch(letters)?, Arc::new(origin), None);
         let packed = Packer::new(node, planned, &self.failures)?.pack(node.name.as_str().into(), rows, 1).await?;
-        to.inlet.send(Parcel {
-            sequence: 0,
-            packed: packed.into_iter().collect(),
-            more_to_come: None,
-            _ticket: None,
-            _chunk: None,
-        });
+        to.inlet.send(Parcel { sequence: 0, packed, more_to_come: None, _ticket: None, _chunk: None });
         Ok(())
     }
 
@@ -178,7 +179,8 @@ impl Coordinator {
         for (source, key, value) in entered.positions {
             manifest.operator(&self.graph.nodes[source].name).move_position(key, value);
         }
-        for (_, node, source) in self.graph.sources() {
+        for (index, node, source) in self.graph.sources() {
+            manifest.operator(&node.name).unfinished = entered.unfinished.get(&index).copied();
             // Columns that no record has fitted yet are inferred anew, perhaps with better options.
             if source.inferred && node.metrics.records_out.get() > 0 && proven {
                 manifest.operator(&node.name).keep_inferred(&source.schema)?;

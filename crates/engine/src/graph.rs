@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::datatypes::{Field, SchemaRef};
 use tailrace_core::format::Format;
 use tailrace_core::host::{Make, PlannedProcessor, PlannedSink, PlannedSource};
-use tailrace_core::{Error, ErrorKind, Feed, InputOrder, Kind, Metrics, Stage, Table};
+use tailrace_core::{Error, ErrorKind, Feed, InputOrder, Kind, Metrics, Mode, Stage, Table};
 
 use crate::cluster::Exchange;
 use crate::{DeadLetter, EventTime, Gauges};
@@ -55,8 +55,22 @@ pub struct Node {
     pub gauges: Arc<Gauges>,
     /// What it is.
     pub role: NodeRole,
+    /// See [`Graph::note_definitions`].
+    pub definition: Option<Definition>,
     /// The exchange that it is an end of, in a cluster.
     pub exchange: Option<Exchange>,
+}
+
+/// The type of a node that turns an updating stream into what the operator behind it takes.
+pub const ADAPTER: &str = "changes";
+
+/// What an operator that reads or gives an updating stream must have in common with its earlier runs.
+#[derive(Clone)]
+pub struct Definition {
+    /// It is stored. A digest holds none of the secrets that a query may.
+    pub(crate) digest: String,
+    /// The operators whose updating streams it reads.
+    pub(crate) updating_inputs: Vec<String>,
 }
 
 /// A stream that a node reads. Several edges may lead to one port, and then have equal names and types of columns.
@@ -188,6 +202,16 @@ impl Graph {
             .any(|node| node.event_time.is_some() || node.exchange.is_some() || !node.fingerprints().is_empty())
     }
 
+    /// Whether any stage emits at barriers.
+    pub(crate) fn has_barriers(&self) -> bool {
+        self.nodes.iter().flat_map(Node::stages).any(|stage| stage.plan.at_barriers)
+    }
+
+    /// What the rows on an edge mean.
+    pub fn mode(&self, edge: &Edge) -> Mode {
+        if edge.stream == 0 { self.nodes[edge.node].mode() } else { Mode::Append }
+    }
+
     /// Every node, and the sink of dead letters.
     pub fn operators(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().chain(&self.dead_letters)
@@ -275,12 +299,13 @@ impl Node {
             metrics,
             gauges,
             role,
+            definition: None,
             exchange: None,
         }
     }
 
-    /// The operator that the user wrote. In a cluster, one with a key is several nodes.
-    pub(crate) fn operator(&self) -> &str {
+    /// The operator that the user wrote. One with an [adapter](ADAPTER), or with a key in a cluster, is several nodes.
+    pub fn operator(&self) -> &str {
         self.name.split_once('.').map_or(&self.name, |(operator, _)| operator)
     }
 
@@ -293,6 +318,15 @@ impl Node {
             (NodeRole::Processor(plan), None) => plan.schema.clone(),
             (NodeRole::Processor(plan), Some(further)) => plan.streams[further].1.clone(),
             (NodeRole::Sink(sink), _) => sink.schema.clone(),
+        }
+    }
+
+    /// What the rows of its main output mean.
+    pub fn mode(&self) -> Mode {
+        match &self.role {
+            NodeRole::Source(source) => source.plan.mode.clone(),
+            NodeRole::Processor(plan) => plan.mode.clone(),
+            NodeRole::Sink(_) => Mode::Append,
         }
     }
 

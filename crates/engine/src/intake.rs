@@ -3,6 +3,7 @@
 //! A chunk takes credits as it enters, and gives them back when all that was made from it has been written. That
 //! bounds every queue behind the door, and it makes a cut simple: whoever holds all credits has an empty pipeline.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,19 +11,19 @@ use chrono::Utc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tailrace_core::host::{ChunkData, Content};
-use tailrace_core::{Error, Places, Result};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tailrace_core::{Error, Places, Result, Unfinished};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::Instant;
 
 use crate::dead_letter::Ranked;
 use crate::failures::Failures;
 use crate::job::{Activity, Job, JobMetadata, Work};
-use crate::job::{Replayed, Ticket};
+use crate::job::{BarrierKind, Replayed, Ticket};
 use crate::lineage::Origin;
 use crate::pace::Timing;
 use crate::queue::Queue;
 use crate::state::{Front, Rereads, State};
-use crate::{Graph, RunOptions};
+use crate::{Graph, Node, RunOptions};
 
 /// A chunk costs a credit for each part of this size.
 const CREDIT_BYTES: usize = 2 << 20;
@@ -38,6 +39,8 @@ pub struct Entered {
     pub positions: Vec<(usize, String, Option<Value>)>,
     /// Where a replay has moved the front of the dead letters.
     pub front: Option<Front>,
+    /// By node, the sources that are in the middle of something at its end.
+    pub unfinished: BTreeMap<usize, Unfinished>,
     /// The dead letters whose records were read again, by their numbers in [`Rereads`].
     pub reread: Vec<u32>,
 }
@@ -56,6 +59,10 @@ pub struct Intake {
     /// Whether processing time also keeps up with the machine's clock.
     follows_machine: bool,
     pub keeps_time: bool,
+    has_barriers: bool,
+    /// While it is set, no source begins a transaction.
+    awaits_boundary: watch::Sender<bool>,
+    transaction_ended: Notify,
 }
 
 /// Nothing is in flight, and nothing enters, while this lives.
@@ -76,6 +83,8 @@ impl Intake {
         let all_credits = CREDITS_PER_WORKER * workers;
         let (ended, is_replay) = (vec![false; graph.nodes.len()].into(), options.replay.is_some());
         let (activity, epoch) = (vec![Activity::UNOPENED; graph.nodes.len()].into(), state.decided().epoch + 1);
+        let unfinished = |node: &Node| state.decided().operators.get(&node.name)?.unfinished;
+        let unfinished = graph.sources().filter_map(|(index, node, _)| Some((index, unfinished(node)?))).collect();
         let metadata = JobMetadata { now: resumed, ended, activity, is_replay };
         Self {
             graph: graph.clone(),
@@ -85,10 +94,13 @@ impl Intake {
             workers,
             queue,
             failures,
-            entered: Mutex::new((Entered { epoch, ..Entered::default() }, metadata)),
+            entered: Mutex::new((Entered { epoch, unfinished, ..Entered::default() }, metadata)),
             started: (options.starts_at.unwrap_or_else(Utc::now).timestamp_micros(), Instant::now()),
             follows_machine: options.starts_at.is_none(),
             keeps_time: graph.keeps_time(),
+            has_barriers: graph.has_barriers(),
+            awaits_boundary: watch::Sender::new(false),
+            transaction_ended: Notify::new(),
         }
     }
 
@@ -135,6 +147,9 @@ impl Intake {
             Content::Deferred(rows) => rows.size_bytes(),
         };
         self.failures.room().await;
+        if *self.awaits_boundary.borrow() && !self.entered.lock().0.unfinished.contains_key(&source) {
+            drop(self.awaits_boundary.subscribe().wait_for(|awaits| !awaits).await);
+        }
         let credits = self.acquire(size_bytes.div_ceil(CREDIT_BYTES).clamp(1, self.all_credits)).await?;
         let (timing, reread) = (timing(), self.rereads.in_chunk(&self.graph.nodes[source].name, &chunk));
         // A small input stays on one worker, so that it makes one file in a folder.
@@ -143,6 +158,11 @@ impl Intake {
         let entered = &mut *self.entered.lock();
         entered.0.positions.extend(chunk.positions.drain(..).map(|(key, value)| (source, key, value)));
         entered.0.reread.extend(reread);
+        match chunk.unfinished {
+            Some(unfinished) => drop(entered.0.unfinished.insert(source, unfinished)),
+            None if entered.0.unfinished.remove(&source).is_some() => self.transaction_ended.notify_one(),
+            None => {}
+        }
         self.push(
             entered,
             Replayed { node: source, work: Work::Chunk(chunk.into()), letters: Vec::new() },
@@ -235,10 +255,45 @@ impl Intake {
         Ok(Drained { _credits: self.acquire(self.all_credits).await? })
     }
 
+    /// Drains it when no source is inside a transaction, or else after `patience`.
+    pub async fn drain_between_transactions(&self, patience: Duration) -> Result<Drained> {
+        let deadline = Instant::now() + patience;
+        loop {
+            let drained = self.drain().await?;
+            let waits = self.has_barriers && self.unfinished() == Some(Unfinished::Transaction);
+            let waits = waits && Instant::now() < deadline;
+            self.awaits_boundary.send_replace(waits);
+            if !waits {
+                return Ok(drained);
+            }
+            drop(drained);
+            drop(tokio::time::timeout_at(deadline, self.transaction_ended.notified()).await);
+        }
+    }
+
+    fn unfinished(&self) -> Option<Unfinished> {
+        self.entered.lock().0.unfinished.values().max().copied()
+    }
+
+    /// Has the results over updating streams catch up with the input, unless that is inside a transaction. What they
+    /// have yet to take in is then part of their state.
+    pub async fn barrier(&self, _drained: &Drained, is_last: bool) -> Result<()> {
+        let unfinished = self.unfinished();
+        if !self.has_barriers || unfinished == Some(Unfinished::Transaction) {
+            return Ok(());
+        }
+        let (kind, credit) =
+            (BarrierKind { is_mid_snapshot: unfinished.is_some(), is_last }, Arc::new(Semaphore::new(1)));
+        let ticket = Ticket { _credits: credit.clone().acquire_owned().await.map_err(Error::fatal)?, _timing: None };
+        self.enter(0, Work::Barrier(kind), None, ticket);
+        credit.acquire().await.map(drop).map_err(Error::fatal)
+    }
+
     /// Ends the epoch.
     pub fn cut(&self, _drained: &Drained) -> Entered {
         let (entered, _) = &mut *self.entered.lock();
-        let next = Entered { epoch: entered.epoch + 1, end: entered.end, ..Entered::default() };
+        let unfinished = entered.unfinished.clone();
+        let next = Entered { epoch: entered.epoch + 1, end: entered.end, unfinished, ..Entered::default() };
         std::mem::replace(entered, next)
     }
 }

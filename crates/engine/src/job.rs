@@ -31,12 +31,21 @@ pub enum Work {
     Tick,
     /// Only that time has passed.
     Heartbeat,
+    /// The last job of an epoch, with no other in flight. Each stage that asks for it emits what the epoch has changed.
+    Barrier(BarrierKind),
     /// Each worker gets one of these in a row, and finishes its instances of the marked nodes in the graph's order. The
     /// last of them also finishes the keyed instances, and is the first job to say that the sources have ended.
     Finish {
         nodes: Arc<[bool]>,
         is_last: bool,
     },
+}
+
+/// See [`Barrier`](tailrace_core::Barrier).
+#[derive(Clone, Copy)]
+pub struct BarrierKind {
+    pub is_mid_snapshot: bool,
+    pub is_last: bool,
 }
 
 impl Job {

@@ -6,6 +6,7 @@
 pub mod cluster;
 mod coordinator;
 mod dead_letter;
+mod definition;
 mod fail_fast;
 mod failures;
 mod graph;
@@ -44,7 +45,7 @@ mod worker;
 
 pub use dead_letter::{Chooser, Fate};
 pub use dead_letter::{DeadLetter, Payload};
-pub use graph::{Edge, ErrorHandler, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
+pub use graph::{ADAPTER, Definition, Edge, ErrorHandler, Graph, Node, NodeRole, OnError, SinkNode, SourceNode, Then};
 pub use retry::when_available;
 pub use run::run;
 pub use run_options::{Ending, RunError, RunOptions};

@@ -96,6 +96,12 @@ impl Traced {
         Self { rows, origin: self.origin.clone(), records, marks }
     }
 
+    /// The same rows, less the columns that were not computed because nothing reads them.
+    pub fn without_unread(&self) -> Result<Self> {
+        let read = (0..self.rows.num_columns()).filter(|column| !self.rows.column(*column).data_type().is_null());
+        Ok(self.children(self.rows.project(&Vec::from_iter(read))?, &Parents::Same))
+    }
+
     /// Some of the rows.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
         let rows: Vec<u32> = rows.into_iter().map(|row| row as u32).collect();

@@ -55,7 +55,9 @@ impl Shared {
             let stored = state.decided().operators.get(&node.name);
             if let Some(cx) = contexts.get(&index) {
                 let keyed = stored.and_then(|stored| stored.keyed.as_ref());
-                let started = start_stages(node, cx, keyed, state, &share, (threads, supervisor)).await;
+                let mut cx = cx.clone();
+                cx.shard = share.shard.0;
+                let started = start_stages(node, &cx, keyed, state, &share, (threads, supervisor)).await;
                 stages.insert(index, started.map_err(|error| error.context(&node.name))?);
                 resumed.extend(keyed.map(|keyed| (index, keyed.progress)));
             }

@@ -64,8 +64,11 @@ pub mod operator {
     pub use tailrace_core::{Lookup, TablePlan};
     // Processors.
     pub use tailrace_core::{InputOrder, Output, Parents, Processor, ProcessorPlan, Stateful, Time, TimeColumn};
+    // Rows that change.
+    pub use tailrace_core::{Barrier, LateRows, Mode, Unfinished, changes};
     // State.
     pub use tailrace_core::{Combine, KeyedState, StateEntries, StateEntry, StatePage, StatePosition, StateTable, row};
+    pub use tailrace_core::{StateLookup, StateMatches};
     // Sinks.
     pub use tailrace_core::{Batch, Cut, Saved, Sink, SinkPlan, TransactionalSink};
     // Formats. The modules hold what few need: scanners of their own, and formats of whole files.

@@ -15,7 +15,7 @@ impl Registry {
         let registry = tailrace_sql::register(registry);
         #[cfg(not(feature = "sql"))]
         let registry = registry.without(tailrace_core::Kind::Processor, "sql", "sql");
-        Self(tailrace_connectors::register(registry))
+        Self(tailrace_connectors::register(tailrace_changes::register(registry)))
     }
 
     /// Adds an operator, in place of any other of its kind and type.

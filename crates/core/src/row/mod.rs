@@ -21,5 +21,11 @@ pub use decode::{decode, first_columns};
 pub use encode::{EncodedRows, encode};
 pub use form::layout;
 
+/// The hash of a key, by which [state](crate::KeyedState) is sorted. Stored files depend on it, so it never changes.
+#[inline]
+pub fn hash(key: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(key)
+}
+
 #[cfg(test)]
 mod tests;

@@ -80,12 +80,23 @@ impl Cutter<'_> {
     fn add_processor(&mut self, node: &Node, plan: &PlannedProcessor) -> Result<usize> {
         let mut whole = Whole { node, plan, stages: node.stages(), keyed: BTreeMap::new() };
         for stage in 0..whole.stages.len() {
-            if whole.stages[stage].plan.is_keyed() {
+            if whole.stages[stage].feeds.is_empty() {
+                let added = self.add_unfed(&whole, stage);
+                whole.keyed.insert(stage, added);
+            } else if whole.stages[stage].plan.is_keyed() {
                 let added = self.add_keyed(&whole, stage)?;
                 whole.keyed.insert(stage, added);
             }
         }
         Ok(self.node_of(&whole, whole.stages.len() - 1))
+    }
+
+    /// A stage that reads no stream needs no exchange. Its node has inputs only so that it takes part in each job.
+    fn add_unfed(&mut self, whole: &Whole<'_>, index: usize) -> usize {
+        let (stage, name) = (whole.stages[index].clone(), format!("{}.{}", whole.node.name, whole.keyed.len() + 1));
+        let mut plan = ProcessorPlan::staged(stage.plan.schema.clone(), vec![stage]).into_inner();
+        plan.reads = whole.plan.reads.clone();
+        self.add(whole.part(name, whole.node.inputs.clone(), NodeRole::Processor(plan), false))
     }
 
     fn add_keyed(&mut self, whole: &Whole<'_>, index: usize) -> Result<usize> {

@@ -6,6 +6,7 @@ use tailrace_core::host::{Opaque, PlannedProcessor};
 use tailrace_core::{Context, Error, Output, Processor, Result, Stateful};
 use tokio::sync::{mpsc, oneshot};
 
+use super::barrier::Rounds;
 use super::request::{InstanceInput, JobPart, Reply, Request};
 use crate::graph::Node;
 use crate::keyed_state::{MemoryShare, Tables, TimeProgress};
@@ -87,6 +88,13 @@ impl Instance {
         }
         if let Some(time) = part.finish {
             reply.unprompted.add(processing.finish(self.kind.processor(), time).await?, None);
+        }
+        if let (InstanceKind::Stateful(stateful), Some((kind, (advance, now)))) =
+            (&mut self.kind, part.barrier.zip(part.advance))
+        {
+            let (time, tables) = (advance.after(now), &*stateful.tables);
+            let mut rounds = Rounds { kind, time, processing: &processing, tables, reply: &mut reply, replies };
+            stateful.processor.barrier(&mut rounds).await?;
         }
         loop {
             if let (InstanceKind::Stateful(stateful), Some((advance, now))) = (&mut self.kind, &part.advance) {

@@ -4,6 +4,7 @@
 //! worker's thread. The worker that has a chunk splits it by instance and puts the parts in their inboxes, in the order of the
 //! jobs' sequence numbers. So the instances work in parallel, and each sees its rows in the sources' order.
 
+mod barrier;
 mod instance;
 mod partition;
 mod request;

@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use tailrace_core::Time;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::job::BarrierKind;
 use crate::keyed_state::{SavedTables, TimeProgress};
 use crate::processing::Processed;
 use crate::watermark::WatermarkAdvance;
@@ -14,7 +15,7 @@ pub enum Request {
     Job(JobPart, mpsc::Sender<Reply>),
     /// Rows that version 1 saved.
     Restore(RecordBatch, oneshot::Sender<()>),
-    /// The barrier that ends an epoch. With `is_last`, the run ends too.
+    /// The cut that ends an epoch. With `is_last`, the run ends too.
     Save { is_last: bool, reply: oneshot::Sender<(SavedTables, TimeProgress)> },
 }
 
@@ -24,6 +25,7 @@ pub struct JobPart {
     pub inputs: Vec<InstanceInput>,
     pub tick: Option<Time>,
     pub finish: Option<Time>,
+    pub barrier: Option<BarrierKind>,
     /// How the job moves time, and the processing time after it.
     pub advance: Option<(WatermarkAdvance, i64)>,
 }

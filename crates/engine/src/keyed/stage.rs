@@ -124,13 +124,13 @@ impl KeyedStage {
         Ok(())
     }
 
-    /// Puts a barrier in each inbox, behind the epoch's jobs and before those of the next.
+    /// Puts a request to save in each inbox, behind the epoch's jobs and before those of the next.
     pub fn save(&self, is_last: bool) -> SavingStage {
-        let barriers = self.inboxes.iter().map(|inbox| {
+        let requests = self.inboxes.iter().map(|inbox| {
             let (reply, saved) = oneshot::channel();
             let _ = inbox.send(Request::Save { is_last, reply });
             saved
         });
-        barriers.collect()
+        requests.collect()
     }
 }

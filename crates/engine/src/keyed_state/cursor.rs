@@ -10,6 +10,9 @@ use super::index::Index;
 use super::order;
 use super::run::Run;
 
+/// Look-ups that skip no more than this are read like a scan.
+const NEAR_BYTES: u64 = 1 << 10;
+
 /// The entries of some runs within a range. Where several have one key, time and id, it gives only the newest.
 pub struct Cursor {
     runs: Vec<RunCursor>,
@@ -75,6 +78,71 @@ impl Cursor {
     }
 }
 
+/// Looks entries up in one run of a table by key.
+pub struct Finder {
+    table: StateTable,
+    run: Run,
+    cursor: Option<RunCursor>,
+    /// The cursor stands at the first entry from here on, which is in a block that ends at the second position.
+    open: (StatePosition, StatePosition),
+}
+
+impl Finder {
+    pub fn new(table: StateTable, run: Run) -> Self {
+        Self { table, run, cursor: None, open: Default::default() }
+    }
+
+    /// Moves to the first entry at `position` or after it, unless the run surely has none with this hash there.
+    #[inline]
+    pub async fn seek(&mut self, hash: u64, position: StatePosition) -> Result<bool> {
+        if let Some(cursor) = self.cursor.as_mut().filter(|_| (self.open.0..=self.open.1).contains(&position)) {
+            self.open.0 = position;
+            while cursor.position < position {
+                if !cursor.next_in_block()? {
+                    return Box::pin(self.open_block(position)).await;
+                }
+            }
+            return Ok(true);
+        }
+        Ok(self.run.content.may_contain(hash, position).await? && Box::pin(self.open_block(position)).await?)
+    }
+
+    async fn open_block(&mut self, position: StatePosition) -> Result<bool> {
+        let mut cursor = RunCursor::open(self.table, self.run.clone(), position..=order::END).await?;
+        if let Some(before) = self.cursor.take() {
+            cursor.follow(before);
+        }
+        self.cursor = Some(cursor);
+        self.open.0 = position;
+        self.step().await
+    }
+
+    /// Moves to the next entry, and says whether there is one.
+    async fn step(&mut self) -> Result<bool> {
+        let Some(cursor) = &mut self.cursor else { return Ok(false) };
+        if !cursor.next().await? {
+            self.cursor = None;
+            return Ok(false);
+        }
+        let block = cursor.segment.as_ref().map(|(_, index)| index.entries[cursor.next_block - 1].last);
+        self.open.1 = block.unwrap_or_default();
+        Ok(true)
+    }
+
+    /// Passes the entry that it stands at, and says whether there is another.
+    pub async fn pass(&mut self) -> Result<bool> {
+        if let Some(StatePosition([hash, time, id])) = self.cursor.as_ref().map(|cursor| cursor.position) {
+            self.open.0 = StatePosition([hash, time, id.saturating_add(1)]);
+        }
+        self.step().await
+    }
+
+    #[inline]
+    pub fn peek(&self) -> Option<(StatePosition, StateEntry<'_>)> {
+        self.cursor.as_ref().map(|cursor| (cursor.position, cursor.entry()))
+    }
+}
+
 struct RunCursor {
     table: StateTable,
     run: Run,
@@ -121,6 +189,16 @@ impl RunCursor {
             numbers,
             spans,
         })
+    }
+
+    /// Takes over the bytes that another cursor has read of the same run, if its first block is among them or near.
+    fn follow(&mut self, before: Self) {
+        let first = self.segment.as_ref().and_then(|(_, index)| index.entries.get(self.next_block));
+        let near = before.buffered.start..=before.buffered.end + NEAR_BYTES;
+        if first.is_some_and(|first| near.contains(&first.bytes.start)) {
+            (self.buffered, self.read_ahead) = (before.buffered, before.read_ahead);
+        }
+        self.buffer = before.buffer;
     }
 
     #[inline]

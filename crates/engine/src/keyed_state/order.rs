@@ -3,17 +3,12 @@
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
+pub use tailrace_core::row::hash;
 use tailrace_core::{StatePosition, StateTable};
 
 pub const KEY_GROUPS: usize = 256;
 const GROUP_SHIFT: u32 = 56;
 pub const END: StatePosition = StatePosition([u64::MAX; 3]);
-
-/// Stored files are sorted by it, so it never changes.
-#[inline]
-pub fn hash(key: &[u8]) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(key)
-}
 
 #[inline]
 pub fn key_group(key: &[u8]) -> u8 {

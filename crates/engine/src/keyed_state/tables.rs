@@ -9,12 +9,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tailrace_core::{
-    Combine, Error, KeyedState, Result, StateEntries, StateEntry, StatePage, StatePosition, StateTable, Time,
+    Combine, Error, KeyedState, Result, StateEntries, StateEntry, StateLookup, StateMatches, StatePage, StatePosition,
+    StateTable, Time,
 };
 use tokio::runtime::Handle;
 
 use super::compaction::{self, Compaction};
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Finder};
 use super::file::{Files, RunFile};
 use super::order::{self, END, KeyGroups};
 use super::run::{IndexedFile, Run};
@@ -235,6 +236,36 @@ impl KeyedState for Tables {
                 found.push(entry);
             }
             cursor.advance().await?;
+        }
+        Ok(found)
+    }
+
+    async fn find(&self, table: StateTable, lookups: &[StateLookup<'_>]) -> Result<StateMatches> {
+        require(table, true)?;
+        let mut found = StateMatches { entries: StateEntries::default(), indexes: vec![None; lookups.len()] };
+        let mut open = Vec::from_iter(lookups.iter().map(|lookup| order::hash(lookup.key)).enumerate());
+        // The newest run that has anything for a look-up decides it.
+        for run in self.runs(table, &(i64::MIN..=i64::MAX)).into_iter().rev() {
+            let (hashes, times) = (run.groups.hashes(), run.times.clone());
+            let (mut finder, mut undecided) = (Finder::new(table, run), Vec::with_capacity(open.len()));
+            for (index, hash) in open {
+                let (StateLookup { key, time }, mut is_decided) = (lookups[index], false);
+                let first = order::position(table, hash, time.unwrap_or(i64::MIN), 0);
+                let last = order::position(table, hash, time.unwrap_or(i64::MAX), u64::MAX);
+                let may_have = hashes.contains(&hash) && time.is_none_or(|time| times.contains(&time));
+                let mut has_entry = may_have && finder.seek(hash, first).await?;
+                while let Some((_, entry)) = finder.peek().filter(|(own, _)| has_entry && *own <= last) {
+                    is_decided |= entry.key == key;
+                    if entry.key == key && entry.value.is_some() {
+                        found.indexes[index] = Some(found.entries.len() as u32);
+                        found.entries.push(StateEntry { key: &[], ..entry });
+                        break;
+                    }
+                    has_entry = Box::pin(finder.pass()).await?;
+                }
+                undecided.extend((!is_decided).then_some((index, hash)));
+            }
+            open = undecided;
         }
         Ok(found)
     }

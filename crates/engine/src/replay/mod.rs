@@ -56,6 +56,11 @@ impl Replayer {
                         *obstacles.entry(route::find(&self.graph, &letter).err().unwrap_or(why)).or_default() += 1;
                         kept.push((rank, letter));
                     }
+                    Fate::Feed if !self.forces && route::may_overwrite(&self.graph, &letter) => {
+                        let why = "a newer row may have their key; `--force` replays them as the newest";
+                        *obstacles.entry(why.to_owned()).or_default() += 1;
+                        kept.push((rank, letter));
+                    }
                     Fate::Feed => fed.push((rank, letter)),
                     Fate::Discard => {}
                 }

@@ -9,13 +9,13 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::de::IgnoredAny;
 use tailrace_core::format::{Decoded, Format};
 use tailrace_core::host::Opaque;
-use tailrace_core::{Chunk, Error, Frames, Places, Result};
+use tailrace_core::{Chunk, Error, Frames, Mode, Places, Result};
 
 use crate::dead_letter::Ranked;
 use crate::job::Replayed;
 use crate::job::Work;
 use crate::retry::retry;
-use crate::{DeadLetter, Edge, Graph, NodeRole, SourceNode};
+use crate::{ADAPTER, DeadLetter, Edge, Graph, Node, NodeRole, SourceNode};
 
 /// Names the chunks of a replay. A letter that comes of one has the position of the letter that was fed.
 const SPLIT: &str = "replay";
@@ -37,6 +37,14 @@ pub struct Route<'a> {
 pub fn is_shared(one: &DeadLetter, other: &DeadLetter) -> bool {
     (&one.operator, &one.replay.input, &one.replay.layout, one.truncated)
         == (&other.operator, &other.replay.input, &other.replay.layout, other.truncated)
+}
+
+/// Whether a letter would reach an operator that keeps the newest row of each key, and cannot tell that it is old.
+pub fn may_overwrite(graph: &Graph, letter: &DeadLetter) -> bool {
+    let Ok(Route { from, reader, .. }) = find(graph, letter) else { return false };
+    let first = reader.map_or(from, |(node, _)| node);
+    let upserts = |node: &Node| node.kind != ADAPTER && matches!(node.mode(), Mode::Upsert { .. });
+    graph.nodes.iter().enumerate().any(|(index, node)| upserts(node) && graph.upstream(index).contains(&first))
 }
 
 /// The route, or why there is none.
@@ -63,6 +71,9 @@ pub fn find<'a>(graph: &'a Graph, letter: &DeadLetter) -> Result<Route<'a>, Stri
         }
     };
     let (from, stream) = reader.map_or((index, 0), |(_, edge)| (edge.node, edge.stream));
+    if reader.is_some_and(|(_, edge)| matches!(graph.mode(&edge), Mode::Retract { .. })) {
+        return Err(format!("they are rows of `{}`, which may have changed since", graph.nodes[from].operator()));
+    }
     let columns = graph.nodes[from].columns(stream);
     let source = match &graph.nodes[from].role {
         NodeRole::Source(source) if graph.nodes[from].exchange.is_none() => Some(source),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use tailrace_core::Result;
 use tailrace_core::format::{Encoded, Encoder};
+use tailrace_core::{Error, Result, changes};
 
 use crate::failures::{FailedRow, Failures};
 use crate::lineage::Traced;
@@ -16,14 +16,45 @@ pub struct Packed {
     /// The stream that they came by.
     pub input: Arc<str>,
     pub rows: Traced,
+    /// The same rows, with the sink's columns.
+    pub values: RecordBatch,
+    pub effect: Effect,
     pub encoded: Encoded,
     /// Which try this is, from 1.
     pub attempt: u32,
 }
 
+/// What rows do in a sink.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Add,
+    /// Each adds its key's row, or replaces it.
+    Replace,
+    Delete,
+    /// It is one row with the weight 0, which begins a new result.
+    Clear,
+}
+
+impl Effect {
+    fn of(weight: i64) -> Self {
+        [Self::Delete, Self::Clear, Self::Replace][(weight.signum() + 1) as usize]
+    }
+
+    /// Says in a row's error what its failure leaves in the sink.
+    pub fn explain(self, sink: &SinkNode, error: Error) -> Error {
+        match self {
+            Self::Replace if sink.plan.key.is_some() => {
+                error.context("not written, so any earlier row with this key is still there and out of date")
+            }
+            Self::Delete => error.context("not deleted, so the row with this key is still there and out of date"),
+            _ => error,
+        }
+    }
+}
+
 pub struct Packer<'a> {
     node: &'a Node,
-    sink: &'a SinkNode,
+    pub sink: &'a SinkNode,
     failures: &'a Failures,
     encoder: Option<Box<dyn Encoder>>,
     /// The last batch's average, by which the next one's buffer is sized.
@@ -37,27 +68,60 @@ impl<'a> Packer<'a> {
     }
 
     /// A row that cannot be encoded meets the sink's `on_error`.
-    pub async fn pack(&mut self, input: Arc<str>, mut rows: Traced, attempt: u32) -> Result<Option<Packed>> {
-        let (name, count) = (&self.node.name, rows.rows.num_rows());
-        if *rows.rows.schema_ref() != self.sink.schema {
-            let options = RecordBatchOptions::new().with_row_count(Some(count));
-            rows.rows =
-                RecordBatch::try_new_with_options(self.sink.schema.clone(), rows.rows.columns().to_vec(), &options)?;
+    pub async fn pack(&mut self, input: Arc<str>, rows: Traced, attempt: u32) -> Result<Vec<Packed>> {
+        let Some(weights) = changes::weights(&rows.rows) else {
+            return Ok(Vec::from_iter(self.pack_alike(input, rows, Effect::Add, attempt).await?));
+        };
+        let mut packed = Vec::new();
+        // Deletes go first, since a new row may need a unique value that a deleted one holds.
+        for effect in [Effect::Clear, Effect::Delete, Effect::Replace] {
+            let own = Vec::from_iter((0..weights.len()).filter(|row| Effect::of(weights[*row]) == effect));
+            let own = match own.len() {
+                0 => continue,
+                count if count == weights.len() => rows.clone(),
+                _ => rows.select(own)?,
+            };
+            packed.extend(self.pack_alike(input.clone(), own, effect, attempt).await?);
         }
-        let (Some(writer), Some(encoder)) = (&self.sink.plan.writer, &mut self.encoder) else {
-            return Ok(Some(Packed { input, rows, encoded: Encoded::default(), attempt }));
+        Ok(packed)
+    }
+
+    async fn pack_alike(
+        &mut self,
+        input: Arc<str>,
+        mut rows: Traced,
+        effect: Effect,
+        attempt: u32,
+    ) -> Result<Option<Packed>> {
+        let (name, count) = (&self.node.name, rows.rows.num_rows());
+        let mut values = if effect == Effect::Clear { rows.rows.clone() } else { self.values(&rows.rows)? };
+        let encodes = matches!(effect, Effect::Add | Effect::Replace);
+        let (Some(writer), Some(encoder), true) = (&self.sink.plan.writer, &mut self.encoder, encodes) else {
+            return Ok(Some(Packed { input, rows, values, effect, encoded: Encoded::default(), attempt }));
         };
         let capacity_bytes = (self.record_bytes * count).min(16 << 20);
-        let (encoded, failed) = retry!(name, writer.encode(&mut **encoder, &rows.rows, capacity_bytes).await)
+        let (encoded, failed) = retry!(name, writer.encode(&mut **encoder, &values, capacity_bytes).await)
             .map_err(|error| error.context(name))?;
         self.record_bytes = encoded.bytes().len() / count * 9 / 8 + 1;
         if !failed.is_empty() {
             let good =
                 rows.select((0..count).filter(|row| failed.binary_search_by_key(row, |(row, _)| *row).is_err()))?;
-            let failed = failed.into_iter().map(|(row, error)| FailedRow { row, error, attempts: attempt });
+            let failed = failed.into_iter().map(|(row, error)| FailedRow {
+                row,
+                error: effect.explain(self.sink, error),
+                attempts: attempt,
+            });
             self.failures.settle_rows(self.node, &input, &rows, failed.collect()).await?;
-            rows = good;
+            (values, rows) = (self.values(&good.rows)?, good);
         }
-        Ok((rows.rows.num_rows() > 0).then_some(Packed { input, rows, encoded, attempt }))
+        Ok((rows.rows.num_rows() > 0).then_some(Packed { input, rows, values, effect, encoded, attempt }))
+    }
+
+    fn values(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        if *rows.schema_ref() == self.sink.schema {
+            return Ok(rows.clone());
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+        Ok(RecordBatch::try_new_with_options(self.sink.schema.clone(), changes::values(rows).to_vec(), &options)?)
     }
 }

@@ -8,6 +8,7 @@ use tailrace_core::host::Rejections;
 use tailrace_core::{Batch, Error, ErrorKind, Result, Saved, Sink};
 
 use super::last_writes::StoredKeys;
+use super::packer::Effect;
 use super::{Keys, Packed, Packer};
 use crate::failures::{FailedRow, Failures};
 use crate::retry::retry;
@@ -61,6 +62,9 @@ impl<'a> Writing<'a> {
     }
 
     pub async fn write(&mut self, packed: Packed) -> Result<()> {
+        if packed.effect == Effect::Clear {
+            return retry!(&self.node.name, self.sink.clear().await).map_err(|error| error.context(&self.node.name));
+        }
         if let Some(keys) = self.keys.as_ref().filter(|keys| keys.guards_replay) {
             let held = keys.held_back(&packed.rows)?;
             return self.replay(packed, held).await;
@@ -77,10 +81,10 @@ impl<'a> Writing<'a> {
         let others = rows.select((0..rows.rows.num_rows()).filter(|row| !is_held(row)))?;
         let held = held.into_iter().map(|(row, error)| FailedRow { row, error, attempts: 1 });
         self.failures.settle_rows(self.node, &input, &rows, held.collect()).await?;
-        if others.rows.num_rows() > 0
-            && let Some(packed) = self.packer.pack(input, others, 1).await?
-        {
-            self.offer(packed).await?;
+        if others.rows.num_rows() > 0 {
+            for packed in self.packer.pack(input, others, 1).await? {
+                self.offer(packed).await?;
+            }
         }
         self.flush().await
     }
@@ -118,9 +122,9 @@ impl<'a> Writing<'a> {
         if let Some(keys) = &mut self.keys {
             keys.write(self.writes, &packed.rows)?;
         }
-        let (rows, encoded) = (packed.rows.rows.clone(), packed.encoded.clone());
+        let (rows, encoded, deletes) = (packed.values.clone(), packed.encoded.clone(), packed.effect == Effect::Delete);
         let rejections = OfWrite { number: self.writes, packed: Arc::new(packed), rejected: self.rejected.clone() };
-        let batch = Batch::new(rows, encoded, Arc::new(rejections));
+        let batch = Batch::new(rows, encoded, Arc::new(rejections)).deleting(deletes);
         let result = retry!(&self.node.name, {
             // A write that is repeated starts with a clean sheet.
             self.rejected.lock().remove(&self.writes);
@@ -167,7 +171,11 @@ impl<'a> Writing<'a> {
             let (retried, spent): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(row, error)| {
                 on_error.tries_again(error, packed.attempt) && !overtaken.contains(&(number, *row))
             });
-            let spent = spent.into_iter().map(|(row, error)| FailedRow { row, error, attempts: packed.attempt });
+            let spent = spent.into_iter().map(|(row, error)| FailedRow {
+                row,
+                error: packed.effect.explain(self.packer.sink, error),
+                attempts: packed.attempt,
+            });
             self.failures.settle_rows(self.node, &packed.input, &packed.rows, spent.collect()).await?;
             if !retried.is_empty() {
                 // A service that is unavailable costs no try.
@@ -182,7 +190,7 @@ impl<'a> Writing<'a> {
         };
         tokio::time::sleep(on_error.wait(attempt)).await;
         for (input, rows, attempt, is_charged) in again {
-            if let Some(packed) = self.packer.pack(input, rows, attempt + u32::from(is_charged)).await? {
+            for packed in self.packer.pack(input, rows, attempt + u32::from(is_charged)).await? {
                 self.offer(packed).await?;
             }
         }

@@ -1,6 +1,7 @@
 //! Whether stored state fits a pipeline that may have been edited since.
 
 use super::manifest::{Manifest, OperatorState};
+use super::names::operator_of;
 use super::reset::Reset;
 use crate::cluster::EXCHANGE;
 use crate::keyed_state::StoredKeyed;
@@ -34,6 +35,7 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
         ));
     }
 
+    super::updating::fit(&mut manifest, graph)?;
     for (name, stored) in &manifest.operators {
         let node = graph.operators().find(|node| node.name == *name);
         if let Some(keyed) = &stored.keyed {
@@ -83,14 +85,10 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
             manifest.operators.insert(node.name.clone(), new);
         }
         let state = manifest.operator(&node.name);
+        state.definition = node.definition.as_ref().map(|definition| definition.digest.clone());
         state.keyed.take_if(|_| node.fingerprints().is_empty());
         state.watermarks.take_if(|_| node.event_time.is_none());
     }
     Reset { stored: &before, graph, is_dropped: &is_dropped }.apply(&mut manifest);
     Ok(manifest)
-}
-
-/// The operator that the user wrote. In a cluster, one with a key is stored under several names.
-fn operator_of(name: &str) -> &str {
-    name.split_once('.').map_or(name, |(operator, _)| operator)
 }

@@ -9,7 +9,7 @@ use arrow::ipc::writer::StreamWriter;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tailrace_core::{Error, Positions, Result};
+use tailrace_core::{Error, Positions, Result, Unfinished};
 
 use super::names::numbered;
 use super::positions::PositionLog;
@@ -77,6 +77,12 @@ pub struct OperatorState {
     /// A source's inferred columns, as an empty Arrow IPC stream in base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inferred: Option<String>,
+    /// What a source was in the middle of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Unfinished>,
+    /// For an operator that reads or gives an updating stream, the digest of what decides its results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definition: Option<String>,
     /// One value for each instance.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub saved: Vec<Value>,

@@ -13,6 +13,7 @@ mod reread;
 mod reset;
 pub(crate) mod seal;
 mod state_files;
+mod updating;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -17,3 +17,8 @@ pub(super) async fn numbered(store: &dyn Store, folder: &str) -> Result<Vec<(u64
     numbered.sort();
     Ok(numbered)
 }
+
+/// The operator that the user wrote, which may be stored under several names.
+pub fn operator_of(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(operator, _)| operator)
+}

@@ -2,11 +2,14 @@
 
 use crate::lineage::Traced;
 use crate::watermark::WatermarkAdvance;
-use crate::{Edge, Graph, Node};
+use crate::{ADAPTER, Edge, Graph, Node};
 
 /// In a cluster an operator is several nodes, and rows between those are not counted again.
 pub fn count_in(graph: &Graph, node: &Node, inputs: &[(&Edge, &Traced)]) {
-    let outer = inputs.iter().filter(|(edge, _)| graph.nodes[edge.node].operator() != node.operator());
+    let is_outer = |from: &Node| {
+        from.operator() != node.operator() || (from.kind == ADAPTER && node.kind != ADAPTER && node.exchange.is_none())
+    };
+    let outer = inputs.iter().filter(|(edge, _)| is_outer(&graph.nodes[edge.node]));
     node.metrics.records_in.add(outer.map(|(_, input)| input.rows.num_rows()).sum());
 }
 

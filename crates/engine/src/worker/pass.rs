@@ -167,7 +167,7 @@ impl Pass<'_> {
         }
         for (rows, mut failed) in unmade {
             self.failures.count_late(node, &mut failed);
-            self.failures.settle_rows(node, &node.name, &rows, failed).await?;
+            self.failures.settle_rows(node, &node.name, &rows.without_unread()?, failed).await?;
         }
         Ok(Made { rows: flows.into_iter().map(|(stream, flow)| (stream, flow.rows)).collect(), advance, is_done })
     }

@@ -221,11 +221,16 @@ impl StageRun<'_> {
         let own = self.job.metadata.now;
         // A window of processing time must wait for what other shards made before its end.
         let (now, then) = self.advance.heard.filter(|_| self.node.detaches()).unwrap_or((own, own));
-        let advances = self.is_last && matches!(stage.plan.make, Make::Stateful(..));
+        let barrier = match self.job.work {
+            Work::Barrier(kind) if self.is_last && stage.plan.at_barriers => Some(kind),
+            _ => None,
+        };
+        let is_stateful = matches!(stage.plan.make, Make::Stateful(..));
+        let advances = barrier.is_some() || (self.is_last && is_stateful && !stage.plan.at_barriers);
         let parts = (0..keyed.instances()).map(|number| {
             let ticks = self.ticks == Some(number) || (self.finishes && stage.plan.tick.is_some());
             let [tick, finish] = [ticks, self.finishes].map(|is_due| is_due.then(|| self.advance.before(now, None)));
-            JobPart { inputs: Vec::new(), tick, finish, advance: advances.then_some((*self.advance, then)) }
+            JobPart { inputs: Vec::new(), tick, finish, barrier, advance: advances.then_some((*self.advance, then)) }
         });
         let mut parts = Vec::from_iter(parts);
         for (batch, (port, Flow { rows, .. })) in fed.iter().enumerate() {

@@ -9,8 +9,8 @@ use futures::executor::block_on;
 use serde_json::json;
 use tailrace_core::host::{Make, Opaque};
 use tailrace_core::{
-    ErrorKind, KeyedState, Output, Result, Stage, StateEntries, StatePage, StatePosition, StateTable, Stateful, Time,
-    async_trait,
+    ErrorKind, KeyedState, Output, Result, Stage, StateEntries, StateLookup, StateMatches, StatePage, StatePosition,
+    StateTable, Stateful, Time, async_trait,
 };
 
 use crate::harness::{Stream, plan};
@@ -45,6 +45,10 @@ impl KeyedState for Unused {
     }
 
     async fn get(&self, _: StateTable, _: &[u8], _: RangeInclusive<i64>) -> Result<StateEntries> {
+        unreachable!()
+    }
+
+    async fn find(&self, _: StateTable, _: &[StateLookup<'_>]) -> Result<StateMatches> {
         unreachable!()
     }
 

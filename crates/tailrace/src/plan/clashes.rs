@@ -60,7 +60,7 @@ fn check_nacks(graph: &Graph) -> Result<(), PlanError> {
 
 /// Puts the path of `node` before that of `error`.
 pub(super) fn in_node(error: PlanError, node: &Node) -> PlanError {
-    let error = error.at(&node.name);
+    let error = error.at(node.operator());
     match node.role {
         _ if node.name == DEAD_LETTERS => error,
         NodeRole::Source(_) => error.at("sources"),

@@ -3,12 +3,14 @@
 //! It works in two steps, because a source's columns may have to be found in its input or in state. A [`Draft`] names
 //! the sources in that position, the caller finds what it can, and [`Draft::plan`] judges all that those columns allow.
 
+mod adapter;
 pub(crate) mod case;
 mod clashes;
 mod cluster;
 mod event_time;
 mod limits;
 mod operator;
+mod retention;
 mod settings;
 mod source;
 mod table;
@@ -32,6 +34,7 @@ use limits::DEAD_LETTERS;
 use limits::positive;
 pub(crate) use operator::shared_options;
 use operator::{DeadLetterOptions, OnLate, ProcessorOptions, SinkOptions, Written};
+use retention::Retention;
 pub(crate) use settings::Settings;
 use source::Source;
 use table::TableDraft;
@@ -60,8 +63,8 @@ pub(crate) struct Planned {
     pub spread: Option<Spread>,
 }
 
-/// A node, or what keeps it from being planned now.
-type Attempt = Result<Result<Node, Obstacle>, PlanError>;
+/// A node with any adapter before it, or what keeps it from being planned now.
+type Attempt = Result<Result<(Node, Option<(usize, ProcessorPlan)>), Obstacle>, PlanError>;
 
 impl<'a> Draft<'a> {
     /// Relative paths start from `folder`.
@@ -110,12 +113,12 @@ impl<'a> Draft<'a> {
         }
         for (name, options) in &self.settings.sinks {
             match self.sink(name, options, &progress).map_err(|error| error.at(name).at("sinks"))? {
-                Ok(node) => progress.nodes.push(node),
+                Ok((node, before)) => adapter::add(&mut progress.nodes, node, before),
                 Err(_) => progress.unjudged.push(name.clone()),
             }
         }
         let dead_letters = self.settings.dead_letters.as_ref().map(|options| self.dead_letters(options));
-        let graph = Graph {
+        let mut graph = Graph {
             name: self.name.to_owned(),
             nodes: progress.nodes,
             tables: progress.tables,
@@ -125,6 +128,7 @@ impl<'a> Draft<'a> {
             message_timeout: self.settings.message_timeout.0,
             max_state_bytes: self.settings.max_state_memory.map(|size| size.0),
         };
+        graph.note_definitions();
         clashes::check(&graph)?;
         let mut no_input = Arc::new(Schema::empty());
         let spread = self.settings.cluster.as_ref();
@@ -145,7 +149,7 @@ impl<'a> Draft<'a> {
         progress.waiting.push(name.to_owned());
         while let Some(name) = progress.waiting.last().cloned() {
             match self.processor(&name, progress).map_err(|error| error.at(&name).at("processors"))? {
-                Ok(node) => progress.nodes.push(node),
+                Ok((node, before)) => adapter::add(&mut progress.nodes, node, before),
                 Err(Obstacle::Unjudged) => progress.unjudged.push(name),
                 Err(Obstacle::Waits(input)) => {
                     progress.waiting.push(input);
@@ -161,6 +165,7 @@ impl<'a> Draft<'a> {
         let options = &self.settings.processors[name];
         let written = Written::<ProcessorOptions>::read::<ProcessorPlan>(name, options, self.registry)?;
         let mut wiring = Wiring::new(self.settings, progress, &written.common.input);
+        (wiring.logs, wiring.retention) = (written.common.changelog, Retention::of(&written.common)?);
         let plan = written.plan(self.registry, &mut self.planning(&mut wiring));
         if let Some(obstacle) = wiring.obstacle {
             return Ok(Err(obstacle));
@@ -173,26 +178,39 @@ impl<'a> Draft<'a> {
         if wiring.edges.is_empty() {
             return Err(PlanError::new(format_args!("the processor `{name}` reads no source or processor")));
         }
+        if wiring.logs && wiring.adapter.is_none() {
+            let error = PlanError::new("`changelog` is about the `input`, and this processor has none");
+            return Err(error.hint("name the stream in `input`, and read `from input`").at_key("changelog"));
+        }
+        if plan.mode.is_updating() && written.common.event_time.is_some() {
+            let error = PlanError::new("its rows change, so no watermark can say that they are complete");
+            return Err(error.hint("remove it: a window over updating rows needs none").at_key("event_time"));
+        }
+        wiring.retention.check()?;
         let ends = wiring.edges.iter().all(|edge| progress.ends(edge.node));
         let event_time =
             written.common.event_time.as_ref().map(|option| option.plan(&plan.schema, ends)).transpose()?;
         let skips_late = written.common.on_late == OnLate::Skip;
         let node = written.node(wiring.edges, written.common.on_error, NodeRole::Processor(plan));
-        Ok(Ok(Node { event_time, skips_late, ..node }))
+        Ok(Ok((Node { event_time, skips_late, ..node }, wiring.adapter)))
     }
 
     fn sink(&self, name: &str, options: &Value, progress: &PartialGraph) -> Attempt {
         let written = Written::<SinkOptions>::read::<SinkPlan>(name, options, self.registry)?;
         let mut wiring = Wiring::new(self.settings, progress, &written.common.input);
+        wiring.logs = written.common.changelog;
         let plan = written.plan(self.registry, &mut self.planning(&mut wiring));
         // A sink that takes any columns need not have asked for its input.
         let planned = plan.and_then(|plan| Ok((plan, wiring.input()?)));
         if let Some(obstacle) = wiring.obstacle {
             return Ok(Err(obstacle));
         }
-        let (plan, input) = planned?;
+        let (plan, input): (SinkPlan, _) = planned?;
+        let stream = (&wiring.batches(&input), &input.mode);
+        let adapter = adapter::for_sink(plan.inner(), stream, self.settings.cluster.is_some())?;
+        let adapter = adapter.map(|plan| (input.port, plan)).or(wiring.adapter);
         let role = self.sink_role(plan, input.schema, written.common.commit_timeout)?;
-        Ok(Ok(written.node(wiring.edges, written.common.on_error, role)))
+        Ok(Ok((written.node(wiring.edges, written.common.on_error, role), adapter)))
     }
 
     fn dead_letters(&self, options: &Value) -> Result<Node, PlanError> {

@@ -47,6 +47,13 @@ pub(super) struct ProcessorOptions {
     #[serde(default)]
     #[schemars(extend("default" = "dead_letter"))]
     pub on_late: OnLate,
+    /// With `on_late: update`, how long after its end a window can still be corrected. The default is for ever.
+    pub allowed_lateness: Option<Period>,
+    /// How long it remembers a key that does not change. The default is for ever.
+    pub state_ttl: Option<Period>,
+    /// Whether it gets each change of its `input` as a row, with a first column `op` of `insert` or `delete`.
+    #[serde(default)]
+    pub changelog: bool,
     /// The column of its output that says when each row happened, for windows and joins after it.
     pub event_time: Option<EventTimeOption>,
 }
@@ -57,6 +64,7 @@ pub(super) enum OnLate {
     #[default]
     DeadLetter,
     Skip,
+    Update,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,6 +72,9 @@ pub(super) struct SinkOptions {
     /// What it reads: a name, or a list of names with equal columns.
     #[serde(default)]
     pub input: List<String>,
+    /// Whether it appends each change of its `input` as a row, with a first column `op` of `insert` or `delete`.
+    #[serde(default)]
+    pub changelog: bool,
     /// What happens to a row that it rejects.
     pub on_error: Option<OnErrorOption>,
     /// How long one try at a commit may take. The default is the checkpoint's.

@@ -1,13 +1,15 @@
 //! How one operator finds its inputs among the nodes planned so far.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
-use tailrace_core::host::Streams;
-use tailrace_core::{Input, PlanError, Table, TimeColumn, schema};
+use tailrace_core::host::{Opaque, Streams};
+use tailrace_core::{Input, LateRows, Mode, PlanError, ProcessorPlan, Table, TimeColumn, changes, schema};
 use tailrace_engine::{Edge, Node, NodeRole};
 
 use super::Settings;
+use super::retention::Retention;
 
 /// What a query calls the streams of its `input` option.
 const INPUT: &str = "input";
@@ -44,11 +46,15 @@ impl PartialGraph {
         })
     }
 
+    fn mode(&self, edge: &Edge) -> Mode {
+        if edge.stream == 0 { self.nodes[edge.node].mode() } else { Mode::Append }
+    }
+
     /// The columns of a stream that hold its event time.
     fn times(&self, edge: &Edge) -> Vec<TimeColumn> {
         let node = &self.nodes[edge.node];
         match (&node.event_time, &node.role) {
-            _ if edge.stream > 0 => Vec::new(),
+            _ if edge.stream > 0 || node.mode().is_updating() => Vec::new(),
             (Some(declared), _) => vec![TimeColumn::new(declared.path.clone(), 0)],
             (None, NodeRole::Processor(plan)) => plan.times.clone(),
             _ => Vec::new(),
@@ -65,11 +71,17 @@ pub(super) struct Wiring<'a> {
     ports: Vec<(Option<String>, Input)>,
     pub edges: Vec<Edge>,
     pub obstacle: Option<Obstacle>,
+    /// Whether the operator gets the changelog of its `input`.
+    pub logs: bool,
+    /// What makes that changelog, with the port that it goes to.
+    pub adapter: Option<(usize, ProcessorPlan)>,
+    pub retention: Retention,
 }
 
 impl<'a> Wiring<'a> {
     pub fn new(settings: &'a Settings, progress: &'a PartialGraph, option: &'a [String]) -> Self {
-        Self { settings, progress, option, ports: Vec::new(), edges: Vec::new(), obstacle: None }
+        let (ports, edges, obstacle, logs, adapter, retention) = Default::default();
+        Self { settings, progress, option, ports, edges, obstacle, logs, adapter, retention }
     }
 
     pub fn ignored_input(&self) -> bool {
@@ -81,12 +93,31 @@ impl<'a> Wiring<'a> {
     }
 
     fn connect(&mut self, name: Option<&str>, edges: Vec<Edge>, schema: SchemaRef) -> Input {
-        let mut input = Input::new(self.ports.len(), schema);
+        let mut input = Input::new(self.ports.len(), changes::columns(&schema));
+        input.mode = edges.first().map(|first| self.progress.mode(first)).unwrap_or_default();
         input.times = edges.first().map(|first| self.progress.times(first)).unwrap_or_default();
         input.times.retain(|time| edges.iter().all(|edge| self.progress.times(edge).contains(time)));
         self.edges.extend(edges);
         self.ports.push((name.map(str::to_owned), input.clone()));
         input
+    }
+
+    /// The columns of the batches that come to a port, with their hidden ones.
+    pub fn batches(&self, input: &Input) -> SchemaRef {
+        let edge = self.edges.iter().find(|edge| edge.port == input.port).filter(|_| input.mode.is_updating());
+        edge.map_or_else(|| input.schema.clone(), |edge| streams(&self.progress.nodes[edge.node]).swap_remove(0).1)
+    }
+
+    /// `input`, or its changelog if the operator gets that.
+    fn logged(&mut self, input: Input) -> Result<Input, PlanError> {
+        if !self.logs {
+            return Ok(input);
+        }
+        let plan =
+            tailrace_changes::changelog(&self.batches(&input), &input.mode).map_err(|error| error.at("input"))?;
+        let log = Input::new(input.port, plan.inner().schema.clone());
+        self.adapter = Some((input.port, plan));
+        Ok(log)
     }
 
     /// The edge from the stream `name` to the next free port, with its columns.
@@ -150,7 +181,7 @@ fn merged(one: &Schema, other: &Schema) -> Option<SchemaRef> {
 impl Streams for Wiring<'_> {
     fn input(&mut self) -> Result<Input, PlanError> {
         if let Some(input) = self.port(None) {
-            return Ok(input);
+            return self.logged(input);
         }
         let names = self.option;
         let (mut edges, mut columns) = (Vec::new(), None::<SchemaRef>);
@@ -159,6 +190,10 @@ impl Streams for Wiring<'_> {
             let (edge, schema) = self.find(name).map_err(here)?;
             if edges.contains(&edge) {
                 return Err(here(PlanError::new(format_args!("`{name}` is written twice"))));
+            }
+            if names.len() > 1 && self.progress.mode(&edge).is_updating() {
+                let error = PlanError::new(format_args!("`{name}` is updating, so it must be the only input"));
+                return Err(here(error.hint("combine the streams in a query, with `union all`")));
             }
             edges.push(edge);
             columns = Some(match columns {
@@ -172,7 +207,21 @@ impl Streams for Wiring<'_> {
         }
         let missing = || PlanError::new("`input` is missing").suggest("", self.names());
         let columns = columns.ok_or_else(missing)?;
-        Ok(self.connect(None, edges, columns))
+        let input = self.connect(None, edges, columns);
+        self.logged(input)
+    }
+
+    fn changelog(&mut self) -> Result<Input, PlanError> {
+        self.logs |= self.input()?.mode.is_updating();
+        self.input()
+    }
+
+    fn state_ttl(&mut self) -> Option<Duration> {
+        self.retention.state_ttl()
+    }
+
+    fn late_rows(&mut self) -> LateRows {
+        self.retention.late_rows()
     }
 
     fn named(&mut self, name: &str) -> Result<Input, PlanError> {
