@@ -8,6 +8,7 @@
 mod epochs;
 mod replay_buffer;
 pub(crate) mod sink;
+mod stored_rows;
 
 use std::sync::Arc;
 

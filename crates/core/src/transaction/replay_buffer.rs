@@ -1,19 +1,16 @@
 //! Makes a sink of a transactional one, by keeping the epoch's rows until they are committed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::{Field, Schema};
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::sink::TransactionalSink;
-use super::{Intent, epochs};
+use super::{Intent, epochs, stored_rows};
 use crate::format::{Encoded, Writer};
 use crate::host::Rejections;
 use crate::opaque::Opaque;
@@ -81,8 +78,8 @@ impl ReplayBuffer {
         Self { sink, writer, cx, kept: Vec::new(), kept_bytes: 0, is_lost: false, committed: None }
     }
 
-    async fn encode(&mut self, rows: &RecordBatch) -> Result<Encoded> {
-        let Some(writer) = &self.writer else { return Ok(Encoded::default()) };
+    async fn encode(&mut self, rows: &RecordBatch, deletes: bool) -> Result<Encoded> {
+        let Some(writer) = self.writer.as_ref().filter(|_| !deletes) else { return Ok(Encoded::default()) };
         match writer.encode(&mut *writer.encoder()?, rows, 0).await? {
             (encoded, failed) if failed.is_empty() => Ok(encoded),
             (_, failed) => Err(Error::fatal(format_args!("cannot encode a row again: {}", failed[0].1))),
@@ -118,9 +115,10 @@ impl ReplayBuffer {
         for kept in self.kept.clone() {
             let (rows, indexes) = kept.accepted()?;
             if rows.num_rows() > 0 {
+                let deletes = kept.batch.deletes();
                 let encoded =
-                    if indexes.is_empty() { kept.batch.encoded().clone() } else { self.encode(&rows).await? };
-                self.offer(Batch::new(rows, encoded, Arc::new(KeptRows(kept, indexes)))).await?;
+                    if indexes.is_empty() { kept.batch.encoded().clone() } else { self.encode(&rows, deletes).await? };
+                self.offer(Batch::new(rows, encoded, Arc::new(KeptRows(kept, indexes))).deleting(deletes)).await?;
             }
         }
         self.sink.flush().await
@@ -160,24 +158,11 @@ impl ReplayBuffer {
 
     async fn finish_decided(&mut self, epoch: u64, state_file: &str) -> Result<()> {
         let (bytes, refusal) = (self.cx.attachment(state_file).await?, Arc::<Refusal>::default());
-        for rows in StreamReader::try_new(&*bytes, None)? {
-            let rows = rows?;
-            // The metadata of a field is no part of the rows.
-            let columns = |schema: &Schema| {
-                Vec::from_iter(
-                    schema
-                        .fields()
-                        .iter()
-                        .map(|field| Field::clone(field).with_metadata(HashMap::<String, String>::new())),
-                )
-            };
-            if columns(rows.schema_ref()) != columns(&self.cx.schema) {
-                return Err(Error::fatal(
-                    "it has rows of other columns to finish: run the pipeline as it was and stop it cleanly",
-                ));
-            }
-            let encoded = self.encode(&rows).await?;
-            self.offer(Batch::new(rows, encoded, refusal.clone())).await?;
+        let columns = self.cx.schema.clone();
+        for batch in stored_rows::read(&bytes, &columns)? {
+            let (rows, deletes) = batch?;
+            let encoded = self.encode(&rows, deletes).await?;
+            self.offer(Batch::new(rows, encoded, refusal.clone()).deleting(deletes)).await?;
         }
         let flushed = self.sink.flush().await;
         match refusal.0.get() {
@@ -232,7 +217,7 @@ impl Sink for ReplayBuffer {
         if (before_bytes..self.kept_bytes).contains(&KEPT_BYTES) {
             self.cx.request_cut();
         }
-        let noted = Batch::new(batch.rows().clone(), batch.encoded().clone(), Arc::new(KeptRows(kept, Vec::new())));
+        let noted = Batch { rejections: Arc::new(KeptRows(kept, Vec::new())), ..batch.clone() };
         let outcome = self.offer(noted).await;
         self.survive(outcome)
     }
@@ -253,14 +238,9 @@ impl Sink for ReplayBuffer {
         let saved = Saved::new(&Intent { epoch: cut.epoch, before: self.committed, rows: rows.clone() })?;
         let saved = Saved::from(SavedData { last_commit: Some(cut.epoch), ..saved.into_inner() });
         let Some(name) = rows else { return Ok(saved) };
-        let mut stream = StreamWriter::try_new(Vec::new(), &self.cx.schema)?;
-        for kept in &self.kept {
-            let (rows, _) = kept.accepted()?;
-            if rows.num_rows() > 0 {
-                stream.write(&rows)?;
-            }
-        }
-        Ok(saved.attach(name, stream.into_inner()?))
+        let has_deletes = self.kept.iter().any(|kept| kept.batch.deletes());
+        let batches = self.kept.iter().map(|kept| Ok((kept.accepted()?.0, kept.batch.deletes())));
+        Ok(saved.attach(name, stored_rows::write(&self.cx.schema, has_deletes, batches)?))
     }
 
     async fn commit(&mut self, epoch: u64) -> Result<()> {
