@@ -20,6 +20,8 @@ struct WholeResult {
     sort_key: Option<usize>,
     is_only_at_end: bool,
     has_begun: bool,
+    /// Each run gives the result once, since the sink may have lost it or now write it elsewhere.
+    has_shown: bool,
 }
 
 /// From retractions with these batches to results, each of which begins with a row of the weight 0.
@@ -27,7 +29,7 @@ pub(crate) fn plan(batches: &SchemaRef, is_only_at_end: bool) -> Result<Processo
     let (columns, sort_key) = (changes::columns(batches).fields().clone(), changes::sort_key(batches));
     let order = if sort_key.is_some() { ", in order" } else { "" };
     let fingerprint = format!("all rows of ({}){order}", schema::describe(&columns));
-    let operator = WholeResult { columns: columns.len(), sort_key, is_only_at_end, has_begun: false };
+    let operator = WholeResult { columns: columns.len(), sort_key, is_only_at_end, has_begun: false, has_shown: false };
     Stage { columns, fingerprint, expiry: Expiry::Never }.plan(Mode::Retract { key: None }, move || operator.clone())
 }
 
@@ -49,6 +51,7 @@ impl Incremental for WholeResult {
 
     async fn apply(&mut self, step: &mut KeyStep<'_, '_>, out: &mut Emitter<'_>) -> Result<()> {
         let (mut is_shown, root) = step.old.split_first().map_or((false, step.old), |(it, root)| (*it == SHOWN, root));
+        is_shown &= self.has_shown;
         let mut rows = Multiset::open(root);
         items::consolidate(step.changes);
         rows.apply(step.changes, &mut step.pages, &mut |_, _, _| is_shown = false).await?;
@@ -63,7 +66,7 @@ impl Incremental for WholeResult {
                     }
                 }
             }
-            is_shown = true;
+            (is_shown, self.has_shown) = (true, true);
         }
         step.new.push(if is_shown { SHOWN } else { 0 });
         step.new.extend_from_slice(rows.root());

@@ -144,6 +144,15 @@ pub(super) fn fingerprint(path: &Path, size_bytes: u64) -> Result<u32> {
 
 /// Deletes the files of `folder` and its partitions whose names are `unwanted`.
 pub(super) fn sweep(folder: &Path, unwanted: &impl Fn(&str) -> bool) -> Result<()> {
+    sweep_folder(folder, unwanted, true)
+}
+
+/// Deletes the files in the folder of `path` whose names are `unwanted`.
+pub(super) fn sweep_beside(path: &Path, unwanted: &impl Fn(&str) -> bool) -> Result<()> {
+    sweep_folder(&parent(path), unwanted, false)
+}
+
+fn sweep_folder(folder: &Path, unwanted: &impl Fn(&str) -> bool, has_partitions: bool) -> Result<()> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         entries => entries.map_err(failed("list", folder))?,
@@ -153,15 +162,33 @@ pub(super) fn sweep(folder: &Path, unwanted: &impl Fn(&str) -> bool) -> Result<(
         let (name, path) = (entry.file_name(), entry.path());
         let name = name.to_string_lossy();
         if unwanted(&name) {
-            match fs::remove_file(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                removed => removed.map_err(failed("delete", &path))?,
-            }
-        } else if name.contains('=') && path.is_dir() {
+            remove(&path)?;
+        } else if has_partitions && name.contains('=') && path.is_dir() {
             sweep(&path, unwanted)?;
         }
     }
     Ok(())
+}
+
+/// Deletes a file, if it is there.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.map_err(failed("delete", path)),
+    }
+}
+
+/// Gives `to` the permissions of `from`, if that exists.
+pub(super) fn copy_permissions(from: &Path, to: &Path) -> Result<()> {
+    let Some(found) = metadata(from)? else { return Ok(()) };
+    fs::set_permissions(to, found.permissions()).map_err(failed("write", to))
+}
+
+/// The file that `path` leads to, which need not exist.
+pub(super) fn resolved(path: &Path) -> PathBuf {
+    let linked = |path: &PathBuf| fs::read_link(path).ok().map(|link| parent(path).join(link));
+    // The system follows no more links than this.
+    std::iter::successors(Some(path.to_owned()), linked).take(40).last().unwrap_or_default()
 }
 
 fn metadata(path: &Path) -> Result<Option<Metadata>> {

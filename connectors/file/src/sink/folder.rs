@@ -67,7 +67,7 @@ impl FolderSink {
 }
 
 /// A run that has lost its state finds its files gone. It must say so, and not advise to start anew.
-async fn blame<T>(cx: &Context, outcome: Result<T>) -> Result<T> {
+pub(super) async fn blame<T>(cx: &Context, outcome: Result<T>) -> Result<T> {
     if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Fatal) {
         cx.check_owner().await?;
     }

@@ -1,6 +1,7 @@
-//! The `file` sink: one file that grows, or a folder of files that appear whole.
+//! The `file` sink: one file that grows, one that holds a result, or a folder of files that appear whole.
 
 mod disk;
+mod draft;
 mod files;
 mod folder;
 mod hidden;
@@ -11,6 +12,7 @@ mod open_file;
 mod partition;
 mod plan;
 mod recovery;
+mod result;
 mod single;
 mod spill;
 pub(crate) mod stage;
@@ -20,23 +22,27 @@ mod waiting;
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Map;
 use tailrace_core::format::{Format, FormatOption, Writer};
 use tailrace_core::framing::Framing;
 use tailrace_core::options::{List, Size};
-use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan};
+use tailrace_core::{Delivery, Input, Operator, PlanError, Planning, SinkPlan};
 
+use draft::Encoding;
 use plan::local_path;
 
 pub use folder::FolderSink;
 pub use plan::{Folder, Roll};
+use result::ResultFile;
 use single::SingleFile;
 
 use super::bucket::{S3Options, is_in_bucket};
 
-/// Writes rows to one file, or to a folder of files, exactly once.
+/// Writes rows to one file, or to a folder of files, exactly once. One file holds the current result of an updating
+/// input.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -75,6 +81,10 @@ impl Operator for FileSink {
             return self.plan_folder(cx);
         }
         if is_in_bucket(&self.path, &self.s3)? {
+            if cx.changes()?.mode.is_updating() {
+                let error = PlanError::new("its input is updating, and only a local file can hold a current result");
+                return Err(error.hint(format!("{END_IN_A_SLASH}, and add `changelog: true`")).at("path"));
+            }
             return Err(PlanError::new("a file in a bucket cannot be appended to").hint(END_IN_A_SLASH).at("path"));
         }
         let path = local_path(cx, &self.path)?;
@@ -111,8 +121,11 @@ impl FileSink {
             let error = PlanError::new(format_args!("`{option}` is for a folder, and `{}` is one file", self.path));
             return Err(error.hint(END_IN_A_SLASH).at_key(option));
         }
-        let input = cx.input()?.schema;
+        let Input { schema: input, mode, .. } = cx.changes()?;
         let format = self.format_of_file(cx)?;
+        if mode.is_updating() {
+            return self.plan_result(cx, &input, format);
+        }
         if format.file_writing(&input).map_err(|error| error.at("format"))?.is_some() {
             let error = PlanError::new(format_args!("a single {} file cannot be appended to", format.extension()));
             return Err(error.hint(END_IN_A_SLASH).at("path"));
@@ -125,6 +138,22 @@ impl FileSink {
             .encoded(writer)
             .single()
             .overlaps())
+    }
+
+    fn plan_result(self, cx: &Planning<'_>, input: &SchemaRef, format: Arc<dyn Format>) -> Result<SinkPlan, PlanError> {
+        let (encoding, writer) = match format.file_writing(input).map_err(|error| error.at("format"))? {
+            Some(writing) => (Encoding::Groups(writing, input.clone()), None),
+            None => {
+                let writer = Writer::new(format, input, Some(Framing::Lines))?;
+                (Encoding::Records(writer.header().clone()), Some(writer))
+            }
+        };
+        let base = cx.folder().to_owned();
+        let plan = SinkPlan::new(move || ResultFile::new(base.clone(), self.path.clone(), encoding.clone()))
+            .guarantee(Delivery::ExactlyOnce, "each commit replaces the file with the current result")
+            .holds_result()
+            .overlaps();
+        Ok(writer.into_iter().fold(plan, SinkPlan::encoded))
     }
 
     fn format_of_file(&self, cx: &mut Planning<'_>) -> Result<Arc<dyn Format>, PlanError> {

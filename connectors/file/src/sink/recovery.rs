@@ -41,6 +41,7 @@ pub(super) async fn recover(
                 single::leave(&mut disk, &plan.base, &file)?;
                 disk.sync().await?;
             }
+            State::Result(_) => {}
             State::Folder(folder) if !stage.reaches(&folder.root) => folder.check_is_done()?,
             State::Folder(folder) => {
                 let mut spilled = spill::restore(cx, &folder).await?;

@@ -67,6 +67,7 @@ impl Sink for SingleFile {
                 }
                 State::File(file) => leave(&mut self.disk, &self.base, &file)?,
                 State::Folder(folder) => folder.check_is_done()?,
+                State::Result(_) => {}
             }
         }
         if let Some(file) = committed {

@@ -15,6 +15,8 @@ pub(super) enum State {
     File(FileState),
     #[serde(rename = "folder.v1")]
     Folder(FolderState),
+    #[serde(rename = "result.v1")]
+    Result(ResultState),
 }
 
 impl State {
@@ -39,6 +41,30 @@ pub(super) struct FileState {
     pub layout: u32,
     /// The run ended well, so anything past `size_bytes` is someone else's.
     pub closed: bool,
+}
+
+/// A single file that holds a result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct ResultState {
+    pub path: String,
+    /// What it holds before the commit.
+    pub shown: Option<Content>,
+    /// The draft that the commit puts in its place.
+    pub next: Option<NextResult>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct NextResult {
+    pub token: u64,
+    pub content: Content,
+}
+
+/// Tells a file that the pipeline wrote from any other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Content {
+    pub size_bytes: u64,
+    /// A checksum of both ends.
+    pub fingerprint: u32,
 }
 
 /// One instance's files that are not yet visible.

@@ -33,6 +33,7 @@ mod project;
 mod queries;
 #[cfg(feature = "sql")]
 mod releases;
+mod result_file;
 #[cfg(feature = "sql")]
 mod running;
 mod rust;
