@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 
 use crate::framing::Reader;
 use crate::opaque::opaque;
-use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Mode, Positions, Result, Sharing};
+use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Mode, PlanError, Positions, Result, Sharing};
 
 /// What one [`Source::read`] gave.
 #[derive(Debug)]
@@ -73,6 +73,9 @@ pub type Discover = Arc<dyn Fn() -> BoxFuture<Result<SchemaRef>> + Send + Sync>;
 /// See [`SourcePlan::probe`].
 pub type Probe = Arc<dyn Fn() -> BoxFuture<Result<()>> + Send + Sync>;
 
+/// See [`SourcePlan::changes`].
+pub type FindMode = Arc<dyn Fn(&Schema, &[&str]) -> Result<Mode, PlanError> + Send + Sync>;
+
 /// Whether a source would read a file at this absolute path.
 pub type ReadsFile = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
@@ -97,8 +100,12 @@ pub struct PlannedSource {
     pub metadata: Vec<Field>,
     /// What it promises.
     pub guarantee: Guarantee,
-    /// What its rows mean.
+    /// What its rows mean. The planner sets it by `find_mode`.
     pub mode: Mode,
+    /// Tells what its rows mean, once its columns are known.
+    pub find_mode: Option<FindMode>,
+    /// Whether a run with no position starts inside a snapshot.
+    pub begins_with_snapshot: bool,
     /// Whether its input ends by itself.
     pub ends: bool,
     /// Whether it is to hear of commits.
@@ -120,6 +127,10 @@ pub struct PlannedSource {
 opaque!(SourcePlan, PlannedSource);
 
 impl SourcePlan {
+    /// The last field of [`Context::metadata`] in a source of an [updating stream](Self::changes). Its `Int64` values
+    /// are the records' [weights](crate::changes).
+    pub const WEIGHT: &str = "weight";
+
     /// A live source that cannot be read again, until the methods below say otherwise.
     pub fn new<S: Source + 'static>(make: impl Fn() -> S + Send + Sync + 'static) -> Self {
         Self(PlannedSource {
@@ -131,6 +142,8 @@ impl SourcePlan {
             metadata: Vec::new(),
             guarantee: Guarantee::new(Delivery::AtMostOnce, "it cannot be read again"),
             mode: Mode::Append,
+            find_mode: None,
+            begins_with_snapshot: false,
             ends: false,
             commits: false,
             max_pending: None,
@@ -172,6 +185,25 @@ impl SourcePlan {
     /// Offers a field that the `metadata` option can turn into a column.
     pub fn metadata(mut self, name: &str, kind: DataType) -> Self {
         self.0.metadata.push(Field::new(name, kind, true));
+        self
+    }
+
+    /// Its records may change rows. `mode` says what they mean, given its columns and the fields of metadata that the
+    /// pipeline asks for. If that mode is updating, the source is also asked for the field [`WEIGHT`](Self::WEIGHT).
+    ///
+    /// A key that only [discovery](Self::discover) finds belongs in the metadata of the schema, which state keeps.
+    pub fn changes(
+        mut self,
+        mode: impl Fn(&Schema, &[&str]) -> Result<Mode, PlanError> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.find_mode = Some(Arc::new(mode));
+        self
+    }
+
+    /// With no position it [is inside a snapshot](Chunk::ends_inside) even before its first chunk, so that no result
+    /// takes its table for an empty one.
+    pub fn begins_with_snapshot(mut self, begins: bool) -> Self {
+        self.0.begins_with_snapshot = begins;
         self
     }
 

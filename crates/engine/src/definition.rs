@@ -13,7 +13,7 @@ impl Graph {
                 continue;
             }
             let own = match &node.role {
-                NodeRole::Source(source) => source.plan.mode.describe(&source.output()),
+                NodeRole::Source(source) => source.definition(),
                 NodeRole::Processor(plan) => plan.definition.clone(),
                 NodeRole::Sink(_) => String::new(),
             };

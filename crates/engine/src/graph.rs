@@ -104,7 +104,8 @@ pub struct SourceNode {
     pub schema: SchemaRef,
     /// Whether `schema` was found from the input, and so is to be kept in state.
     pub inferred: bool,
-    /// The columns that follow `schema`'s, each with the name of the connector's field that fills it.
+    /// The columns that follow `schema`'s, each with the name of the connector's field that fills it. In an
+    /// updating stream, the last holds the weights.
     pub metadata: Vec<(Field, String)>,
     /// The most records a second.
     pub max_rate: Option<f64>,
@@ -168,6 +169,15 @@ impl SourceNode {
     /// Whether `then: nack` can tell it of a failed message.
     pub fn can_be_told(&self) -> bool {
         self.plan.resends && self.plan.max_pending.is_some()
+    }
+
+    /// What its changes mean. With no key, a delete finds its row by every column.
+    pub(crate) fn definition(&self) -> String {
+        let mode = self.plan.mode.describe(&self.schema);
+        match self.plan.mode {
+            Mode::Retract { .. } => format!("{mode}: {}", tailrace_core::schema::describe(self.schema.fields())),
+            _ => mode,
+        }
     }
 
     pub(crate) fn with_metadata(&self, decoded: &SchemaRef) -> SchemaRef {
@@ -310,7 +320,7 @@ impl Node {
     }
 
     /// The columns of one of its streams, or of a sink's input.
-    pub(crate) fn columns(&self, stream: usize) -> SchemaRef {
+    pub fn columns(&self, stream: usize) -> SchemaRef {
         match (&self.role, stream.checked_sub(1)) {
             (NodeRole::Source(source), _) => {
                 self.exchange.as_ref().map_or_else(|| source.output(), |end| end.columns(stream))

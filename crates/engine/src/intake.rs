@@ -23,7 +23,7 @@ use crate::lineage::Origin;
 use crate::pace::Timing;
 use crate::queue::Queue;
 use crate::state::{Front, Rereads, State};
-use crate::{Graph, Node, RunOptions};
+use crate::{Graph, RunOptions};
 
 /// A chunk costs a credit for each part of this size.
 const CREDIT_BYTES: usize = 2 << 20;
@@ -83,8 +83,12 @@ impl Intake {
         let all_credits = CREDITS_PER_WORKER * workers;
         let (ended, is_replay) = (vec![false; graph.nodes.len()].into(), options.replay.is_some());
         let (activity, epoch) = (vec![Activity::UNOPENED; graph.nodes.len()].into(), state.decided().epoch + 1);
-        let unfinished = |node: &Node| state.decided().operators.get(&node.name)?.unfinished;
-        let unfinished = graph.sources().filter_map(|(index, node, _)| Some((index, unfinished(node)?))).collect();
+        let unfinished = graph.sources().filter_map(|(index, node, source)| {
+            let stored = state.decided().operators.get(&node.name);
+            let begins = source.plan.begins_with_snapshot && !stored.is_some_and(|stored| stored.has_positions());
+            Some((index, if begins { Unfinished::Snapshot } else { stored?.unfinished? }))
+        });
+        let unfinished = unfinished.collect();
         let metadata = JobMetadata { now: resumed, ended, activity, is_replay };
         Self {
             graph: graph.clone(),

@@ -71,7 +71,7 @@ pub fn find<'a>(graph: &'a Graph, letter: &DeadLetter) -> Result<Route<'a>, Stri
         }
     };
     let (from, stream) = reader.map_or((index, 0), |(_, edge)| (edge.node, edge.stream));
-    if reader.is_some_and(|(_, edge)| matches!(graph.mode(&edge), Mode::Retract { .. })) {
+    if matches!(reader.map_or_else(|| node.mode(), |(_, edge)| graph.mode(&edge)), Mode::Retract { .. }) {
         return Err(format!("they are rows of `{}`, which may have changed since", graph.nodes[from].operator()));
     }
     let columns = graph.nodes[from].columns(stream);

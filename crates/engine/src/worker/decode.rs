@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take_arrays;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Int64Type, SchemaRef};
 use tailrace_core::format::{Decoded, Decoder};
 use tailrace_core::host::{ChunkData, Content};
-use tailrace_core::{Error, Frames, Result, schema};
+use tailrace_core::{Error, Frames, Mode, Result, schema};
 
 use crate::dead_letter::{Payload, Replay};
 use crate::failures::{FailedRow, Failure, Failures};
 use crate::lineage::{Origin, Traced};
 use crate::retry::retry;
 use crate::{Node, SourceNode};
+
+const OLD_ROW_STANDS: &str = "not applied, so any earlier row with this key is still there and out of date";
 
 pub struct Decoding<'a> {
     node: &'a Node,
@@ -36,8 +38,9 @@ impl<'a> Decoding<'a> {
         let decoder = |schema: &SchemaRef| {
             source.plan.reader.as_ref().map(|reader| reader.format().decoder(schema).map_err(Error::fatal)).transpose()
         };
-        let pruned =
-            wanted.map(|wanted| schema::pruned(&source.schema, wanted)).filter(|pruned| *pruned != source.schema);
+        let key = source.plan.mode.key().unwrap_or_default();
+        let pruned = wanted.map(|wanted| schema::pruned(&source.schema, &[wanted, key].concat()));
+        let pruned = pruned.filter(|pruned| *pruned != source.schema);
         let (decoder, whole) = match pruned {
             Some(pruned) => (decoder(&pruned)?, decoder(&source.schema)?),
             None => (decoder(&source.schema)?, None),
@@ -48,7 +51,7 @@ impl<'a> Decoding<'a> {
     /// The chunk's good records. The others meet the source's `on_error`.
     pub async fn decode(&mut self, chunk: &ChunkData, origin: &Arc<Origin>) -> Result<Option<Traced>> {
         let mut rejected = Vec::from_iter((chunk.len()..).zip(chunk.rejected.iter().cloned()));
-        let (rows, records, failed) = match &chunk.content {
+        let (rows, records, mut failed) = match &chunk.content {
             _ if chunk.is_empty() => (None, None, Vec::new()),
             Content::Rows(rows) => (Some(rows.clone()), None, Vec::new()),
             Content::Deferred(deferred) => {
@@ -71,6 +74,13 @@ impl<'a> Decoding<'a> {
         metrics.records_in.add(good + failed.len() + rejected.len() + chunk.skipped);
         metrics.skipped.add(chunk.skipped);
 
+        if matches!(self.source.plan.mode, Mode::Retract { .. }) {
+            // The row failed when it was added, so it has its dead letter and there is nothing to take away.
+            for (record, _) in failed.extract_if(.., |(record, _)| weight(chunk, *record) < 0) {
+                self.failures.fail_fast.lock().dismiss(origin.sequence, record);
+                metrics.skipped.add(1);
+            }
+        }
         let mut failures = self.raw_failures(chunk, origin, failed).await?;
         failures.extend(rejected.into_iter().map(|(record, rejected)| Failure {
             record,
@@ -81,6 +91,11 @@ impl<'a> Decoding<'a> {
             truncated: rejected.truncated,
             replay: Replay { order: origin.order(0), ..Replay::default() },
         }));
+        if matches!(self.source.plan.mode, Mode::Upsert { .. }) {
+            for failure in &mut failures {
+                failure.error = failure.error.clone().context(OLD_ROW_STANDS);
+            }
+        }
         self.failures.settle(self.node, origin, failures)?;
 
         let Some(rows) = rows.filter(|_| good > 0) else { return Ok(None) };
@@ -100,7 +115,14 @@ impl<'a> Decoding<'a> {
         if self.source.metadata.is_empty() {
             return Ok(rows);
         }
-        let metadata = records.map_or_else(|| Ok(chunk.metadata.clone()), |records| metadata_of(chunk, records))?;
+        let mut metadata = records.map_or_else(|| Ok(chunk.metadata.clone()), |records| metadata_of(chunk, records))?;
+        // A record that a test gives, or a dead letter from when the source was append-only, has no weight.
+        if let Some(weights) =
+            metadata.last_mut().filter(|it| self.source.plan.mode.is_updating() && it.null_count() > 0)
+        {
+            let filled = weights.as_primitive::<Int64Type>().iter().map(|weight| weight.unwrap_or(1));
+            *weights = Arc::new(Int64Array::from_iter_values(filled));
+        }
         Ok(RecordBatch::try_new(self.source.with_metadata(rows.schema_ref()), [rows.columns(), &metadata].concat())?)
     }
 
@@ -182,6 +204,11 @@ async fn decode(node: &Node, decoder: &mut Option<Box<dyn Decoder>>, frames: &Fr
         None => Err(Error::fatal("the source gave frames, but its plan names no format")),
     };
     decoded.map_err(|error| error.context(&node.name))
+}
+
+/// The weight of a record of an updating stream.
+fn weight(chunk: &ChunkData, record: usize) -> i64 {
+    chunk.metadata.last().map_or(1, |weights| weights.as_primitive::<Int64Type>().value(record))
 }
 
 fn metadata_of(chunk: &ChunkData, records: &[u32]) -> Result<Vec<ArrayRef>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde_json::Value;
 use tailrace_core::host::{Opaque, PlannedSource};
-use tailrace_core::{PlanError, Planning, Registry, SourcePlan, schema};
+use tailrace_core::{Mode, PlanError, Planning, Registry, SourcePlan, changes, row, schema};
 use tailrace_engine::{Node, NodeRole, SourceNode};
 
 use super::operator::{SourceOptions, Written};
@@ -48,17 +48,40 @@ impl Source {
             let error = PlanError::new(format_args!("the source has a column `{column}` already"));
             return Err(error.hint("give this one another name").at_key(column).at("metadata"));
         }
-        let source = SourceNode {
+        let mut source = SourceNode {
             plan: self.plan.clone(),
             schema: schema.clone(),
             inferred: self.declared.is_none(),
             metadata: self.metadata.clone(),
             max_rate: options.max_rate,
         };
+        if let Some(find_mode) = &self.plan.find_mode {
+            source.plan.mode = find_mode(schema, &Vec::from_iter(options.metadata.values().map(String::as_str)))?;
+        }
+        if source.plan.mode.is_updating() {
+            if options.event_time.is_some() {
+                let error = PlanError::new("its rows change, so no watermark can say that they are complete");
+                return Err(error.hint("remove it: a window over updating rows needs none").at_key("event_time"));
+            }
+            add_weights(&mut source)?;
+        }
         let event_time = options.event_time.as_ref().map(|option| option.plan(&source.output(), self.plan.ends));
         let node = self.written.node(Vec::new(), options.on_error, NodeRole::Source(source));
         Ok(Some(Node { event_time: event_time.transpose()?, ..node }))
     }
+}
+
+/// Gives an updating source the columns of its stream's batches.
+fn add_weights(source: &mut SourceNode) -> Result<(), PlanError> {
+    row::layout(source.output().fields()).map_err(PlanError::new)?;
+    if let Mode::Upsert { key } = &source.plan.mode {
+        // A delete need hold only its key.
+        let fields = source.schema.fields().iter().enumerate();
+        let fields = fields.map(|(column, field)| field.as_ref().clone().with_nullable(!key.contains(&column)));
+        source.schema = Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), source.schema.metadata().clone()));
+    }
+    source.metadata.push((changes::weighted(&Schema::empty()).field(0).clone(), SourcePlan::WEIGHT.to_owned()));
+    Ok(())
 }
 
 /// The columns of `owner` ("the file source"), if its plan or its `schema` option tells them.
