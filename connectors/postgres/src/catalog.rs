@@ -9,7 +9,8 @@ use super::fault::Explain;
 use super::name::{TableName, quoted};
 
 const RELATION: &str = "select oid, format('%s.%I', relnamespace::regnamespace, relname), relkind::text, relrowsecurity, \
-    scale(0::money::numeric) from pg_class where oid = to_regclass($1)";
+    scale(0::money::numeric), relkind = 'r' and exists (select from pg_inherits where inhparent = pg_class.oid) \
+    from pg_class where oid = to_regclass($1)";
 const COLUMNS: &str = "select attname::text, attnum, attnotnull, atthasdef or attidentity <> '', attgenerated <> '', \
     nullif(attcollation, 0)::regcollation::text from pg_attribute \
     where attrelid = $1 and attnum > 0 and not attisdropped order by attnum";
@@ -29,6 +30,8 @@ pub(super) struct Table {
     pub sql: String,
     pub form: Form,
     pub has_row_security: bool,
+    /// Other tables inherit from it, and their rows may repeat its key.
+    pub has_children: bool,
     pub columns: Vec<Column>,
     /// The columns that tell its rows apart, if there are such.
     pub key: Vec<usize>,
@@ -99,7 +102,7 @@ impl Table {
             _ => Form::Other,
         };
         let (name, has_row_security, shape) = (name.clone(), found.get(3), shape_of(&typed));
-        Ok(Some(Self { name, oid, sql, form, has_row_security, columns, key, shape }))
+        Ok(Some(Self { name, oid, sql, form, has_row_security, has_children: found.get(5), columns, key, shape }))
     }
 
     /// Fails if its columns have changed since it was found. In a transaction, they then cannot until that ends.

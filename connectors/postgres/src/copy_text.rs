@@ -4,14 +4,23 @@
 use std::borrow::Cow;
 
 const NULL: &str = "\\N";
+/// Stands for a value that the log left out. COPY never writes it.
+pub(super) const LEFT_OUT: &str = "\\U";
 const ESCAPES: [(u8, u8); 7] =
     [(b'\\', b'\\'), (b'\t', b't'), (b'\n', b'n'), (b'\r', b'r'), (0x08, b'b'), (0x0B, b'v'), (0x0C, b'f')];
 
-pub(super) fn line<'a>(values: impl IntoIterator<Item = Option<&'a [u8]>>) -> Vec<u8> {
+pub(super) enum Value<'a> {
+    Text(&'a [u8]),
+    Null,
+    LeftOut,
+}
+
+pub(super) fn line<'a>(values: impl IntoIterator<Item = Value<'a>>) -> Vec<u8> {
     let mut line = Vec::new();
     for value in values {
-        let Some(mut rest) = value else {
-            line.extend_from_slice(b"\\N\t");
+        let Value::Text(mut rest) = value else {
+            line.extend_from_slice(if matches!(value, Value::Null) { NULL } else { LEFT_OUT }.as_bytes());
+            line.push(b'\t');
             continue;
         };
         while let Some(at) = rest.iter().position(|byte| matches!(byte, b'\\' | 0x08..=b'\r')) {

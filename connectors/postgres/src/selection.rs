@@ -22,14 +22,21 @@ pub(super) struct Selection {
     pub layout: Bytes,
 }
 
-/// The table's columns that are `wanted`.
-pub(super) async fn discover(server: &Server, name: &TableName, wanted: fn(&Column) -> bool) -> Result<SchemaRef> {
+/// The columns that a source gives of a table.
+pub(super) type Columns = fn(&Table) -> Schema;
+
+pub(super) fn all_columns(table: &Table) -> Schema {
+    Schema::new(table.fields(|_| true))
+}
+
+pub(super) async fn discover(server: &Server, name: &TableName, columns: Columns) -> Result<SchemaRef> {
     let connection = server.connect().await?;
-    let fields = Table::require(&connection, name).await?.fields(wanted);
-    if fields.is_empty() {
+    let mut schema = columns(&Table::require(&connection, name).await?);
+    if schema.fields().is_empty() {
         return Err(Error::fatal(format_args!("the table `{name}` has no column to read")));
     }
-    Ok(Arc::new(Schema::new(fields).with_metadata([(INFERRED.to_owned(), String::new())])))
+    schema.metadata.insert(INFERRED.to_owned(), String::new());
+    Ok(Arc::new(schema))
 }
 
 impl Selection {
@@ -42,7 +49,7 @@ impl Selection {
             columns.push(index);
             spellings.push((field.name().clone(), spelling(&table.columns[index], field.data_type())?));
         }
-        Ok(Self { table, columns, layout: decoder::layout(spellings)? })
+        Ok(Self { layout: decoder::layout(table.sql.clone(), spellings)?, table, columns })
     }
 
     /// Warns of columns that the table has gained since `schema` was found.

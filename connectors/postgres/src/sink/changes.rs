@@ -9,20 +9,6 @@ use super::cells::Cells;
 use super::layout::TargetLayout;
 use crate::source::metadata::LISTS_UNCHANGED;
 
-/// The single letters are those of Debezium and of many audit triggers.
-const DELETES: [&str; 2] = ["delete", "d"];
-const WRITES: [&str; 8] = ["insert", "update", "upsert", "read", "c", "i", "u", "r"];
-
-/// Whether a row with this `op` deletes its key, or else why it cannot be applied.
-pub(super) fn is_delete(op: Option<&str>) -> Result<bool, &'static str> {
-    let is_in = |words: &[&str]| op.is_some_and(|op| words.iter().any(|word| word.eq_ignore_ascii_case(op)));
-    match op.is_none() || is_in(&WRITES) {
-        true => Ok(false),
-        false if is_in(&DELETES) => Ok(true),
-        false => Err("its `op` is none of `insert`, `update`, `upsert`, `read` and `delete`"),
-    }
-}
-
 /// The column of `input` that the option `unchanged` names, or else the one that a `cdc` source has marked, or else
 /// the one called `unchanged`.
 pub(super) fn unchanged_column(input: &Schema, name: Option<&str>, has_key: bool) -> Result<Option<usize>, PlanError> {

@@ -9,7 +9,12 @@ use crate::fault::Explain;
 use crate::name::{self, TableName, list, quoted};
 
 /// What creates a table for these columns.
-pub(super) fn statement(table: &TableName, columns: &Schema, key: &[usize]) -> Result<String, PlanError> {
+pub(super) fn statement(
+    table: &TableName,
+    columns: &Schema,
+    key: &[usize],
+    has_null_keys: bool,
+) -> Result<String, PlanError> {
     let mut parts = Vec::new();
     for field in columns.fields() {
         name::check(field.name())?;
@@ -20,7 +25,8 @@ pub(super) fn statement(table: &TableName, columns: &Schema, key: &[usize]) -> R
         parts.push(format!("{} {kind}", quoted(field.name())));
     }
     if !key.is_empty() {
-        parts.push(format!("primary key ({})", list(key.iter().map(|column| quoted(columns.field(*column).name())))));
+        let constraint = if has_null_keys { "unique" } else { "primary key" };
+        parts.push(format!("{constraint} ({})", list(key.iter().map(|column| quoted(columns.field(*column).name())))));
     }
     Ok(format!("create table {} ({})", table.sql(), list(parts)))
 }

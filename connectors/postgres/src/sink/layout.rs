@@ -21,6 +21,8 @@ pub(super) struct TargetLayout {
     pub projection: Vec<usize>,
     /// A row with unchanged values whose key is new is inserted, since the table is a log that stores their list.
     pub inserts_partial_rows: bool,
+    /// See [`Plan::applies_changes`].
+    pub applies_changes: bool,
     takes_copy: bool,
 }
 
@@ -50,11 +52,21 @@ impl TargetLayout {
         };
         let columns: Vec<_> = target.schema().fields().iter().map(|field| column(field)).collect::<Result<_>>()?;
         let key = (0..columns.len()).filter(|field| plan.key.contains(&target.columns()[*field])).collect();
-        let takes_copy = table.form != Form::Other
+        let takes_copy = !plan.applies_changes
+            && table.form != Form::Other
             && !table.has_row_security
             && columns.iter().all(|(column, wire)| !column.is_array && (column.item == *wire || is_text(&column.item)));
         let inserts_partial_rows = has_list && plan.op.is_none();
-        Ok(Self { target, columns, key, table, projection, inserts_partial_rows, takes_copy })
+        Ok(Self {
+            target,
+            columns,
+            key,
+            table,
+            projection,
+            inserts_partial_rows,
+            applies_changes: plan.applies_changes,
+            takes_copy,
+        })
     }
 
     pub fn all(&self) -> Vec<usize> {
@@ -102,12 +114,46 @@ impl TargetLayout {
     pub fn update(&self, columns: &[usize]) -> String {
         let (table, given) =
             (&self.table.sql, format!("({}) as changed ({})", self.given(columns), self.names(columns)));
-        let key = |of: &str| list(self.key.iter().map(|column| format!("{of}.{}", self.columns[*column].0.sql())));
-        let meet = format!("({}) = ({})", key("stored"), key("changed"));
+        let meet = self.meet(&[]);
         match self.assignments(columns, "changed") {
             changes if changes.is_empty() => format!("select from {table} as stored, {given} where {meet}"),
             changes => format!("update {table} as stored set {changes} from {given} where {meet}"),
         }
+    }
+
+    /// The condition that a `stored` row has the key of a `changed` one, in which the columns `nulls` are null. Unlike
+    /// `is not distinct from`, it can use an index.
+    fn meet(&self, nulls: &[usize]) -> String {
+        let terms = self.key.iter().map(|column| match (self.columns[*column].0.sql(), nulls.contains(column)) {
+            (name, true) => format!(" and stored.{name} is null"),
+            (name, false) => format!(" and stored.{name} = changed.{name}"),
+        });
+        format!("true{}", String::from_iter(terms))
+    }
+
+    /// Inserts or replaces rows that `on conflict` cannot find, since their key is empty or has these `nulls`.
+    pub fn upsert_by_nulls(&self, nulls: &[usize]) -> String {
+        let (table, all, meet) = (&self.table.sql, self.all(), self.meet(nulls));
+        let names = self.names(&all);
+        let update = match self.assignments(&all, "changed") {
+            changes if changes.is_empty() => String::new(),
+            changes => format!(", updated as (update {table} as stored set {changes} from changed where {meet})"),
+        };
+        format!(
+            "with changed ({names}) as ({}){update} insert into {table} ({names}) overriding system value \
+             select * from changed where not exists (select from {table} as stored where {meet})",
+            self.given(&all)
+        )
+    }
+
+    /// Deletes rows whose key is empty or has these `nulls`.
+    pub fn delete_by_nulls(&self, nulls: &[usize]) -> String {
+        let (table, key) = (&self.table.sql, &self.key);
+        if key.is_empty() {
+            return format!("delete from {table}");
+        }
+        let (given, names, meet) = (self.given(key), self.names(key), self.meet(nulls));
+        format!("delete from {table} as stored using ({given}) as changed ({names}) where {meet}")
     }
 
     fn assignments(&self, columns: &[usize], from: &str) -> String {

@@ -83,7 +83,17 @@ impl Loader {
 
     async fn apply(&self, parcel: &Parcel, rows: &[usize]) -> Result<()> {
         let (client, TargetLayout { key, columns, .. }) = (&self.connection, &self.layout);
-        let (deleted, mut written) = parcel.latest(rows, key);
+        let (mut deleted, mut written) = parcel.latest(rows, key);
+        if self.layout.applies_changes {
+            for (nulls, rows) in parcel.take_by_nulls(&mut deleted, key) {
+                let statement = self.layout.delete_by_nulls(&nulls);
+                client.execute_raw(statement.as_str(), parcel.arrays(key.clone(), &rows)).await.of_records()?;
+            }
+            for (nulls, rows) in parcel.take_by_nulls(&mut written, key) {
+                let statement = self.layout.upsert_by_nulls(&nulls);
+                client.execute_raw(statement.as_str(), parcel.arrays(0..columns.len(), &rows)).await.of_records()?;
+            }
+        }
         let mut partial = BTreeMap::<_, Vec<_>>::new();
         for row in written.extract_if(.., |row| !parcel.unchanged(*row).is_empty()) {
             partial.entry(parcel.unchanged(row)).or_default().push(row);

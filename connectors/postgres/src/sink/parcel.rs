@@ -1,13 +1,14 @@
 //! One batch, encoded, from which any of its rows can be sent.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{AsArray, RecordBatch, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use bytes::{BufMut, Bytes, BytesMut};
+use tailrace_core::changes::weight_of_op;
 use tailrace_core::convert::Failures;
 use tailrace_core::{Error, Result};
 use tokio_postgres::types::{IsNull, Kind, ToSql, Type, to_sql_checked};
@@ -44,8 +45,8 @@ impl Parcel {
             columns
                 .push(Encoding { name: &column.name, json: &plan.json, failures: &mut failures }.encode(array, wire)?);
         }
-        // No null equals another, so such rows would pile up.
-        for key in &layout.key {
+        // No null equals another, so such rows would pile up. In an updating input, null is a key like any other.
+        for key in layout.key.iter().filter(|_| !plan.applies_changes) {
             for row in (0..fitted.kept.len()).filter(|row| columns[*key].is_null(*row)) {
                 failures
                     .entry(row)
@@ -57,11 +58,11 @@ impl Parcel {
             let ops = cast(batch.column(op), &DataType::Utf8)?;
             let ops: Vec<_> = ops.as_string::<i32>().iter().collect();
             for (row, origin) in fitted.kept.iter().enumerate() {
-                let is_delete = changes::is_delete(ops[*origin]);
-                if let Err(reason) = is_delete {
+                let weight = weight_of_op(ops[*origin]);
+                if let Err(reason) = weight {
                     failures.insert(row, reason.to_owned());
                 }
-                deletes.push(is_delete == Ok(true));
+                deletes.push(weight == Ok(-1));
             }
         }
         let unchanged =
@@ -71,6 +72,28 @@ impl Parcel {
         let mut failed = fitted.failed;
         failed.extend(failures.into_iter().map(|(row, reason)| (fitted.kept[row], Error::invalid(reason))));
         Ok((Self { columns, rows, origins: fitted.kept, deletes, unchanged }, failed))
+    }
+
+    /// Rows that each delete their key. Their other values are dropped, since one that the table cannot hold must not
+    /// keep an older row there. A key that it cannot hold has no row to delete.
+    pub fn of_deletes(plan: &Plan, layout: &TargetLayout, batch: &RecordBatch) -> Result<Self> {
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns()).enumerate();
+        let keys = columns.map(|(column, (field, values))| match plan.key.contains(&column) {
+            true => (field.name(), values.clone()),
+            false => (field.name(), new_null_array(field.data_type(), values.len())),
+        });
+        let (parcel, _) = Self::new(plan, layout, &RecordBatch::try_from_iter(keys)?)?;
+        Ok(Self { deletes: vec![true; parcel.origins.len()], ..parcel })
+    }
+
+    /// Takes those of `rows` whose key is empty or holds a null, by the columns that are null.
+    pub fn take_by_nulls(&self, rows: &mut Vec<usize>, key: &[usize]) -> BTreeMap<Vec<usize>, Vec<usize>> {
+        let nulls = |row: usize| key.iter().copied().filter(move |column| self.columns[*column].is_null(row));
+        let mut taken = BTreeMap::<_, Vec<_>>::new();
+        for row in rows.extract_if(.., |row| key.is_empty() || nulls(*row).next().is_some()) {
+            taken.entry(nulls(row).collect()).or_default().push(row);
+        }
+        taken
     }
 
     /// The data of a binary COPY.
@@ -119,7 +142,7 @@ impl Parcel {
     /// The last of `rows` for each key, since one statement may not meet a key twice: those that delete, and the rest.
     pub fn latest(&self, rows: &[usize], key: &[usize]) -> (Vec<usize>, Vec<usize>) {
         if key.is_empty() {
-            return (Vec::new(), rows.to_vec());
+            return rows.iter().partition(|row| self.deletes.get(**row) == Some(&true));
         }
         let (mut seen, mut latest) = (HashSet::with_capacity(rows.len()), rows.to_vec());
         latest.reverse();

@@ -18,6 +18,8 @@ pub(super) struct Plan {
     pub projection: Vec<usize>,
     /// Among the written columns.
     pub key: Vec<usize>,
+    /// The input is updating. Its key may then hold nulls, and with no key the table has at most one row.
+    pub applies_changes: bool,
     /// In the input.
     pub op: Option<usize>,
     /// In the input.

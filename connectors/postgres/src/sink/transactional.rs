@@ -55,7 +55,8 @@ impl Plan {
     async fn loader(&self, connection: Connection, table: Option<Table>) -> Result<Loader> {
         let missing =
             || Error::fatal(format_args!("{}: create it, or set `create: true`", catalog::missing(&self.table)));
-        Loader::new(connection, TargetLayout::new(self, table.ok_or_else(missing)?)?, self.op.is_some()).await
+        let deletes = self.op.is_some() || self.applies_changes && !self.key.is_empty();
+        Loader::new(connection, TargetLayout::new(self, table.ok_or_else(missing)?)?, deletes).await
     }
 }
 
@@ -91,8 +92,11 @@ impl TransactionalSink for Transactional {
     async fn write(&mut self, batch: &Batch) -> Result<()> {
         let (plan, loader, rows) = (self.plan.clone(), self.loader()?, batch.rows().clone());
         let encoding = tokio::task::spawn_blocking({
-            let loader = loader.clone();
-            move || Parcel::new(&plan, &loader.layout, &rows)
+            let (loader, deletes) = (loader.clone(), batch.deletes());
+            move || match deletes {
+                true => Ok((Parcel::of_deletes(&plan, &loader.layout, &rows)?, Vec::new())),
+                false => Parcel::new(&plan, &loader.layout, &rows),
+            }
         });
         self.flush().await?;
         if !std::mem::replace(&mut self.is_open, true) {

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use tailrace_core::host::Opaque;
 use tailrace_core::{Context, SourcePlan, schema};
 
+pub(super) const OP: &str = "op";
 pub(super) const UNCHANGED: &str = "unchanged";
 
 #[derive(Clone)]
@@ -23,10 +24,14 @@ pub(super) struct Metadata {
 impl Metadata {
     /// That of a row which a query gave.
     pub const READ: Self = Self { op: "read", commit: None, sequence: None, unchanged: Vec::new() };
+
+    pub fn weight(&self) -> i64 {
+        if self.op == "delete" { -1 } else { 1 }
+    }
 }
 
 pub(super) fn offer(source: SourcePlan, has_changes: bool) -> SourcePlan {
-    let source = source.metadata("op", DataType::Utf8);
+    let source = source.metadata(OP, DataType::Utf8);
     if !has_changes {
         return source;
     }
@@ -44,7 +49,8 @@ pub(super) fn arrays<'a>(cx: &Context, records: impl Iterator<Item = &'a Metadat
     let commits = || records.clone().map(|record| record.commit);
     let array = |field: &String| -> ArrayRef {
         match field.as_str() {
-            "op" => Arc::new(StringArray::from_iter(records.clone().map(|record| Some(record.op)))),
+            SourcePlan::WEIGHT => Arc::new(Int64Array::from_iter_values(records.clone().map(Metadata::weight))),
+            OP => Arc::new(StringArray::from_iter(records.clone().map(|record| Some(record.op)))),
             "lsn" => Arc::new(Int64Array::from_iter(commits().map(|commit| Some(commit?.0.cast_signed())))),
             "sequence" => {
                 Arc::new(Int64Array::from_iter(records.clone().map(|record| record.sequence.map(u64::cast_signed))))

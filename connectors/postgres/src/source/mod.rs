@@ -15,8 +15,8 @@ use tailrace_core::framing::MessageOptions;
 use tailrace_core::options::{List, Period, Size};
 use tailrace_core::{Operator, PlanError, Planning, Result, SourcePlan};
 
-use super::catalog::Column;
 use super::name::TableName;
+use super::selection::{Columns, all_columns};
 use super::server::{Server, ServerOptions};
 use plan::Plan;
 
@@ -30,7 +30,8 @@ pub(crate) struct PostgresSource {
     /// What is read.
     #[serde(default)]
     mode: Mode,
-    /// For `snapshot` and `poll`, columns that tell the rows apart. The default is the primary key.
+    /// Columns that tell the rows apart. The default is the primary key. A `cdc` source with a `schema` must name the
+    /// table's key, or `[]` if it has none.
     key: Option<List<String>>,
     /// For `poll`, a column that rises, such as an id or the time of a row's last change.
     cursor: Option<String>,
@@ -64,7 +65,8 @@ enum Mode {
     Snapshot,
     /// Again and again, the rows whose `cursor` is higher than any before.
     Poll,
-    /// The rows that are there, and then each insert, update and delete, by logical replication.
+    /// The rows that are there, and then each insert, update and delete, by logical replication. It is an updating
+    /// stream, or with the metadata `op`, an append-only log.
     Cdc,
 }
 
@@ -93,9 +95,8 @@ impl Operator for PostgresSource {
             }
             (Mode::Cdc, _) => cdc::plan(plan.clone(), self.snapshot.unwrap_or(true), self.slot, self.publication)?,
         };
-        // The log does not have generated columns.
-        let wanted: fn(&Column) -> bool = if self.mode == Mode::Cdc { |column| !column.is_generated } else { |_| true };
-        Ok(metadata::offer(plan.complete(source, wanted, cx)?, self.mode == Mode::Cdc))
+        let columns: Columns = if self.mode == Mode::Cdc { cdc::columns } else { all_columns };
+        Ok(metadata::offer(plan.complete(source, columns, cx)?, self.mode == Mode::Cdc))
     }
 }
 
@@ -103,7 +104,6 @@ impl PostgresSource {
     fn check_mode(&self) -> Result<(), PlanError> {
         let (is_poll, is_cdc) = (self.mode == Mode::Poll, self.mode == Mode::Cdc);
         let misplaced = [
-            ("key", self.key.is_some() && is_cdc, "snapshot` or `poll"),
             ("cursor", self.cursor.is_some() && !is_poll, "poll"),
             ("interval", self.interval.is_some() && !is_poll, "poll"),
             ("grace", self.grace.is_some() && !is_poll, "poll"),
@@ -124,5 +124,5 @@ impl PostgresSource {
 /// All of a table's rows, in any order.
 pub(super) fn whole(server: Server, table: TableName, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
     let plan = Plan::new(server, table, None, Size::mebibytes(1024), cx)?;
-    plan.complete(snapshot::plan(plan.clone(), false), |_| true, cx)
+    plan.complete(snapshot::plan(plan.clone(), false), all_columns, cx)
 }

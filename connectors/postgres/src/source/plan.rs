@@ -6,11 +6,11 @@ use tailrace_core::framing::{MessageOptions, Messages, Reader};
 use tailrace_core::options::{List, Size};
 use tailrace_core::{Context, Delivery, PlanError, Planning, Result, SourcePlan};
 
-use crate::catalog::{Column, Table};
+use crate::catalog::Table;
 use crate::decoder;
 use crate::fault::Explain;
 use crate::name::{TableName, list};
-use crate::selection::{self, Selection};
+use crate::selection::{self, Columns, Selection};
 use crate::server::{Connection, Server};
 
 /// What every mode has.
@@ -18,6 +18,7 @@ pub(super) struct Plan {
     pub server: Server,
     pub table: TableName,
     pub key: Option<List<String>>,
+    pub max_record_size: Size,
     /// Only gathers records and keeps their size limit.
     pub gatherer: Reader,
 }
@@ -32,19 +33,19 @@ impl Plan {
     ) -> Result<Arc<Self>, PlanError> {
         let mut messages = MessageOptions::default();
         messages.max_record_size = max_record_size;
-        Ok(Arc::new(Self { server, table, key, gatherer: messages.plan(cx, Some("json"))? }))
+        Ok(Arc::new(Self { server, table, key, max_record_size, gatherer: messages.plan(cx, Some("json"))? }))
     }
 
     pub fn complete(
         self: &Arc<Self>,
         source: SourcePlan,
-        wanted: fn(&Column) -> bool,
+        columns: Columns,
         cx: &mut Planning<'_>,
     ) -> Result<SourcePlan, PlanError> {
         let plan = self.clone();
         let discover = move || {
             let plan = plan.clone();
-            async move { selection::discover(&plan.server, &plan.table, wanted).await }
+            async move { selection::discover(&plan.server, &plan.table, columns).await }
         };
         let source = source.frames(Reader::new(decoder::format(cx)?)).discover(discover);
         Ok(source.guarantee(Delivery::ExactlyOnce, "its position is kept in state"))

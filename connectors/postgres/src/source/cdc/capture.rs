@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use tailrace_core::{Chunk, Context, Error, Rejected, Result, SplitState};
+use tailrace_core::{Chunk, Context, Error, Mode, Rejected, Result, SplitState};
 use tokio::time::Instant;
 
 use super::boundaries::SnapshotBoundary;
 use super::feedback::Feedback;
 use super::fitness::{self, Family};
 use super::follower::{CdcPosition, Follower};
-use super::log::{Change, Log, TRUNCATE};
+use super::log::{Change, Log, TRUNCATE, TRUNCATED};
+use super::mode;
 use super::plan::Cdc;
 use super::publication;
 use super::session::Session;
 use super::slot::{self, Slot};
+use crate::decoder::left_out;
 use crate::fault::{Explain, failed_to};
 use crate::source::metadata::{self, UNCHANGED};
 use crate::source::plan::subject;
@@ -63,6 +65,7 @@ impl Capture {
         }
         let family = Family::find(&connection, table).await?;
         family.check(&connection).await?;
+        let mode = cdc.mode(cx)?;
         let mut session = Session::open(&cdc.plan.server, &connection).await?;
         if !cx.keeps_state() {
             // Its slot would end with the connection, however briefly the pipeline was held up.
@@ -71,6 +74,7 @@ impl Capture {
         let subject = format!("the changes of {}", subject(table, &table.key));
         let Some(progress) = position::resume(cx, self.position.as_ref(), &subject)? else {
             let (slot, publication) = self.first_names();
+            mode::check(&mode, &cx.schema, &family)?;
             if cdc.takes_snapshot {
                 fitness::check_sees_all_rows(&connection, table).await?;
             }
@@ -91,11 +95,11 @@ impl Capture {
                 records: 0,
             };
             return Ok((
-                Follower { connection, selection, subject, progress, watched: Instant::now() },
+                Follower { connection, mode, selection, subject, progress, watched: Instant::now() },
                 Phase::New(session),
             ));
         };
-        let mut open = Follower { connection, selection, subject, progress, watched: Instant::now() };
+        let mut open = Follower { connection, mode, selection, subject, progress, watched: Instant::now() };
         self.resume(&mut open, &mut session).await?;
         let phase = self.begin(&open, session).await?;
         Ok((open, phase))
@@ -115,12 +119,13 @@ impl Capture {
         if open.progress.snapshot.is_some() {
             fitness::check_sees_all_rows(&open.connection, &open.selection.table).await?;
         }
-        let Follower { connection, progress, .. } = open;
+        let Follower { connection, mode, progress, .. } = open;
+        let is_by_key = matches!(mode, Mode::Upsert { .. });
         let mut slot = Slot { name: &progress.slot, client: connection, session, cx: &self.cx };
         slot.check(progress.lsn).await?;
         match progress.snapshot.as_ref().map(|bookmark| bookmark.after.clone()) {
             // No row was given, or the scan will see that those which were are the same in the new snapshot.
-            Some(after) if after.is_empty() => progress.lsn = slot.snapshot().await?,
+            Some(after) if after.is_empty() && !is_by_key => progress.lsn = slot.snapshot().await?,
             Some(after) => progress.boundaries.push(SnapshotBoundary { after, lsn: slot.snapshot().await? }),
             None => {}
         }
@@ -137,7 +142,7 @@ impl Capture {
         connection.batch_execute("rollback").await.trying("end its snapshot")?;
         let CdcPosition { slot, publication, oid, children, lsn, .. } = progress;
         let tables = [&children[..], &[*oid]].concat();
-        Log::start(session, slot, publication, &tables, *lsn, &self.feedback).await.map(Phase::Log)
+        Log::start(session, slot, publication, &tables, *lsn, open.mode.clone(), &self.feedback).await.map(Phase::Log)
     }
 
     pub async fn read(&mut self, limit: usize) -> Result<Chunk> {
@@ -145,6 +150,11 @@ impl Capture {
         let (chunk, phase) = match phase {
             Phase::New(session) => (Chunk::empty(self.cdc.plan.table.to_string()), self.begin(&open, session).await?),
             Phase::Snapshot(session, mut scan) => {
+                // A sink with no transactions keeps rows that a crash left uncommitted, so the next run must follow
+                // the log from this snapshot, and not from one of its own.
+                if matches!(open.mode, Mode::Upsert { .. }) {
+                    self.feedback.first_commit(&self.cx).await;
+                }
                 let chunk = scan.read(&self.cdc.plan, &open.selection, &self.cx, limit).await?;
                 open.progress.records = scan.bookmark.rows;
                 open.progress.snapshot = (!scan.has_ended).then(|| scan.bookmark.clone());
@@ -156,6 +166,7 @@ impl Capture {
                 (self.chunk(&mut open, changes), Phase::Log(log))
             }
         };
+        let chunk = open.progress.unfinished().into_iter().fold(chunk, Chunk::ends_inside);
         let chunk = position::save(chunk, &open.subject, &open.progress)?;
         self.position = Some(Position { subject: open.subject.clone(), at: open.progress.clone() });
         self.open = Some((open, phase));
@@ -166,30 +177,24 @@ impl Capture {
         let (plan, is_marked) = (&self.cdc.plan, self.cx.metadata.iter().any(|field| field == UNCHANGED));
         let (mut messages, mut given, mut rejected) =
             (plan.messages(&open.selection, changes.len()), Vec::new(), Vec::new());
+        let (retracts, mut skipped) = (matches!(open.mode, Mode::Retract { .. }), 0);
         for Change { line, metadata, .. } in changes {
             open.progress.records += 1;
             let mut reject = |line, why| rejected.push(Rejected::new(open.progress.records, line, Error::invalid(why)));
             match metadata.unchanged.first() {
-                _ if metadata.op == TRUNCATE => {
-                    reject(
-                        TRUNCATE.into(),
-                        "the table was truncated, and the log does not say of which rows".to_owned(),
-                    );
+                _ if metadata.op == TRUNCATE => reject(TRUNCATE.into(), TRUNCATED.to_owned()),
+                // In an updating stream the decoder fails it, and only if some step reads that column.
+                Some(column) if !is_marked && !open.mode.is_updating() => {
+                    let why = left_out(column, &open.selection.table.sql);
+                    reject(line, format!("{why}, or add `metadata: {{{UNCHANGED}: {UNCHANGED}}}` to the source"));
                 }
-                Some(column) if !is_marked => reject(
-                    line,
-                    format!(
-                        "column `{column}`: the log leaves out a large value that an update did not change. Run `alter \
-                     table {} replica identity full`, or add \
-                     `metadata: {{{UNCHANGED}: {UNCHANGED}}}` to the source",
-                        open.selection.table.sql
-                    ),
-                ),
+                // The row was too long when it was added, and has its dead letter.
+                _ if retracts && metadata.weight() < 0 && line.len() as u64 > plan.max_record_size.0 => skipped += 1,
                 _ => given.extend(messages.push(open.progress.records, line).then_some(metadata)),
             }
         }
         let split = plan.table.to_string();
-        let chunk = messages.into_chunk(split.as_str()).split_is(split, SplitState::CaughtUp);
+        let chunk = messages.into_chunk(split.as_str()).split_is(split, SplitState::CaughtUp).skipped(skipped);
         rejected.into_iter().fold(chunk.metadata(metadata::arrays(&self.cx, given.iter())), Chunk::reject)
     }
 }

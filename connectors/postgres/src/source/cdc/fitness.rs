@@ -15,7 +15,7 @@ pub(super) struct Member {
     pub oid: u32,
     pub name: String,
     is_logged: bool,
-    is_full: bool,
+    pub is_full: bool,
     /// The columns that the log has of a deleted row.
     identity: Vec<String>,
     /// Those of them that are generated, by their kind.

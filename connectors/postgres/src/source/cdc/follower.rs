@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Context, Result};
+use tailrace_core::{Context, Error, Mode, Result, Unfinished};
 use tokio::time::{Instant, timeout_at};
 
 use super::boundaries::{self, SnapshotBoundary};
 use super::fitness::Family;
 use super::log::{Change, Event, Log};
+use super::mode;
 use super::publication::Publication;
 use crate::selection::Selection;
 use crate::server::Connection;
@@ -43,8 +44,21 @@ pub(super) struct CdcPosition {
     pub records: u64,
 }
 
+impl CdcPosition {
+    /// What a chunk that ends here is in the middle of.
+    pub fn unfinished(&self) -> Option<Unfinished> {
+        // The parts of a snapshot that was cut off are of different moments until the log has reached the last.
+        let is_in_snapshot = self.snapshot.is_some() || !self.boundaries.is_empty();
+        match self.last.0 >= self.lsn {
+            true => Some(Unfinished::Transaction),
+            false => is_in_snapshot.then_some(Unfinished::Snapshot),
+        }
+    }
+}
+
 pub(super) struct Follower {
     pub connection: Connection,
+    pub mode: Mode,
     pub selection: Selection,
     pub subject: String,
     pub progress: CdcPosition,
@@ -66,6 +80,7 @@ impl Follower {
         if family.children().count() < progress.children.len() {
             return missed("a table that inherited from the table has left it, and the log does not name its rows");
         }
+        mode::check(&self.mode, &cx.schema, &family)?;
         let Some(mut found) = Publication::find(connection, name, &family, &selection.columns).await? else {
             return missed(&format!("the publication `{name}` was dropped"));
         };
@@ -105,6 +120,7 @@ impl Follower {
             self.check_published(cx, false).await?;
         }
         let (mut changes, mut size_bytes, mut deadline) = (Vec::new(), 0, self.watched + WATCH);
+        let began_inside = self.progress.unfinished() == Some(Unfinished::Transaction);
         while changes.len() < limit && size_bytes < CHUNK_BYTES {
             let Ok(event) = timeout_at(deadline, log.next(&self.selection)).await else { break };
             match event? {
@@ -117,13 +133,29 @@ impl Follower {
                 }
                 Event::Reached(lsn) if lsn > self.progress.lsn => {
                     (self.progress.lsn, deadline) = (lsn, deadline.min(Instant::now() + QUIET));
+                    // Results wait for a chunk that ends between transactions, which a full one seldom does.
+                    let is_half_full = changes.len() * 2 > limit || size_bytes * 2 > CHUNK_BYTES;
+                    let ends_snapshot = self.progress.boundaries.last().is_some_and(|boundary| boundary.lsn <= lsn);
+                    if began_inside && self.progress.last.0 < lsn || is_half_full || ends_snapshot {
+                        break;
+                    }
+                }
+                Event::Gap(why) => {
+                    return Err(Error::fatal(format_args!(
+                        "{why}, so results would keep rows that are gone. Empty any table, topic or index that holds \
+                         them, and read the table again with `--fresh`"
+                    )));
                 }
                 Event::Columns(logged) => self.check_columns(&logged, cx).await?,
                 Event::Change(_) | Event::Reached(_) => {}
             }
         }
         let CdcPosition { boundaries, lsn, .. } = &mut self.progress;
-        let changes = boundaries::sift(changes, boundaries, &self.connection, &self.selection.table).await?;
+        // Repeating an upsert is harmless, and a sink with no transactions may hold rows that an earlier snapshot gave
+        // after its last commit. Only their deletes remove those.
+        if !matches!(self.mode, Mode::Upsert { .. }) {
+            changes = boundaries::sift(changes, boundaries, &self.connection, &self.selection.table).await?;
+        }
         boundaries.retain(|boundary| boundary.lsn > *lsn);
         Ok(changes)
     }

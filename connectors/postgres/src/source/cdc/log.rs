@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::{Buf, Bytes};
-use tailrace_core::{Error, Result};
+use tailrace_core::{Error, Mode, Result};
 use tokio_postgres::types::PgLsn;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::feedback::Feedback;
 use super::session::{Inbox, Session, broken};
 use super::tuple::{self, Cell, Rows};
-use crate::copy_text;
+use crate::catalog::Form;
+use crate::copy_text::{self, Value};
 use crate::fault::failed_to;
 use crate::name::quoted;
 use crate::selection::Selection;
@@ -20,6 +21,7 @@ use crate::time::EPOCH_MICROS;
 
 const FOLLOWING: &str = "follow the log";
 pub(super) const TRUNCATE: &str = "truncate";
+pub(super) const TRUNCATED: &str = "the table was truncated, and the log does not say of which rows";
 
 pub(super) enum Event {
     Change(Change),
@@ -27,6 +29,8 @@ pub(super) enum Event {
     Reached(u64),
     /// The changes that follow have these columns.
     Columns(Vec<String>),
+    /// Why an updating stream cannot follow a change.
+    Gap(&'static str),
 }
 
 pub(super) struct Change {
@@ -39,6 +43,7 @@ pub(super) struct Change {
 
 pub(super) struct Log {
     inbox: Inbox,
+    mode: Mode,
     feedback: Feedback,
     _feeding_back: AbortOnDropHandle<Option<()>>,
     /// For each followed table by its id, where each column is in a change. A child may order its columns differently.
@@ -58,6 +63,7 @@ impl Log {
         publication: &str,
         tables: &[u32],
         from: u64,
+        mode: Mode,
         feedback: &Feedback,
     ) -> Result<Self> {
         let places = tables.iter().map(|oid| (*oid, Vec::new())).collect();
@@ -68,7 +74,7 @@ impl Log {
         session.run(&command).await.map_err(|error| failed_to(FOLLOWING, error))?;
         let (inbox, _feeding_back) = (session.inbox, feedback.send_to(session.outbox));
         let (relation, commit, number, events) = Default::default();
-        Ok(Self { inbox, feedback: feedback.clone(), _feeding_back, places, relation, commit, number, events })
+        Ok(Self { inbox, mode, feedback: feedback.clone(), _feeding_back, places, relation, commit, number, events })
     }
 
     /// Nothing is lost if the future is dropped.
@@ -109,9 +115,10 @@ impl Log {
                 self.commit = None;
                 self.events.push_back(Event::Reached(message.get(9..)?.try_get_u64().ok()?));
             }
-            b'T' if message.get(5..)?.as_chunks::<4>().0.iter().any(is_followed) => {
-                self.give(TRUNCATE, &[], selection)?;
-            }
+            b'T' if message.get(5..)?.as_chunks::<4>().0.iter().any(is_followed) => match self.mode {
+                Mode::Append => self.give(TRUNCATE, &[], selection)?,
+                _ => self.events.push_back(Event::Gap(TRUNCATED)),
+            },
             b'R' => {
                 let names = tuple::columns(message)?;
                 let columns = selection.table.columns.iter();
@@ -120,10 +127,20 @@ impl Log {
                 self.events.push_back(Event::Columns(names));
             }
             b'I' => self.give("insert", &tuple::rows(message)?.new?, selection)?,
+            b'U' | b'D' if matches!(self.mode, Mode::Retract { .. }) => match tuple::rows(message)? {
+                // A partition gives its rows by its own replica identity, which the message does not tell.
+                Rows { old: Some(old), new, is_full } if is_full || selection.table.form == Form::Partitioned => {
+                    self.give("delete", &old, selection)?;
+                    new.iter().try_for_each(|new| self.give("insert", new, selection))?;
+                }
+                _ => self.events.push_back(Event::Gap("a row changed while the table had no `replica identity full`")),
+            },
             b'D' => self.give("delete", &tuple::rows(message)?.old?, selection)?,
             b'U' => match tuple::rows(message)? {
                 // To whoever keeps rows by their key, one is gone and another has come.
-                Rows { old: Some(old), new: Some(new) } if self.key(&old, selection) != self.key(&new, selection) => {
+                Rows { old: Some(old), new: Some(new), .. }
+                    if self.key(&old, selection) != self.key(&new, selection) =>
+                {
                     self.give("delete", &old, selection)?;
                     self.give("insert", &new, selection)?;
                 }
@@ -146,9 +163,17 @@ impl Log {
         self.number += 1;
         let unchanged = selection.columns.iter().filter(|column| self.cell(row, **column) == Some(&Cell::Unchanged));
         let unchanged = unchanged.map(|column| selection.table.columns[*column].name.clone()).collect();
+        // Another value of a deleted row might fail to decode, and the row would then stay.
+        let is_bare = op == "delete" && matches!(self.mode, Mode::Upsert { .. });
+        let value = |column: &usize| match self.cell(row, *column) {
+            _ if is_bare && !selection.table.key.contains(column) => Value::Null,
+            Some(Cell::Text(text)) => Value::Text(text),
+            Some(Cell::Unchanged) if self.mode.is_updating() => Value::LeftOut,
+            _ => Value::Null,
+        };
         let change = Change {
             id: (self.commit?.0, self.number),
-            line: copy_text::line(selection.columns.iter().map(|column| self.cell(row, *column)?.text())),
+            line: copy_text::line(selection.columns.iter().map(value)),
             key: self.key(row, selection),
             metadata: Metadata { op, commit: self.commit, sequence: Some(self.number), unchanged },
         };

@@ -10,6 +10,7 @@ mod fitness;
 mod follower;
 mod log;
 mod login;
+mod mode;
 mod plan;
 mod publication;
 mod session;
@@ -28,6 +29,7 @@ use capture::Capture;
 use feedback::Feedback;
 use fitness::Family;
 use follower::CdcPosition;
+pub(super) use mode::columns;
 use plan::Cdc;
 use publication::Publication;
 use session::Session;
@@ -55,10 +57,12 @@ pub(super) fn plan(
     publication.as_deref().map(name::check).transpose().map_err(|error| error.at("publication"))?;
     let claim = slot.as_ref().map(|slot| format!("the slot {slot} at {}", plan.server.address()));
     let cdc = Arc::new(Cdc { plan, takes_snapshot, slot, publication });
-    let probed = cdc.clone();
+    let (probed, planned) = (cdc.clone(), cdc.clone());
     let make =
         move || Changes { cdc: cdc.clone(), feedback: Feedback::default(), temporary: None, idle: None, reading: None };
     let source = SourcePlan::new(make).commits().probe(move || probe(probed.clone()));
+    let source = source.changes(move |columns, metadata| planned.plan_mode(columns, metadata));
+    let source = source.begins_with_snapshot(takes_snapshot);
     Ok(claim.into_iter().fold(source, SourcePlan::claims))
 }
 
@@ -66,6 +70,7 @@ async fn probe(cdc: Arc<Cdc>) -> Result<()> {
     let (connection, table) = cdc.plan.probe().await?;
     let family = Family::find(&connection, &table).await?;
     family.check(&connection).await?;
+    cdc.plan.key.iter().try_for_each(|key| mode::check_key(key, &family))?;
     if cdc.takes_snapshot {
         fitness::check_sees_all_rows(&connection, &table).await?;
     }

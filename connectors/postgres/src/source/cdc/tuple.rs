@@ -24,12 +24,15 @@ impl Cell {
 pub(super) struct Rows {
     pub old: Option<Vec<Cell>>,
     pub new: Option<Vec<Cell>>,
+    /// The table that the log names has `replica identity full`.
+    pub is_full: bool,
 }
 
 pub(super) fn rows(mut body: Bytes) -> Option<Rows> {
     let mut rows = Rows::default();
     while let Ok(tag) = body.try_get_u8() {
         let cells = (0..body.try_get_u16().ok()?).map(|_| cell(&mut body)).collect::<Option<_>>()?;
+        rows.is_full |= tag == b'O';
         *(if tag == b'N' { &mut rows.new } else { &mut rows.old }) = Some(cells);
     }
     for (new, old) in rows.new.iter_mut().flatten().zip(rows.old.iter().flatten()) {

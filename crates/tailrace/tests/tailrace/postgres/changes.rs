@@ -46,7 +46,7 @@ fn each_kind_of_change_comes_in_the_order_of_the_commits() {
 #[test]
 fn lsn_and_sequence_order_all_changes() {
     let Some(db) = Database::new(TABLE) else { return };
-    let project = to_file(cdc(&db, json!({"metadata": {"lsn": "lsn", "sequence": "sequence"}})));
+    let project = to_file(cdc(&db, json!({"metadata": {"op": "op", "lsn": "lsn", "sequence": "sequence"}})));
     let mut run = Running::start(&project, "run p.yaml");
     run.until_written(1);
     db.run("update t set v = 'b'; update t set id = 2; update t set v = 'c'");
@@ -65,7 +65,7 @@ fn a_large_value_that_an_update_left_alone_is_given_marked_or_refused_and_never_
         return;
     };
     let [plain, marked] =
-        [json!({}), json!({"metadata": {"unchanged": "unchanged"}})].map(|more| to_file(cdc(&db, more)));
+        [json!({}), json!({"metadata": {"op": "op", "unchanged": "unchanged"}})].map(|more| to_file(cdc(&db, more)));
     let mut runs = [&plain, &marked].map(|project| Running::start(project, "run p.yaml"));
     runs.iter_mut().for_each(|run| run.until_written(1));
     db.run("update t set status = 1; alter table t replica identity full; update t set status = 2");
@@ -76,8 +76,8 @@ fn a_large_value_that_an_update_left_alone_is_given_marked_or_refused_and_never_
     let (large, rows) = (json!(db.run("select v from t")[0]), written(&marked));
     assert!(written(&plain).iter().all(|row| row["v"] == large && row["status"] != 1));
     assert_has(&reasons(&plain).concat(), &["column `v`", "replica identity full"]);
-    assert_eq!(rows[1], json!({"id": 1, "v": null, "status": 1, "unchanged": ["v"]}));
-    assert!(rows[2] == json!({"id": 1, "v": large, "status": 2, "unchanged": []}));
+    assert_eq!(rows[1], json!({"id": 1, "v": null, "status": 1, "op": "update", "unchanged": ["v"]}));
+    assert!(rows[2] == json!({"id": 1, "v": large, "status": 2, "op": "update", "unchanged": []}));
 }
 
 #[test]

@@ -18,10 +18,10 @@ fn each_mode_and_the_sink_are_exactly_once_through_kills_and_a_server_that_goes_
     let modes = [
         ("snapshot", json!({"table": "fixed"})),
         ("poll", json!({"mode": "poll", "cursor": "id", "interval": "50ms"})),
-        ("cdc", json!({"mode": "cdc"})),
+        ("cdc", json!({"mode": "cdc", "metadata": {"op": "op"}})),
     ];
     let projects = modes.map(|(mode, options)| {
-        db.run(&format!("create table {mode} (id int)"));
+        db.run(&format!("create table {mode} (id int, op text)"));
         let source = db.operator(with(options, json!({"max_rate": 500})));
         (mode, pipeline(source, db.operator(json!({"table": mode}))))
     });

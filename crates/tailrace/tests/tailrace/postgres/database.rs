@@ -75,9 +75,13 @@ impl Database {
         super::with(json!({"type": "postgres", "url": self.url, "table": "t"}), options)
     }
 
+    pub fn has(&self, table: &str) -> bool {
+        self.run(&format!("select to_regclass('{table}') is not null")) == ["t"]
+    }
+
     /// The rows of `t`, which may be missing.
     pub fn count(&self) -> i64 {
-        if self.run("select to_regclass('t') is null") == ["t"] { 0 } else { self.number("select count(*) from t") }
+        if self.has("t") { self.number("select count(*) from t") } else { 0 }
     }
 
     /// Writes a file in the data folder of a test's own server, as the user that the server runs as.

@@ -3,6 +3,7 @@
 mod applying;
 mod changes;
 mod conformance;
+mod copies;
 mod crashes;
 mod database;
 mod inheritance;
@@ -16,6 +17,7 @@ mod rivals;
 mod security;
 mod standby;
 mod tables;
+mod transactions;
 mod types;
 mod writing;
 
@@ -36,6 +38,16 @@ fn own_server() -> Option<Server> {
 
 fn cdc(db: &Database, options: Value) -> Value {
     db.operator(with(json!({"mode": "cdc", "metadata": {"op": "op"}}), options))
+}
+
+/// A source that gives an updating stream.
+fn updating(db: &Database, options: Value) -> Value {
+    db.operator(with(json!({"mode": "cdc"}), options))
+}
+
+/// A sink that creates the table `copy`.
+fn to_copy(db: &Database, options: Value) -> Value {
+    db.operator(with(json!({"table": "copy", "create": true}), options))
 }
 
 fn changes(project: &Project) -> Vec<String> {
@@ -69,6 +81,13 @@ fn reasons(project: &Project) -> Vec<String> {
 }
 
 impl Running<'_> {
+    /// Waits until the table `copy` has just the rows that the database gives for a query.
+    #[track_caller]
+    fn until_copy_is(&mut self, db: &Database, query: &str) {
+        let differences = format!("(table copy except all ({query})) union all (({query}) except all table copy)");
+        self.until(&format!("the copy is `{query}`"), || db.has("copy") && db.run(&differences).is_empty());
+    }
+
     #[track_caller]
     fn until_written(&mut self, count: usize) {
         let project = self.project();

@@ -29,7 +29,7 @@ fn each_way_of_logging_in_works_and_a_wrong_one_ends_the_run() {
         (json!({"url": url("reader:reading", "")}), Some("replication")),
     ];
     for (options, refusal) in cases {
-        let project = to_file(db.operator(with(options, json!({"mode": "cdc", "schema": {"id": "int"}}))));
+        let project = to_file(cdc(&db, with(options, json!({"schema": {"id": "int"}}))));
         let Some(words) = refusal else {
             project.exits(0, "check p.yaml --connect");
             continue;

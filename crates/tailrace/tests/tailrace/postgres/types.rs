@@ -58,12 +58,13 @@ fn sampled(samples: &[(&str, &str, Value)]) -> Option<(Database, String)> {
 fn a_query_and_the_log_give_the_same_values_whatever_the_settings_of_the_database() {
     let Some((db, insert)) = sampled(&samples()) else { return };
     db.run(&insert);
-    let project = to_file(db.operator(json!({"mode": "cdc"})));
+    let project = to_file(cdc(&db, json!({})));
     let mut run = Running::start(&project, "run p.yaml");
     run.until_written(2);
     db.run("update t set id = id where id = 1; update t set id = id where id = 2");
     run.until_written(4);
-    let rows = written(&project);
+    let mut rows = written(&project);
+    rows.iter_mut().for_each(|row| row["op"] = Value::Null);
     assert_eq!(rows[..2], rows[2..]);
     for (at, (kind, _, expected)) in samples().into_iter().enumerate() {
         assert_eq!([&rows[0][format!("c{at}")], &rows[1][format!("c{at}")]], [&expected, &Value::Null], "{kind}");
