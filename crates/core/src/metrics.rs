@@ -41,17 +41,33 @@ pub struct Metrics {
     pub late: Count,
     /// The memory that its state takes.
     pub state_bytes: Count,
+    /// The size of the files that its state is in.
+    pub state_disk_bytes: Count,
     /// How much of [`work_total`](Self::work_total) a source has read, for the progress bar.
     pub work_done: Count,
     /// How much a source that ends has to read, in a unit of its choosing; 0 when unknown.
     pub work_total: Count,
-    named: Mutex<BTreeMap<String, Count>>,
+    named: Arc<Mutex<BTreeMap<String, Count>>>,
     lag_unit: OnceLock<&'static str>,
 }
 
 impl Metrics {
     /// The [name](Self::named) of the number that [`lag`](Self::lag) gives.
     pub const LAG: &'static str = "lag";
+
+    /// The numbers of an earlier step within the same operator. They are shared with it, except for `records_out`.
+    pub fn of_inner_step(&self) -> Self {
+        Self {
+            records_in: self.records_in.clone(),
+            dead_lettered: self.dead_lettered.clone(),
+            skipped: self.skipped.clone(),
+            late: self.late.clone(),
+            state_bytes: self.state_bytes.clone(),
+            state_disk_bytes: self.state_disk_bytes.clone(),
+            named: self.named.clone(),
+            ..Self::default()
+        }
+    }
 
     /// Where a source tells how much it has yet to read. `unit` is a plural, such as `bytes` or `offsets`.
     pub fn lag(&self, unit: &'static str) -> Count {

@@ -56,11 +56,7 @@ struct Whole<'a> {
 impl Whole<'_> {
     /// A node that is a part of it.
     fn part(&self, name: String, inputs: Vec<Edge>, role: NodeRole, is_last: bool) -> Node {
-        let (whole, mut own) = (&self.node.metrics, Metrics::default());
-        (own.records_in, own.state_bytes) = (whole.records_in.clone(), whole.state_bytes.clone());
-        (own.dead_lettered, own.skipped) = (whole.dead_lettered.clone(), whole.skipped.clone());
-        own.late = whole.late.clone();
-        let metrics = if is_last { whole.clone() } else { Arc::new(own) };
+        let metrics = if is_last { self.node.metrics.clone() } else { Arc::new(self.node.metrics.of_inner_step()) };
         let gauges = if is_last { self.node.gauges.clone() } else { Arc::default() };
         Node { name, inputs, role, metrics, gauges, ..self.node.clone() }
     }

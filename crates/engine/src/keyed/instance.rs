@@ -33,6 +33,8 @@ pub struct StatefulInstance {
     pub tables: Arc<Tables>,
     pub memory: MemoryShare,
     pub progress: TimeProgress,
+    /// What it has added to its operator's `state_disk_bytes`.
+    pub disk_bytes: usize,
 }
 
 impl Instance {
@@ -58,6 +60,7 @@ impl Instance {
                     if is_last {
                         stateful.tables.stop_compacting().await;
                     }
+                    stateful.account(&self.node);
                     let _ = reply.send((stateful.tables.save(), stateful.progress));
                 }
                 (_, InstanceKind::Plain(_)) => return Err(Error::fatal("it has no state")),
@@ -71,6 +74,7 @@ impl Instance {
         if let InstanceKind::Stateful(stateful) = &mut self.kind {
             stateful.tables.stop_compacting().await;
             self.node.metrics.state_bytes.add(stateful.memory.set(0));
+            stateful.account_disk(&self.node, 0);
         }
     }
 
@@ -163,5 +167,11 @@ impl StatefulInstance {
 
     fn account(&mut self, node: &Node) {
         node.metrics.state_bytes.add(self.memory.set(self.processor.size_bytes() + self.tables.memory_bytes()));
+        self.account_disk(node, self.tables.disk_bytes());
+    }
+
+    fn account_disk(&mut self, node: &Node, size_bytes: usize) {
+        // The instances share one count, so each adds its change, which wraps around where it is negative.
+        node.metrics.state_disk_bytes.add(size_bytes.wrapping_sub(std::mem::replace(&mut self.disk_bytes, size_bytes)));
     }
 }

@@ -70,6 +70,7 @@ impl KeyedStage {
                         tables,
                         memory,
                         progress,
+                        disk_bytes: 0,
                     })
                 }
                 Make::Staged(_) => return None,

@@ -95,6 +95,11 @@ impl RunFile {
         if let Content::Memory(bytes) = &self.content { bytes.capacity() } else { 0 }
     }
 
+    pub(super) fn disk_bytes(&self) -> u64 {
+        let is_only_in_memory = matches!(self.content, Content::Memory(_)) && !self.durable.initialized();
+        if is_only_in_memory { 0 } else { self.size_bytes }
+    }
+
     pub(super) fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
         if let Content::Memory(own) = &mut self.content {
             if own.len() + bytes.len() <= self.files.budget.small_run_bytes() {

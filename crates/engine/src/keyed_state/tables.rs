@@ -126,6 +126,12 @@ impl Tables {
         self.tables.lock().values().flat_map(|table| &table.runs).map(|run| run.content.file.memory_bytes()).sum()
     }
 
+    /// What its files take. Of a file that instances share, each counts the part for its own key groups.
+    pub fn disk_bytes(&self) -> usize {
+        let share = |run: &Run| run.content.file.disk_bytes() * run.groups.count() / run.written_groups.count();
+        self.tables.lock().values().flat_map(|table| &table.runs).map(share).sum::<u64>() as usize
+    }
+
     pub fn save(&self) -> SavedTables {
         let mut saved = SavedTables { next_id: self.next_id.load(Relaxed), runs: Vec::new(), new_bytes: 0 };
         for (&table, Table { runs, .. }) in &*self.tables.lock() {

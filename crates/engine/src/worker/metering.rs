@@ -2,14 +2,11 @@
 
 use crate::lineage::Traced;
 use crate::watermark::WatermarkAdvance;
-use crate::{ADAPTER, Edge, Graph, Node};
+use crate::{Edge, Graph, Node};
 
-/// In a cluster an operator is several nodes, and rows between those are not counted again.
+/// An operator with an adapter, or with a key in a cluster, is several nodes, and rows between those are not counted again.
 pub fn count_in(graph: &Graph, node: &Node, inputs: &[(&Edge, &Traced)]) {
-    let is_outer = |from: &Node| {
-        from.operator() != node.operator() || (from.kind == ADAPTER && node.kind != ADAPTER && node.exchange.is_none())
-    };
-    let outer = inputs.iter().filter(|(edge, _)| is_outer(&graph.nodes[edge.node]));
+    let outer = inputs.iter().filter(|(edge, _)| graph.nodes[edge.node].operator() != node.operator());
     node.metrics.records_in.add(outer.map(|(_, input)| input.rows.num_rows()).sum());
 }
 

@@ -12,7 +12,7 @@ use super::catalog::Catalog;
 use super::{PipelineError, Spec};
 use crate::Registry;
 use crate::file::{Overrides, PipelineFile, Secrets};
-use crate::plan::{Draft, Found, Planned, Settings};
+use crate::plan::{Draft, Found, NEEDS_APPENDS, Planned, Settings};
 
 pub(crate) struct Assembly {
     pub tree: Map<String, Value>,
@@ -102,6 +102,10 @@ impl Assembly {
                 {
                     let error = PlanError::new("the query does not read its stream").hint("write `from input`");
                     return Err(self.mistake(error.at("query").at(name).at("processors")));
+                }
+                _ if self.file.is_none() && error.message == NEEDS_APPENDS => {
+                    return Err(self
+                        .mistake(error.hint("call `changelog()` first to get each change as a record, or use `sql`")));
                 }
                 _ => return Err(self.mistake(error)),
             }

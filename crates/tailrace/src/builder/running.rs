@@ -11,7 +11,7 @@ use super::assembly::Plan;
 use super::blueprint::Blueprint;
 use super::{Assembly, PipelineError};
 use crate::launch::launch;
-use crate::plan::Found;
+use crate::plan::{Found, without_adapters};
 use crate::store::{self, Access};
 
 /// As much as a worker has, since a test's workers share the thread that drives it.
@@ -33,7 +33,8 @@ impl Report {
     }
 
     async fn of(graph: &Graph, run: impl Future<Output = Result<Ending, RunError>>) -> Result<Self, PipelineError> {
-        let operators = graph.operators().map(|node| (node.name.clone(), node.metrics.clone())).collect();
+        let operators =
+            without_adapters(graph).operators().map(|node| (node.name.clone(), node.metrics.clone())).collect();
         Ok(Self { stopped: run.await? == Ending::Stopped, operators })
     }
 

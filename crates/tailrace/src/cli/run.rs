@@ -16,7 +16,7 @@ use super::pipeline::{Pipeline, PipelineArguments};
 use super::progress;
 use super::summary::Summary;
 use crate::launch::launch;
-use crate::plan::Spread;
+use crate::plan::{Spread, without_adapters};
 use crate::signal::stop_on_signal;
 use crate::store::{self, Access};
 #[cfg(feature = "watch")]
@@ -81,10 +81,11 @@ impl Run {
         let workers = self.workers.map_or_else(cores, usize::from);
         let options = RunOptions { workers, fresh: self.fresh, reset: self.reset, stop, ..Default::default() };
 
+        let shown = without_adapters(&planned.graph);
         #[cfg(feature = "watch")]
-        watch.iter_mut().for_each(|watch| watch.show(&planned.graph, workers));
-        let summary = Summary::of(&planned.graph);
-        let bar = progress::show(&planned.graph, console);
+        watch.iter_mut().for_each(|watch| watch.show(&shown, workers));
+        let summary = Summary::of(&shown);
+        let bar = progress::show(&shown, console);
         let outcome = status.follow(launch(&planned, state, self.instance.as_deref(), options)).await;
         drop(bar);
 

@@ -29,6 +29,7 @@ use tailrace_core::options::Period;
 use tailrace_core::{PlanError, Planning, ProcessorPlan, Registry, SinkPlan};
 use tailrace_engine::{DeadLetter, Graph, Node, NodeRole, SinkNode};
 
+pub(crate) use adapter::{NEEDS_APPENDS, without_adapters};
 pub(crate) use cluster::Spread;
 use limits::DEAD_LETTERS;
 use limits::positive;
@@ -170,7 +171,7 @@ impl<'a> Draft<'a> {
         if let Some(obstacle) = wiring.obstacle {
             return Ok(Err(obstacle));
         }
-        let plan = ProcessorPlan::into_inner(plan?);
+        let plan = ProcessorPlan::into_inner(plan.map_err(adapter::in_processor)?);
         if wiring.ignored_input() {
             let error = PlanError::new(format_args!("the {} processor takes no `input`", written.kind));
             return Err(error.hint("remove it: its other options name what it reads").at_key("input"));

@@ -13,7 +13,7 @@ use super::watched::Watched;
 /// A name, less its prefix; what it means; and an operator's value, if it has one. A name in `_total` is a counter.
 type Family = (&'static str, &'static str, fn(&Node) -> Option<f64>);
 
-const OF_OPERATORS: [Family; 12] = [
+const OF_OPERATORS: [Family; 13] = [
     ("records_in_total", "Records that came in, with those that failed to decode.", |node| {
         Some(node.metrics.records_in.get() as f64)
     }),
@@ -37,8 +37,11 @@ const OF_OPERATORS: [Family; 12] = [
     ("active_splits", "Splits that the operator's watermark waits for.", |node| {
         node.event_time.as_ref().map(|_| node.gauges.splits.lock().active as f64)
     }),
-    ("state_bytes", "Memory that a processor's state takes.", |node| {
-        matches!(node.role, NodeRole::Processor(_)).then(|| node.metrics.state_bytes.get() as f64)
+    ("state_bytes", "Memory that the operator's state takes.", |node| {
+        (!is_source(node)).then(|| node.metrics.state_bytes.get() as f64)
+    }),
+    ("state_disk_bytes", "The size of the files that the operator's state is in.", |node| {
+        (!is_source(node)).then(|| node.metrics.state_disk_bytes.get() as f64)
     }),
     ("worker_seconds_total", "Time of all workers in the operator: decoding, processing or encoding.", |node| {
         Some(node.gauges.working.read().as_secs_f64())

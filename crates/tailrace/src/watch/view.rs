@@ -89,6 +89,7 @@ fn operator(viewer: &Viewer<'_>, (index, node): (usize, &Node), samples: &Sample
         "rates": Value::from_iter(samples.all().map(rate)),
         "busy": rounded(busy),
         "stateBytes": metrics.state_bytes.get(),
+        "stateDiskBytes": metrics.state_disk_bytes.get(),
         "lag": Lag::of(node),
         "progress": prometheus::progress(node),
         "ended": gauges.has_ended.load(Relaxed),

@@ -62,7 +62,9 @@ export interface Operator {
   rate: number;
   rates: number[];
   busy: number;
+  /** In memory. */
   stateBytes: number;
+  stateDiskBytes: number;
   lag: Lag | null;
   progress: number | null;
   ended: boolean;

@@ -26,7 +26,8 @@ const OPERATORS = [
   ["Late", ({ late }) => unlessNone(late)],
   ["Busy", ({ busy }) => html("span", {}, percent(busy), html("progress", { value: busy, "aria-hidden": "true" }))],
   ["Lag", ({ lag }) => (lag === null ? null : backlog(lag))],
-  ["State", ({ stateBytes }) => (stateBytes ? size(stateBytes) : null)],
+  ["State in memory", ({ stateBytes }) => (stateBytes ? size(stateBytes) : null)],
+  ["State on disk", ({ stateDiskBytes }) => (stateDiskBytes ? size(stateDiskBytes) : null)],
   ["Watermark (UTC)", ({ watermark }) => (watermark === null ? null : instant(watermark))],
 ];
 

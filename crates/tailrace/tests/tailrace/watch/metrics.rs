@@ -79,3 +79,29 @@ fn lag_names_its_unit() {
     run.until(|run| run.get("/metrics").1.contains(line).then_some(()));
     run.shows("/status.json", |status| status["run"]["recent"]["lag"] == json!([{"amount": 0, "unit": "bytes"}]));
 }
+
+#[test]
+fn state_in_memory_and_on_disk_counts_as_that_of_the_operator_that_the_user_wrote() {
+    let mut run = Watched::start(
+        "
+checkpoint: {interval: 50ms}
+sources:
+  src: {type: stdin, schema: {id: bigint}}
+processors:
+  rows: {type: upsert, input: src, key: id}
+sinks:
+  out: {type: file, input: rows, path: out.jsonl, changelog: true}
+",
+    );
+    run.feed("{\"id\": 1}\n{\"id\": 2}\n");
+    let is_stored = |values: &BTreeMap<String, f64>| values.get("state_disk_bytes out") > Some(&0.0);
+    let is_settled = |values: &_| is_stored(values) && counts(values, "out") == [2, 2, 0, 0, 0].map(Some);
+    let values = run.until(|run| Some(scrape(run)).filter(is_settled));
+    assert!(values["state_bytes out"] > 0.0);
+    assert_eq!([values["state_bytes rows"], values["state_disk_bytes rows"]], [0.0, 0.0]);
+    run.shows("/status.json", |status| {
+        let (operators, edge) = (status["run"]["operators"].as_array().unwrap(), &status["run"]["edges"][1]);
+        let is_direct = edge["from"] == "rows" && edge["to"] == "out";
+        is_direct && operators.len() == 3 && operators[2]["stateDiskBytes"].as_u64() > Some(0)
+    });
+}
