@@ -15,6 +15,7 @@ mod keyed;
 mod made;
 mod on_error;
 mod pipeline;
+mod projection;
 mod record;
 mod row_processor;
 mod running;

@@ -1,14 +1,16 @@
 //! Rows on their way from one operator to the next, with the Rust type that they have.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
+use tailrace_core::options::Period;
 
 use super::blueprint::{OperatorSpec, Outlet, Section};
 use super::chain::{Chain, OTHERS, Predicate};
 use super::error::{AnyError, of_closure};
 use super::record::convert::Record;
-use super::{Configure, OnError, Pipeline, RowProcessor, Spec, by_row};
+use super::{Configure, OnError, Pipeline, RowProcessor, Spec, by_row, projection};
 
 /// Records of type `T` within a [`Pipeline`].
 ///
@@ -82,6 +84,21 @@ impl<T: Record> Stream<T> {
         self.settled().add("sql", Spec::new("sql").option("query", query), false)
     }
 
+    /// Turns a log into an updating stream, in which the newest record of each `key` counts. `op` names a text column,
+    /// which is dropped. A record in which it is `delete` deletes its key.
+    ///
+    /// An updating stream can go to [`sql`](Self::sql) or to a sink. Closures need its [`changelog`](Self::changelog).
+    pub fn upsert<U: Record>(self, key: &[&str], op: Option<&str>) -> Stream<U> {
+        self.settled().add("upsert", Spec::new("upsert").option("key", key).option("op", op), false)
+    }
+
+    /// Each change as an append-only record, with a further column `op` of `insert` or `delete`. An update is a delete
+    /// and then an insert, and what cancels within a commit is left out.
+    pub fn changelog<U: Record>(self) -> Stream<U> {
+        let Self { pipeline, inputs, .. } = self.settled();
+        Stream::new(pipeline, inputs, false).fuse("changelog", None).option("changelog", true)
+    }
+
     /// Runs any processor that a pipeline file could name.
     pub fn apply<U: Record>(self, processor: impl Configure) -> Stream<U> {
         self.settled().add("processor", processor.into_spec(), false)
@@ -152,7 +169,18 @@ impl<T: Record> Stream<T> {
         self.configure(|spec| spec.option(key, value))
     }
 
-    /// Writes the records, with exactly the columns of `T`.
+    /// Has the last operator, a query with an updating result, forget each key that has not changed for this long.
+    pub fn state_ttl(self, time: Duration) -> Self {
+        self.option("state_ttl", Period(time))
+    }
+
+    /// Has a late record correct its window in the last operator, a query, whose result is then updating. A window is
+    /// kept for `allowed_lateness` after its end, or else for ever.
+    pub fn update_on_late(self, allowed_lateness: Option<Duration>) -> Self {
+        self.option("on_late", "update").option("allowed_lateness", allowed_lateness.map(Period))
+    }
+
+    /// Writes the records, with exactly the columns of `T`. Those of an updating stream keep their SQL types.
     pub fn sink(self, sink: impl Configure) -> Pipeline {
         let Self { pipeline, inputs, .. } = self.exact();
         pipeline.add(OperatorSpec::new(Section::Sinks, "sink", sink.into_spec(), inputs));
@@ -189,7 +217,15 @@ impl<T: Record> Stream<T> {
 
     fn exact(self) -> Self {
         let settled = self.settled();
-        if settled.is_exact { settled } else { settled.fuse("typed", None) }
+        if settled.is_exact {
+            return settled;
+        }
+        settled.after_chain("typed", |chain| {
+            Spec::planned(move |cx| match cx.changes()? {
+                input if input.mode.is_updating() => projection::plan::<T>(&input),
+                _ => chain.plan(cx, None),
+            })
+        })
     }
 
     fn of_one_operator(self) -> Self {

@@ -15,6 +15,8 @@ use crate::{Payload, PipelineError};
 
 /// The one key of an item of `given` that is a pause.
 const WAIT: &str = "$wait";
+/// The one key of an item of `given` that deletes a row.
+const DELETE: &str = "$delete";
 /// A pause is played in steps of a tenth of a second, so a longer one would take minutes.
 const LONGEST_WAIT: Period = Period::seconds(7 * 24 * 3600);
 const SHOWN_LETTERS: usize = 10;
@@ -41,8 +43,9 @@ fn check_names<T>(written: &IndexMap<String, T>, what: &str, known: &[&str]) -> 
     Err(PlanError::new(format_args!("the pipeline has no {what} `{name}`")).suggest(name, known).at_key(name))
 }
 
-/// One item of `given`. A row is taken as `written`, so that `1.50` is a number and has all its digits.
-fn feed(item: &Value, written: impl FnOnce() -> String) -> Result<Feed, PlanError> {
+/// One item of `given`. A row is taken as it is `written` under some keys of the item, so that `1.50` is a number and has
+/// all its digits.
+fn feed(item: &Value, written: impl FnOnce(&[&str]) -> String) -> Result<Feed, PlanError> {
     match item {
         Value::Object(row) if row.len() == 1 && row.contains_key(WAIT) => {
             let time: Period = options::read(&row[WAIT], "a wait", &[]).map_err(|error| error.at(WAIT))?;
@@ -52,7 +55,11 @@ fn feed(item: &Value, written: impl FnOnce() -> String) -> Result<Feed, PlanErro
             }
             Ok(Feed::default().wait(time.0))
         }
-        Value::Object(_) => Ok(Feed::json_text(&written())),
+        Value::Object(row) if row.contains_key(DELETE) => match row.len() == 1 && row[DELETE].is_object() {
+            true => Ok(Feed::deletes(Feed::json_text(&written(&[DELETE])))),
+            false => Err(PlanError::new("a delete holds its row and nothing else").hint("write `{$delete: {id: 1}}`")),
+        },
+        Value::Object(_) => Ok(Feed::json_text(&written(&[]))),
         Value::String(text) => Ok(Feed::raw([text])),
         Value::Number(_) | Value::Bool(_) => Ok(Feed::raw([item.to_string()])),
         Value::Null | Value::Array(_) => {
@@ -72,7 +79,7 @@ impl Case {
         check_names(&self.fail, "source, processor or sink", &operators).map_err(|error| error.at("fail"))?;
         for (name, items) in &self.given {
             for (index, item) in items.iter().enumerate() {
-                drop(feed(item, String::new).map_err(|error| error.at(index).at(name).at("given"))?);
+                drop(feed(item, |_| String::new()).map_err(|error| error.at(index).at(name).at("given"))?);
             }
         }
         Ok(())
@@ -81,13 +88,14 @@ impl Case {
     /// Runs the test at `index` in `file`, of which `test` is. Gives what is wrong, which is nothing if it passes.
     pub async fn run(&self, index: usize, file: &PipelineFile, mut test: Test) -> Result<Vec<String>, PipelineError> {
         let pipeline = file.to_value();
-        let written = |part: &str, name: &str, item: usize| {
-            file.json_at(&["tests", &index.to_string(), part, name, &item.to_string()].map(str::to_owned))
+        let written = |part: &str, name: &str, item: usize, keys: &[&str]| {
+            let path = ["tests", &index.to_string(), part, name, &item.to_string()].map(str::to_owned);
+            file.json_at(&Vec::from_iter(path.into_iter().chain(keys.iter().map(|key| (*key).to_owned()))))
         };
         for name in names(&pipeline, &["sources", "tables"]) {
             let items = self.given.get(name).into_iter().flatten().enumerate();
             // Items that cannot be played were refused by `check`.
-            let feeds = items.filter_map(|(at, item)| feed(item, || written("given", name, at)).ok());
+            let feeds = items.filter_map(|(at, item)| feed(item, |keys| written("given", name, at, keys)).ok());
             test = test.given(name, feeds.fold(Feed::default(), Feed::then));
         }
         test = self.fail.iter().fold(test, |test, (operator, tries)| test.fail(operator, *tries));
@@ -103,7 +111,7 @@ impl Case {
         };
         let mut wrong = Vec::new();
         for (sink, rows) in &self.expect {
-            let expected: Vec<_> = (0..rows.len()).map(|at| written("expect", sink, at)).collect();
+            let expected: Vec<_> = (0..rows.len()).map(|at| written("expect", sink, at, &[])).collect();
             wrong.extend(difference(sink, &outcome, &expected).await?);
         }
         if outcome.dead_letters.len() != self.dead_letters {
@@ -126,7 +134,8 @@ impl Case {
                 notes.push(format!("note: `{name}` is given no records"));
                 continue;
             };
-            let keys = items.iter().filter_map(Value::as_object).flat_map(|row| row.keys());
+            let rows = items.iter().map(|item| item.get(DELETE).unwrap_or(item));
+            let keys = rows.filter_map(Value::as_object).flat_map(|row| row.keys());
             for key in keys.filter(|key| *key != WAIT && columns.index_of(key).is_err()) {
                 let near = nearest(key, columns.fields().iter().map(|field| field.name().as_str()));
                 let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tailrace_core::host::{Make, PlannedProcessor};
 use tailrace_core::{
-    Batch, Commit, Context, Cut, Error, Output, Processor, Read, Result, Saved, Sink, Source, Stateful, async_trait,
+    Barrier, Batch, Commit, Context, Cut, Error, Output, Processor, Read, Result, Saved, Sink, Source, Stateful,
+    async_trait,
 };
 use tailrace_engine::NodeRole;
 
@@ -144,6 +145,10 @@ impl Stateful for Failing<dyn Stateful> {
         self.inner.advance(out).await
     }
 
+    async fn barrier(&mut self, barrier: &mut dyn Barrier) -> Result<()> {
+        self.inner.barrier(barrier).await
+    }
+
     fn save(&mut self) -> Result<()> {
         self.inner.save()
     }
@@ -180,6 +185,10 @@ impl Sink for Failing<dyn Sink> {
             self.errors.next()?;
         }
         self.inner.write(batch).await
+    }
+
+    async fn clear(&mut self) -> Result<()> {
+        self.inner.clear().await
     }
 
     async fn flush(&mut self) -> Result<()> {

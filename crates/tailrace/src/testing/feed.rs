@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use indexmap::IndexMap;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use tailrace_core::format::{Encoding, Format};
 use tailrace_core::framing::Reader;
 use tailrace_core::{
-    Chunk, Context, Delivery, Error, Frames, Places, Read, Rejected, Result, Source, SourcePlan, async_trait,
+    Chunk, Context, Delivery, Error, Frames, Mode, Places, Read, Rejected, Result, Source, SourcePlan, async_trait,
 };
 
 use crate::builder::Writing;
@@ -21,6 +23,8 @@ pub(super) const TYPE: &str = "feed";
 const SPLIT: &str = "given";
 const PLAYED: &str = "played";
 const CHUNK_RECORDS: usize = 1024;
+const APPEND_ONLY: &str =
+    "it is append-only, so it cannot be given deletes. For an `upsert`, give rows with its `op` column";
 
 /// Records for a source, from iterators, with waits between them. It ends after the last.
 ///
@@ -33,6 +37,7 @@ pub struct Feed(Vec<FeedStep>);
 enum FeedStep {
     Rows(Result<RecordBatch>),
     Items(Vec<Item>),
+    Deletes(Feed),
 }
 
 #[derive(Clone)]
@@ -66,6 +71,12 @@ impl Feed {
         Self::of(records.into_iter().map(|record| Item::Raw(record.as_ref().into())))
     }
 
+    /// Deletes these rows from an updating source, whose other rows are inserts or updates. If the source has a key,
+    /// they need hold only that.
+    pub fn deletes(rows: Self) -> Self {
+        Self(vec![FeedStep::Deletes(rows)])
+    }
+
     /// Goes on with `next`.
     pub fn then(mut self, next: Self) -> Self {
         self.0.extend(next.0);
@@ -81,11 +92,18 @@ impl Feed {
         Self(vec![FeedStep::Items(Vec::from_iter(items))])
     }
 
-    async fn items(&self, json: &dyn Format) -> Result<Vec<Item>> {
+    /// `weights` is the source's column for them, if it is updating.
+    async fn items(&self, json: &dyn Format, weights: Option<&str>) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for part in &self.0 {
             match part {
                 FeedStep::Items(more) => items.extend_from_slice(more),
+                FeedStep::Deletes(rows) => {
+                    let weights = weights.ok_or_else(|| Error::fatal(APPEND_ONLY))?;
+                    for item in Box::pin(rows.items(json, None)).await? {
+                        items.push(item.deleting(weights)?);
+                    }
+                }
                 FeedStep::Rows(rows) => {
                     let (rows, mut out) = (rows.clone().map_err(Error::fatal)?, Encoding::new(None, 0));
                     json.encoder(&rows.schema()).map_err(Error::fatal)?.encode(&rows, &mut out).await?;
@@ -103,7 +121,8 @@ impl Feed {
         if let Some(FeedStep::Rows(rows)) = self.0.iter().find(|part| matches!(part, FeedStep::Rows(_))) {
             return rows.clone().map(|rows| rows.schema());
         }
-        let items = self.items(json).await?;
+        let inserts = self.0.iter().filter(|part| !matches!(part, FeedStep::Deletes(_)));
+        let items = Self(inserts.cloned().collect()).items(json, None).await?;
         let rows: Frames = items.iter().filter_map(|item| item.record(false)).collect();
         let raw: Frames = items.iter().filter_map(|item| item.record(true)).collect();
         match reader {
@@ -128,12 +147,19 @@ impl Configure for Feed {
     fn into_spec(self) -> Spec {
         Spec::planned_as(TYPE, move |cx| {
             let json = cx.format(None, Some("json"))?;
-            Ok(self.clone().plan(Playing { json, reader: None, metadata: Vec::new() }))
+            Ok(self.clone().plan(Playing { json, reader: None, metadata: Vec::new(), mode: Mode::Append }))
         })
     }
 }
 
 impl Item {
+    fn deleting(self, weights: &str) -> Result<Self> {
+        let Self::Json(row) = self else { return Err(Error::fatal("a delete must be a row, not raw text or a wait")) };
+        let mut cells: IndexMap<String, Box<RawValue>> = serde_json::from_slice(&row).map_err(Error::fatal)?;
+        cells.insert(weights.to_owned(), to_raw_value(&-1).map_err(Error::fatal)?);
+        Ok(Self::Json(serde_json::to_vec(&cells).map_err(Error::fatal)?.into()))
+    }
+
     fn record(&self, raw: bool) -> Option<&[u8]> {
         match (self, raw) {
             (Self::Json(record), false) | (Self::Raw(record), true) => Some(record),
@@ -147,8 +173,9 @@ impl Item {
 pub(super) struct Playing {
     pub json: Arc<dyn Format>,
     pub reader: Option<Reader>,
-    /// The columns that come from metadata.
+    /// The columns that come from metadata. In an updating stream, the last holds the weights.
     pub metadata: Vec<Field>,
+    pub mode: Mode,
 }
 
 #[derive(Clone)]
@@ -186,7 +213,8 @@ impl Source for Playback {
     async fn open(&mut self, cx: &Context) -> Result<()> {
         let metadata = self.playing.metadata.iter().cloned().map(Arc::new);
         self.columns = Arc::new(Schema::new(Vec::from_iter(cx.schema.fields().iter().cloned().chain(metadata))));
-        self.items = self.feed.items(&*self.playing.json).await?.into();
+        let weights = self.playing.metadata.last().filter(|_| self.playing.mode.is_updating());
+        self.items = self.feed.items(&*self.playing.json, weights.map(|field| field.name().as_str())).await?.into();
         let played = cx.positions.get(PLAYED).and_then(Value::as_u64).unwrap_or(0);
         self.pass(self.items.len().min(played as usize));
         Ok(())

@@ -29,7 +29,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// What a sink was given, each row as a `T`.
+    /// What a sink was given, each row as a `T`. Of an updating input that is the final result.
     pub fn rows<T: Record>(&self, sink: &str) -> Result<Vec<T>, PipelineError> {
         self.sink(sink)?.rows()
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tailrace_core::host::Opaque;
-use tailrace_core::{Error, Kind, PlanError, TablePlan};
-use tailrace_engine::{Graph, NodeRole, RunOptions, read_dead_letters};
+use tailrace_core::host::{Opaque, PlannedSource};
+use tailrace_core::{Error, Kind, Mode, PlanError, TablePlan, Takes, changes};
+use tailrace_engine::{ADAPTER, Graph, NodeRole, RunOptions, read_dead_letters};
 use tokio::time::Instant;
 
 use super::faults::Fault;
@@ -22,6 +22,23 @@ fn mistake(error: PlanError) -> PipelineError {
     PipelineError::Mistake(error.to_string())
 }
 
+/// Has each collected sink that takes a changelog unasked, as `stdout` does, hold the result instead.
+fn expect_results(graph: &mut Graph, assembly: &Assembly, real: &BTreeSet<String>) -> Result<(), PlanError> {
+    for index in 0..graph.nodes.len() {
+        let (before, [adapter, node, ..]) = graph.nodes.split_at_mut(index) else { break };
+        let gives_log = adapter.kind == ADAPTER && !adapter.mode().is_updating();
+        let NodeRole::Sink(sink) = &mut node.role else { continue };
+        if !gives_log || real.contains(&node.name) || assembly.tree["sinks"][&node.name]["changelog"] == true {
+            continue;
+        }
+        let from = &before[adapter.inputs[0].node];
+        let batches = from.columns(0);
+        adapter.role = NodeRole::Processor(tailrace_changes::result(&batches, &from.mode(), false)?.into_inner());
+        sink.schema = changes::columns(&batches);
+    }
+    Ok(())
+}
+
 impl Test {
     pub(super) async fn perform(&self) -> Result<Outcome, PipelineError> {
         let mut assembly = match &self.subject {
@@ -32,6 +49,7 @@ impl Test {
         let outcome = async {
             let real = self.swap_operators(&mut assembly).map_err(mistake)?;
             let mut graph = self.plan(&mut assembly).await?;
+            expect_results(&mut graph, &assembly, &real).map_err(mistake)?;
             let sinks = self.stand_in(&mut graph, &real).map_err(mistake)?;
             self.run_graph(graph, sinks).await
         };
@@ -96,21 +114,23 @@ impl Test {
     /// Puts feeds, collectors and faults into a planned graph, and gives the collectors.
     fn stand_in(&self, graph: &mut Graph, real: &BTreeSet<String>) -> Result<BTreeMap<String, Collector>, PlanError> {
         let mut sinks = BTreeMap::<_, Collector>::new();
+        let is_updating = Vec::from_iter(graph.nodes.iter().map(|node| node.mode().is_updating()));
         for node in graph.nodes.iter_mut().chain(&mut graph.dead_letters) {
             // A test may well give nothing but bad records, which would otherwise be taken for a wrong pipeline.
             node.on_error.written = true;
             match (&mut node.role, self.given.get(&node.name)) {
                 (NodeRole::Source(source), Some(feed)) => {
                     let metadata = source.metadata.iter().map(|(field, _)| field.clone()).collect();
-                    let playing = Playing { json: graph.json.clone(), reader: source.plan.reader.clone(), metadata };
-                    source.plan = feed.clone().plan(playing).into_inner();
+                    let (reader, mode) = (source.plan.reader.clone(), source.plan.mode.clone());
+                    let playing = Playing { json: graph.json.clone(), reader, metadata, mode: mode.clone() };
+                    source.plan = PlannedSource { mode, ..feed.clone().plan(playing).into_inner() };
                 }
                 (NodeRole::Sink(sink), _) if !real.contains(&node.name) => {
-                    sink.plan = sinks
-                        .entry(node.name.clone())
-                        .or_default()
-                        .plan(graph.json.clone(), &sink.schema)?
-                        .into_inner();
+                    let applies_changes =
+                        sink.plan.takes == Takes::ChangesByKey && node.inputs.iter().any(|edge| is_updating[edge.node]);
+                    let (collector, key) = (sinks.entry(node.name.clone()).or_default(), sink.plan.key.clone());
+                    sink.plan =
+                        collector.plan(graph.json.clone(), &sink.schema, key.filter(|_| applies_changes))?.into_inner();
                 }
                 _ => {}
             }
@@ -124,7 +144,7 @@ impl Test {
         for table in &mut graph.tables {
             if let Some(feed) = self.given.get(&table.name) {
                 let reader = table.plan.source.reader.clone();
-                let playing = Playing { json: graph.json.clone(), reader, metadata: Vec::new() };
+                let playing = Playing { json: graph.json.clone(), reader, metadata: Vec::new(), mode: Mode::Append };
                 table.plan = TablePlan::whole(feed.clone().plan(playing)).into_inner();
             }
         }
@@ -143,7 +163,7 @@ impl Test {
             ..Default::default()
         };
         let columns = graph.operators().filter_map(|node| match &node.role {
-            NodeRole::Source(source) => Some((node.name.clone(), source.output())),
+            NodeRole::Source(source) => Some((node.name.clone(), changes::columns(&source.output()))),
             NodeRole::Sink(sink) => Some((node.name.clone(), sink.schema.clone())),
             NodeRole::Processor(_) => None,
         });

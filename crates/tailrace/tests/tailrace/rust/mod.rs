@@ -10,6 +10,7 @@ mod records;
 mod resent_numbers;
 mod running_total;
 mod steps;
+mod updates;
 
 use serde::{Deserialize, Serialize};
 use tailrace::testing::{Collector, Feed, Outcome, Test};
