@@ -17,6 +17,7 @@ use crate::fail_fast::FailFast;
 use crate::letter_buffer::LetterBuffer;
 use crate::lineage::{Origin, Traced};
 use crate::notice::Notice;
+use crate::run_options::Print;
 use crate::state::State;
 use crate::{DeadLetter, Graph, Node, Then};
 
@@ -42,8 +43,8 @@ pub struct Failure {
 pub struct Failures {
     graph: Arc<Graph>,
     state_id: Arc<str>,
-    /// There is no state, so dead letters go to standard error.
-    prints: bool,
+    /// Where dead letters go if there is no state.
+    print: Option<Print>,
     pub waiting: LetterBuffer,
     made: AtomicU64,
     has_letters: AtomicBool,
@@ -53,12 +54,12 @@ pub struct Failures {
 }
 
 impl Failures {
-    pub fn new(graph: Arc<Graph>, state: &State, cut_wanted: Arc<Notify>) -> Self {
+    pub fn new(graph: Arc<Graph>, state: &State, cut_wanted: Arc<Notify>, print: &Print) -> Self {
         let fail_fast = FailFast::new(state.decided().proven, graph.sources().all(|(_, _, source)| source.plan.ends));
         Self {
             graph,
             state_id: state.decided().state_id.as_str().into(),
-            prints: !state.is_kept(),
+            print: (!state.is_kept()).then(|| print.clone()),
             waiting: LetterBuffer::new(cut_wanted),
             made: AtomicU64::new(0),
             has_letters: state.has_letters.into(),
@@ -184,9 +185,8 @@ impl Failures {
         }
         letter.id = format!("{}-{}-{}", self.state_id, origin.epoch, self.made.fetch_add(1, Relaxed) + 1);
         self.has_letters.store(true, Relaxed);
-        if self.prints {
-            // With standard error closed, there is nobody left to tell.
-            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{}\n", letter.to_json()).as_bytes());
+        if let Some(print) = &self.print {
+            print(format!("{}\n", letter.to_json()).as_bytes());
         }
         self.waiting.add(order, true, letter);
     }

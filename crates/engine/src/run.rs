@@ -71,7 +71,7 @@ impl<'a> Launch<'a> {
         options: &'a RunOptions,
     ) -> Self {
         let cut_wanted = Arc::<Notify>::default();
-        let failures = Arc::new(Failures::new(graph.clone(), state, cut_wanted.clone()));
+        let failures = Arc::new(Failures::new(graph.clone(), state, cut_wanted.clone(), &options.print));
         Self { graph, threads, supervisor, options, failures, cut_wanted }
     }
 

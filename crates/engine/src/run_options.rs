@@ -1,6 +1,7 @@
 //! What a run is given besides its pipeline, and how it ends.
 
 use std::fmt;
+use std::io::Write;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -16,8 +17,10 @@ use crate::keyed_state::Budget;
 pub struct RunOptions {
     /// How many copies of the pipeline share the work.
     pub workers: usize,
-    /// Where state is kept. With none, dead letters go to standard error.
+    /// Where state is kept. With none, dead letters are printed.
     pub store: Option<Arc<dyn Store>>,
+    /// Prints a dead letter's line. The default writes it to standard error.
+    pub print: Print,
     /// Drops all state but the dead letters.
     pub fresh: bool,
     /// Drops the state of these operators.
@@ -44,6 +47,8 @@ impl Default for RunOptions {
         Self {
             workers: std::thread::available_parallelism().map_or(1, usize::from),
             store: None,
+            // With standard error closed, there is nobody left to tell.
+            print: Arc::new(|line| drop(std::io::stderr().write_all(line))),
             fresh: false,
             reset: Vec::new(),
             stop: CancellationToken::new(),
@@ -100,3 +105,6 @@ pub struct Share {
     /// That of all shards of the process.
     pub(crate) budget: Arc<Budget>,
 }
+
+/// See [`RunOptions::print`].
+pub(crate) type Print = Arc<dyn Fn(&[u8]) + Send + Sync>;

@@ -3,13 +3,15 @@
 use std::ops::{ControlFlow, Range};
 
 use datafusion_expr::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, LimitClause, Query, Spanned, TableFactor, Value, Visit, Visitor,
+    Expr, FunctionArg, FunctionArgExpr, Ident, LimitClause, Query, Select, Spanned, TableFactor, Value, Visit, Visitor,
 };
 use datafusion_expr::sqlparser::keywords::Keyword;
-use datafusion_expr::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion_expr::sqlparser::parser::Parser;
+use datafusion_expr::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
 use tailrace_core::PlanError;
 
 use crate::dialect::Syntax;
+use crate::limits::MAX_BRACKETS;
 use crate::processor::PLANNING_STACK_BYTES;
 use crate::text::Text;
 
@@ -18,7 +20,9 @@ use crate::text::Text;
 pub struct Outline {
     /// Each mention of a file or of `stdin`.
     pub readings: Vec<Reading>,
-    /// The number in a closing `limit`, and the bytes of that clause.
+    /// The name of each CTE, with the byte after which it hides a stream of that name.
+    pub ctes: Vec<(String, usize)>,
+    /// The number in a closing `limit` that has no `order by`, and the bytes of that clause.
     pub limit: Option<(usize, Range<usize>)>,
 }
 
@@ -33,6 +37,8 @@ pub struct Reading {
     pub time: Option<String>,
     /// Whether it is a file right after `join`, with no window around it.
     pub is_joined: bool,
+    /// Whether it comes first in its `from`, as does each subquery around it.
+    pub is_main: bool,
 }
 
 /// Finds them in `sql`.
@@ -41,24 +47,43 @@ pub fn outline(sql: &str) -> Result<Outline, PlanError> {
         let (text, query) = Text::parse(sql)?;
         let mut tokens = Tokenizer::new(&Syntax, sql).tokenize_with_location().map_err(PlanError::new)?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        let mut finder = Finder { text: &text, tokens, readings: Vec::new() };
-        let _ = query.visit(&mut finder);
-        Ok(Outline { readings: finder.readings, limit: limit(&text, &query) })
+        let parser = Parser::new(&Syntax).with_recursion_limit(4 * MAX_BRACKETS);
+        let statements = parser.with_tokens_with_locations(numbered(&tokens)).parse_statements();
+        let outline = Outline { readings: Vec::new(), ctes: Vec::new(), limit: limit(&text, &query) };
+        let mut finder = Finder { text: &text, tokens, leading: Vec::new(), side_depth: 0, outline };
+        let _ = statements.map_err(PlanError::new)?.visit(&mut finder);
+        Ok(finder.outline)
     })
 }
 
 fn limit(text: &Text<'_>, query: &Query) -> Option<(usize, Range<usize>)> {
-    let Some(LimitClause::LimitOffset { limit: Some(rows), offset: None, limit_by }) = &query.limit_clause else {
+    let (Some(LimitClause::LimitOffset { limit: Some(rows), offset: None, limit_by }), None) =
+        (&query.limit_clause, &query.order_by)
+    else {
         return None;
     };
     let bytes = text.bytes(text.keyword("limit", rows.span()).union(&rows.span()))?;
     Some((rows.to_string().parse().ok().filter(|_| limit_by.is_empty())?, bytes))
 }
 
+/// The tokens, where each text in single quotes is replaced by its index. The syntax tree keeps no place for a table
+/// that is named by such a text.
+fn numbered(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+    let number = |(index, token): (usize, &TokenWithSpan)| match token.token {
+        Token::SingleQuotedString(_) => TokenWithSpan::new(Token::SingleQuotedString(index.to_string()), token.span),
+        _ => token.clone(),
+    };
+    tokens.iter().enumerate().map(number).collect()
+}
+
 struct Finder<'a> {
     text: &'a Text<'a>,
     tokens: Vec<TokenWithSpan>,
-    readings: Vec<Reading>,
+    /// The relations that come first in their `from`.
+    leading: Vec<*const TableFactor>,
+    /// How many expressions, and relations that do not come first, are around the one being visited.
+    side_depth: usize,
+    outline: Outline,
 }
 
 impl Finder<'_> {
@@ -71,7 +96,7 @@ impl Finder<'_> {
         let word = match (argument(0), name.0.as_slice()) {
             (Some(Expr::Identifier(word)), _) => word.clone(),
             (Some(Expr::Value(literal)), _) => match &literal.value {
-                Value::SingleQuotedString(path) => Ident::with_quote_and_span('\'', literal.span, path),
+                Value::SingleQuotedString(number) => Ident::with_quote('\'', number),
                 _ => return None,
             },
             (None, [only]) => only.as_ident()?.clone(),
@@ -82,34 +107,67 @@ impl Finder<'_> {
             Some(Expr::CompoundIdentifier(path)) => Some(Vec::from_iter(path.iter().map(|it| &*it.value)).join(".")),
             _ => None,
         };
-        let path = (word.quote_style == Some('\'')).then(|| word.value.clone());
-        let (bytes, is_joined) = match &path {
-            Some(path) if args.is_none() => self.place(path)?,
-            None if !word.value.eq_ignore_ascii_case("stdin") => return None,
-            _ => (self.text.bytes(word.span)?, false),
+        let (path, span, is_joined) = match word.quote_style {
+            Some('\'') => self.file(word.value.parse().ok()?)?,
+            _ if word.value.eq_ignore_ascii_case("stdin") => (None, word.span, false),
+            _ => return None,
         };
-        Some(Reading { path, bytes, time, is_joined })
+        Some(Reading { path, bytes: self.text.bytes(span)?, time, is_joined, is_main: self.side_depth == 0 })
     }
 
-    /// The next mention of a file after `from` or `join`, and whether it is `join`. The syntax tree has no place for it.
-    fn place(&self, path: &str) -> Option<(Range<usize>, bool)> {
-        self.tokens.windows(2).find_map(|pair| {
-            let (Token::Word(before), Token::SingleQuotedString(text)) = (&pair[0].token, &pair[1].token) else {
-                return None;
-            };
-            let is_mention = text == path && matches!(before.keyword, Keyword::FROM | Keyword::JOIN);
-            let bytes = is_mention.then(|| self.text.bytes(pair[1].span))??;
-            let is_new = self.readings.iter().all(|reading| reading.bytes != bytes);
-            is_new.then_some((bytes, before.keyword == Keyword::JOIN))
-        })
+    /// The path that a token holds, its place, and whether it follows `join`.
+    fn file(&self, index: usize) -> Option<(Option<String>, Span, bool)> {
+        let [.., before, TokenWithSpan { token: Token::SingleQuotedString(path), span }] = self.tokens.get(..=index)?
+        else {
+            return None;
+        };
+        let is_joined = matches!(&before.token, Token::Word(word) if word.keyword == Keyword::JOIN);
+        Some((Some(path.clone()), *span, is_joined))
+    }
+
+    fn is_side(&self, relation: &TableFactor) -> bool {
+        !self.leading.contains(&std::ptr::from_ref(relation))
     }
 }
 
 impl Visitor for Finder<'_> {
     type Break = ();
 
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            let end = self.text.bytes(cte.closing_paren_token.0.span).map_or(0, |bytes| bytes.start);
+            self.outline.ctes.push((cte.alias.name.value.clone(), end));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
+        self.leading.extend(select.from.first().map(|first| std::ptr::from_ref(&first.relation)));
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, relation: &TableFactor) -> ControlFlow<()> {
-        self.readings.extend(self.reading(relation));
+        self.side_depth += usize::from(self.is_side(relation));
+        if let TableFactor::NestedJoin { table_with_joins, .. } = relation {
+            self.leading.push(&table_with_joins.relation);
+        }
+        let reading = self.reading(relation);
+        self.outline.readings.extend(reading);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_table_factor(&mut self, relation: &TableFactor) -> ControlFlow<()> {
+        self.side_depth -= usize::from(self.is_side(relation));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, _expr: &Expr) -> ControlFlow<()> {
+        self.side_depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _expr: &Expr) -> ControlFlow<()> {
+        self.side_depth -= 1;
         ControlFlow::Continue(())
     }
 }

@@ -4,14 +4,15 @@ use std::io::{self, Write};
 
 use clap::Args;
 use tailrace_core::{Guarantee, Registry, schema};
-use tailrace_engine::{Node, NodeRole, SinkNode};
+use tailrace_engine::{Graph, Node, NodeRole, SinkNode};
 use tokio::time::timeout;
 
 use super::console::{Console, printed};
 use super::failure::Failure;
+use super::modes;
 use super::pipeline::{PipelineArguments, can_be_sampled};
 use super::probes::{PATIENCE, Probes};
-use crate::plan::{Planned, Spread};
+use crate::plan::{Planned, Spread, without_adapters};
 use crate::store;
 use crate::testing::check_cases;
 
@@ -80,6 +81,7 @@ impl Check {
 type Promise<'a> = (&'a Guarantee, &'a str);
 
 fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
+    report_streams(&without_adapters(&planned.graph), out)?;
     // For each node, the weakest promise on the way to it. Of equals, the one nearest the sink is named.
     let mut weakest: Vec<Option<Promise<'_>>> = Vec::new();
     for node in planned.graph.nodes.iter().chain(&planned.graph.dead_letters) {
@@ -99,9 +101,15 @@ fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
         let own = own.map(|guarantee| (guarantee, node.name.as_str()));
         let promise = own.into_iter().chain(upstream).min_by_key(|(guarantee, _)| guarantee.delivery);
         if let (NodeRole::Sink(sink), Some(promise)) = (&node.role, promise) {
-            report_sink(node, sink, promise, out)?;
+            report_sink(&planned.graph, node, sink, promise, out)?;
         }
         weakest.push(promise);
+    }
+    if planned.spread.is_some() && planned.graph.nodes.iter().any(|node| node.mode().is_updating()) {
+        writeln!(
+            out,
+            "in a cluster, updating results become exact once the input rests, since shards commit separately"
+        )?;
     }
     if !planned.unjudged.is_empty() {
         writeln!(out, "not judged: {}", planned.unjudged.join(", "))?;
@@ -113,8 +121,22 @@ fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
     out.flush()
 }
 
-fn report_sink(node: &Node, sink: &SinkNode, (guarantee, by): Promise<'_>, out: &mut impl Write) -> io::Result<()> {
+fn report_streams(graph: &Graph, out: &mut impl Write) -> io::Result<()> {
+    let mut streams = graph.nodes.iter().filter_map(|node| Some((node, modes::given(node)?)));
+    streams.try_for_each(|(node, mode)| writeln!(out, "{} ({}): {mode}", node.name, node.kind))
+}
+
+fn report_sink(
+    graph: &Graph,
+    node: &Node,
+    sink: &SinkNode,
+    (guarantee, by): Promise<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     writeln!(out, "{} ({}): {} ({by}: {})", node.name, node.kind, guarantee.delivery, guarantee.cause)?;
+    if let Some(form) = modes::taken(graph, node) {
+        writeln!(out, "  takes {form}")?;
+    }
     let fields = sink.schema.fields();
     let width = fields.iter().map(|field| field.name().chars().count()).max().unwrap_or(0);
     fields.iter().try_for_each(|field| {

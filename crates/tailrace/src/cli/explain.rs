@@ -6,16 +6,16 @@ use arrow::datatypes::Schema;
 use clap::Args;
 use tailrace_core::host::Make;
 use tailrace_core::options::Period;
-use tailrace_core::{Feed, Guarantee, Registry, Stage, Table, schema};
+use tailrace_core::{Feed, Guarantee, Registry, Stage, Table, changes, schema};
 use tailrace_engine::cluster::exchanges;
-use tailrace_engine::{Graph, Node, NodeRole, Then};
+use tailrace_engine::{ADAPTER, Edge, Graph, Node, NodeRole, Then};
 
 use super::console::{Console, printed};
 use super::failure::Failure;
-use super::mermaid;
 use super::mermaid::work;
 use super::pipeline::PipelineArguments;
-use crate::plan::Spread;
+use super::{mermaid, modes};
+use crate::plan::{Spread, without_adapters};
 
 #[derive(Args)]
 pub(super) struct Explain {
@@ -36,7 +36,7 @@ impl Explain {
             console.warn(format_args!("not shown: {names}; give each source and table a `schema`"));
         }
         let lines = if self.mermaid {
-            mermaid::flowchart(&planned.graph)
+            mermaid::flowchart(&without_adapters(&planned.graph))
         } else {
             text(&planned.graph, planned.spread.as_ref())
         };
@@ -57,7 +57,7 @@ fn text(graph: &Graph, spread: Option<&Spread>) -> Vec<String> {
     for table in &graph.tables {
         add(format!("{}: {} table", table.name, table.kind), of_table(table));
     }
-    for (index, node) in graph.operators().enumerate() {
+    for (index, node) in graph.operators().enumerate().filter(|(_, node)| node.kind != ADAPTER) {
         add(format!("{}: {}", node.name, node.described()), of_node(graph, index, node));
     }
     lines
@@ -68,7 +68,7 @@ fn fact(label: &str, fact: impl ToString) -> (String, String) {
 }
 
 fn columns(schema: &Schema) -> String {
-    schema::describe(schema.fields())
+    schema::describe(changes::columns(schema).fields())
 }
 
 fn promise(guarantee: &Guarantee) -> (String, String) {
@@ -96,8 +96,11 @@ fn of_table(table: &Table) -> Vec<(String, String)> {
 fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
     let mut facts = Vec::new();
     if !node.inputs.is_empty() {
-        facts.push(fact("reads", Vec::from_iter(node.inputs.iter().map(|edge| graph.stream_name(edge))).join(", ")));
+        facts.push(fact("reads", Vec::from_iter(node.inputs.iter().map(|edge| stream(graph, edge))).join(", ")));
     }
+    facts.extend(modes::taken(graph, node).map(|form| fact("takes", form)));
+    let prepared = modes::adapter(graph, node).and_then(Node::processor).map(|plan| plan.stateful_stages());
+    facts.extend(prepared.into_iter().flatten().map(|stage| fact("state", work(stage))));
     match &node.role {
         NodeRole::Source(source) => {
             facts.push(fact("columns", columns(&source.output()) + if source.inferred { " (inferred)" } else { "" }));
@@ -112,6 +115,7 @@ fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
             match &plan.make {
                 Make::Staged(stages) => facts.extend(stages.iter().enumerate().map(|(number, stage)| {
                     let work = format!("{} → {}", feeds(graph, node, stage), work(&stage.plan));
+                    let work = format!("{work} → {}", stage.plan.mode.describe(&stage.plan.schema));
                     fact(&format!("stage {}", number + 1), work)
                 })),
                 Make::Plain(_) if plan.steps.is_empty() && plan.keys.is_empty() => {}
@@ -124,6 +128,7 @@ fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
         }
         NodeRole::Sink(sink) => facts.push(promise(&sink.plan.guarantee)),
     }
+    facts.extend(modes::given(node).map(|mode| fact("rows", mode)));
     if let Some(time) = &node.event_time {
         let delay = time.max_delay.map_or("in any order".to_owned(), |delay| format!("up to {} late", Period(delay)));
         facts.push(fact("event time", format_args!("{}, {delay}", time.column)));
@@ -140,12 +145,20 @@ fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
     facts
 }
 
+/// What the user calls the stream on an edge. From an adapter, that is the adapter's input.
+fn stream(graph: &Graph, edge: &Edge) -> String {
+    match &graph.nodes[edge.node] {
+        from if from.kind == ADAPTER => Vec::from_iter(from.inputs.iter().map(|it| graph.stream_name(it))).join(", "),
+        _ => graph.stream_name(edge),
+    }
+}
+
 fn feeds(graph: &Graph, node: &Node, stage: &Stage) -> String {
     let names = stage.feeds.iter().flat_map(|feed| match feed {
         Feed::Stage(earlier) => vec![format!("stage {}", earlier + 1)],
         _ => {
             let edges = node.inputs.iter().filter(|edge| *feed == Feed::Port(edge.port));
-            edges.map(|edge| graph.stream_name(edge)).collect()
+            edges.map(|edge| stream(graph, edge)).collect()
         }
     });
     names.collect::<Vec<_>>().join(", ")

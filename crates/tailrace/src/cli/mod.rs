@@ -8,13 +8,12 @@ mod described;
 mod explain;
 mod failure;
 mod mermaid;
+mod modes;
 mod pipeline;
 mod probes;
 mod progress;
 mod reference;
 mod replay;
-#[cfg(feature = "sql")]
-mod results;
 mod run;
 mod schema;
 mod selection;

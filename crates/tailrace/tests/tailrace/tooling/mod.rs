@@ -10,6 +10,7 @@ mod manual;
 mod plans;
 mod queries;
 mod readme;
+mod updates;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
