@@ -22,7 +22,7 @@ import duckdb
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = HERE / "workloads"
-SCRIPTS = {"tailrace": "tailrace.yaml", "duckdb": "duckdb.sql", "flink": "flink.sql"}
+SCRIPTS = {"tailrace": "tailrace.yaml", "duckdb": "duckdb.sql", "flink": "flink.sql", "pathway": "pathway_job.py"}
 
 
 @dataclass
@@ -63,6 +63,8 @@ def command(engine: str, script: Path, data: Path, out: Path, options: argparse.
     if engine == "tailrace":
         return [options.binary, "run", str(script), "--workers", workers,
                 "--set", f"DATA={data}", "--set", f"OUT={out}"]
+    if engine == "pathway":
+        return ["env", f"PATHWAY_THREADS={workers}", sys.executable, str(script), str(data), str(out)]
     sql, frame = fill(script, DATA=data, OUT=out), script.parent.parent / script.name
     if frame.exists():
         sql = fill(frame, DATA=data, OUT=out, QUERY=sql)
