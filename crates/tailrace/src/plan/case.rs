@@ -11,7 +11,7 @@ use serde_json::Value;
 pub(crate) struct Case {
     /// What it shows.
     pub name: String,
-    /// The records of each source and table: rows, raw text to decode, `{$wait: 5s}`, or `{$delete: ROW}`.
+    /// The records of each source, table or updating processor: rows, raw text to decode, `{$wait: 5s}`, or `{$delete: ROW}`.
     #[serde(default)]
     pub given: IndexMap<String, Vec<Value>>,
     /// All rows of each sink, in any order. Only the columns that a row names are compared. Of an updating input, they

@@ -70,8 +70,8 @@ fn feed(item: &Value, written: impl FnOnce(&[&str]) -> String) -> Result<Feed, P
 
 impl Case {
     fn check(&self, pipeline: &Value) -> Result<(), PlanError> {
-        let inputs = names(pipeline, &["sources", "tables"]);
-        check_names(&self.given, "source or table", &inputs).map_err(|error| error.at("given"))?;
+        let inputs = names(pipeline, &["sources", "tables", "processors"]);
+        check_names(&self.given, "source, table or processor", &inputs).map_err(|error| error.at("given"))?;
         let mut sinks = names(pipeline, &["sinks"]);
         sinks.extend(pipeline["dead_letters"].is_object().then_some("dead_letters"));
         check_names(&self.expect, "sink", &sinks).map_err(|error| error.at("expect"))?;
@@ -85,6 +85,12 @@ impl Case {
         Ok(())
     }
 
+    /// The operators that a feed stands in for.
+    fn inputs<'a>(&self, pipeline: &'a Value) -> Vec<&'a str> {
+        let given = names(pipeline, &["processors"]).into_iter().filter(|name| self.given.contains_key(*name));
+        names(pipeline, &["sources", "tables"]).into_iter().chain(given).collect()
+    }
+
     /// Runs the test at `index` in `file`, of which `test` is. Gives what is wrong, which is nothing if it passes.
     pub async fn run(&self, index: usize, file: &PipelineFile, mut test: Test) -> Result<Vec<String>, PipelineError> {
         let pipeline = file.to_value();
@@ -92,7 +98,7 @@ impl Case {
             let path = ["tests", &index.to_string(), part, name, &item.to_string()].map(str::to_owned);
             file.json_at(&Vec::from_iter(path.into_iter().chain(keys.iter().map(|key| (*key).to_owned()))))
         };
-        for name in names(&pipeline, &["sources", "tables"]) {
+        for name in self.inputs(&pipeline) {
             let items = self.given.get(name).into_iter().flatten().enumerate();
             // Items that cannot be played were refused by `check`.
             let feeds = items.filter_map(|(at, item)| feed(item, |keys| written("given", name, at, keys)).ok());
@@ -129,7 +135,7 @@ impl Case {
     /// What may have made it fail, though it is no mistake by itself.
     fn notes(&self, pipeline: &Value, outcome: &Outcome) -> Vec<String> {
         let mut notes = Vec::new();
-        for name in names(pipeline, &["sources", "tables"]) {
+        for name in self.inputs(pipeline) {
             let (Some(items), Some(columns)) = (self.given.get(name), outcome.columns.get(name)) else {
                 notes.push(format!("note: `{name}` is given no records"));
                 continue;

@@ -11,6 +11,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use tailrace_core::format::{Encoding, Format};
 use tailrace_core::framing::Reader;
+use tailrace_core::host::{Opaque, PlannedSource};
 use tailrace_core::{
     Chunk, Context, Delivery, Error, Frames, Mode, Places, Read, Rejected, Result, Source, SourcePlan, async_trait,
 };
@@ -134,12 +135,13 @@ impl Feed {
 
     pub(super) fn plan(self, playing: Playing) -> SourcePlan {
         let reader = playing.reader.clone().unwrap_or_else(|| Reader::new(playing.json.clone()));
-        let (feed, columns) = (Arc::new(self), Arc::new(Schema::empty()));
+        let (feed, columns, mode) = (Arc::new(self), Arc::new(Schema::empty()), playing.mode.clone());
         let playback = Playback { feed, playing, columns, items: VecDeque::new(), played: 0, place: 1 };
-        SourcePlan::new(move || playback.clone())
+        let plan = SourcePlan::new(move || playback.clone())
             .frames(reader)
             .guarantee(Delivery::ExactlyOnce, "it goes on from the last committed record")
-            .ends(true)
+            .ends(true);
+        PlannedSource { mode, ..plan.into_inner() }.into()
     }
 }
 

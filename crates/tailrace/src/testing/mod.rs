@@ -115,7 +115,8 @@ impl Test {
         self
     }
 
-    /// Plays `feed` in the place of a source or a table, with its columns and format.
+    /// Plays `feed` in the place of a source or a table, with its columns and format. In the place of a processor
+    /// with an updating output, it gives that output.
     pub fn given(mut self, source: &str, feed: Feed) -> Self {
         self.given.insert(source.to_owned(), feed);
         self

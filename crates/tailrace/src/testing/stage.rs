@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tailrace_core::host::{Opaque, PlannedSource};
+use tailrace_core::format::Format;
+use tailrace_core::host::{Opaque, PlannedProcessor};
 use tailrace_core::{Error, Kind, Mode, PlanError, TablePlan, Takes, changes};
-use tailrace_engine::{ADAPTER, Graph, NodeRole, RunOptions, read_dead_letters};
+use tailrace_engine::{ADAPTER, Graph, NodeRole, RunOptions, SourceNode, read_dead_letters};
 use tokio::time::Instant;
 
 use super::faults::Fault;
 use super::feed::Playing;
 use super::store::MemoryStore;
 use super::swap::{check_name, operators};
-use super::{Collector, Outcome, Subject, Test, collector, feed};
+use super::{Collector, Feed, Outcome, Subject, Test, collector, feed};
 use crate::builder::Assembly;
 use crate::file::include::TESTS;
 use crate::plan::Found;
@@ -39,6 +40,21 @@ fn expect_results(graph: &mut Graph, assembly: &Assembly, real: &BTreeSet<String
     Ok(())
 }
 
+/// A source that gives what a processor would, with the columns that its readers were planned for.
+fn as_source(plan: &PlannedProcessor, feed: &Feed, json: Arc<dyn Format>) -> Result<SourceNode, PlanError> {
+    if !plan.mode.is_updating() || !plan.streams.is_empty() {
+        let error = PlanError::new("a test can give rows to a processor only if its one output is updating");
+        return Err(error.hint("give them to the source that it reads"));
+    }
+    let schema = changes::columns(&plan.schema);
+    let hidden = plan.schema.fields().iter().skip(schema.fields().len());
+    let metadata = Vec::from_iter(hidden.map(|field| field.as_ref().clone()));
+    let playing = Playing { json, reader: None, metadata: metadata.clone(), mode: plan.mode.clone() };
+    let metadata = metadata.into_iter().map(|field| (field.clone(), field.name().clone())).collect();
+    let plan = feed.clone().plan(playing).into_inner();
+    Ok(SourceNode { plan, schema, inferred: false, metadata, max_rate: None })
+}
+
 impl Test {
     pub(super) async fn perform(&self) -> Result<Outcome, PipelineError> {
         let mut assembly = match &self.subject {
@@ -59,8 +75,9 @@ impl Test {
     /// Gives the names of the operators that are to run as the pipeline then has them.
     fn swap_operators(&self, assembly: &mut Assembly) -> Result<BTreeSet<String>, PlanError> {
         let operators = operators(assembly);
-        let is_table = |name: &String| operators.iter().any(|found| found.kind == Kind::Table && found.name == *name);
-        for name in self.given.keys().filter(|name| !is_table(name)) {
+        let can_be_given =
+            |name: &String| operators.iter().any(|found| found.kind != Kind::Sink && found.name == *name);
+        for name in self.given.keys().filter(|name| !can_be_given(name)) {
             check_name(&operators, Some(Kind::Source), name)?;
         }
         self.kept.iter().try_for_each(|name| check_name(&operators, None, name))?;
@@ -122,8 +139,12 @@ impl Test {
                 (NodeRole::Source(source), Some(feed)) => {
                     let metadata = source.metadata.iter().map(|(field, _)| field.clone()).collect();
                     let (reader, mode) = (source.plan.reader.clone(), source.plan.mode.clone());
-                    let playing = Playing { json: graph.json.clone(), reader, metadata, mode: mode.clone() };
-                    source.plan = PlannedSource { mode, ..feed.clone().plan(playing).into_inner() };
+                    let playing = Playing { json: graph.json.clone(), reader, metadata, mode };
+                    source.plan = feed.clone().plan(playing).into_inner();
+                }
+                (NodeRole::Processor(plan), Some(feed)) => {
+                    let source = as_source(plan, feed, graph.json.clone()).map_err(|error| error.at(&node.name))?;
+                    (node.role, node.inputs) = (NodeRole::Source(source), Vec::new());
                 }
                 (NodeRole::Sink(sink), _) if !real.contains(&node.name) => {
                     let applies_changes =

@@ -92,6 +92,9 @@ tests:
     - {op: delete, id: 1, total: 5}
     - {op: insert, id: 1, total: 7}
     - {op: delete, id: 2, total: 6}
+- name: changes are given in the place of a processor
+  given: {orders: [{id: 1, total: 5}, {id: 2, total: 6}, {$wait: 5s}, {id: 1, total: 7}, {$delete: {id: 2}}]}
+  expect: {current: [{id: 1, total: 7}]}
 - name: no row is left, though the sink fails at first
   given: {log: [{id: 1, total: 5}, {$wait: 5s}, {op: delete, id: 1}]}
   fail: {current: 1}
@@ -170,4 +173,17 @@ fn a_dead_letter_behind_an_adapter_names_the_operator_and_can_be_replayed() {
     assert_has(&project.exits(0, "dead-letters replay p.yaml").stderr, &["1 of 1 dead letter passed"]);
     assert_eq!(rows(&project.read("seen.jsonl")), [json!({"op": "insert", "total": 7})]);
     assert_eq!(rows(&project.read("current.jsonl")), [json!({"id": 1, "total": 7})]);
+}
+
+#[test]
+fn the_dead_letter_of_a_change_has_its_weight() {
+    let sink = "  lake: {type: file, input: orders, path: lake.jsonl, on_error: {retries: 0}}
+dead_letters: {type: blackhole}
+tests:
+- name: the payload
+  given: {orders: [{id: 1, total: 5}]}
+  fail: {lake: 1}
+  expect: {dead_letters: [{operator: lake, payload: '{\"id\":1,\"total\":5,\"$weight\":1}'}]}
+  dead_letters: 1";
+    Project::new(format!("{ORDERS}{sink}")).exits(0, "test p.yaml");
 }
