@@ -1,7 +1,8 @@
 //! SQL compiled to steps over batches.
 //!
 //! A query is parsed (`text`), given its names and types (`plan`, `bind`) and lowered (`lower`) to stages: trees of steps
-//! (`step`), and between them what keeps state. What an expression means is decided here, in `function` and `value`,
+//! (`step`), and between them what keeps state. That is a `window` or a `join` where time closes the results, and else
+//! an `incremental` operator, whose results are updating. What an expression means is decided here, in `function` and `value`,
 //! by what PostgreSQL and DuckDB answer. DataFusion gives the form of the plan, its evaluation over Arrow batches, and
 //! the accumulators of most aggregates. Its optimizer is not run: it may move an expression out from under its guard,
 //! and here that decides which rows fail.
@@ -11,6 +12,7 @@ mod canonical;
 mod codec;
 mod dialect;
 mod function;
+mod incremental;
 mod join;
 mod keys;
 mod limits;
@@ -18,11 +20,16 @@ mod lower;
 mod manual;
 mod message;
 mod migration;
+mod node;
 mod outline;
 mod plan;
 mod processor;
+mod properties;
 mod rewrite;
+mod shared;
+mod sort_key;
 mod step;
+mod subquery;
 mod text;
 pub(crate) mod time_domain;
 mod timing;

@@ -9,17 +9,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::{DFSchema, Result, plan_err};
 use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, TableScan, Unnest};
+use tailrace_changes::last_by_key;
 use tailrace_core::host::Opaque;
 use tailrace_core::schema::pruned;
-use tailrace_core::{Feed, PlanError, ProcessorPlan, Stage, TableView};
+use tailrace_core::{Feed, Mode, PlanError, ProcessorPlan, Stage, TableView, changes};
 
 use crate::canonical;
+use crate::incremental::{self, Shares};
 use crate::message::mistake;
 use crate::plan::{Stream, UNNESTED};
+use crate::properties::Properties;
 use crate::rewrite;
 use crate::step::{Action, Formula, Step, Tree};
 use crate::timing::Timing;
@@ -28,19 +32,38 @@ use crate::window::{self, Windowed};
 /// The indexes of some columns.
 pub(crate) type Needed = BTreeSet<usize>;
 
-pub(crate) fn lower(plan: &LogicalPlan) -> Result<ProcessorPlan, PlanError> {
-    let mut lowering = Lowering::default();
-    let last = Tree::new(lowering.output(plan).map_err(mistake)?);
+/// The last column of `plan` is a sort key if it `is_ordered`.
+pub(crate) fn lower(plan: &LogicalPlan, is_ordered: bool, ttl: Option<Duration>) -> Result<ProcessorPlan, PlanError> {
+    let mut lowering = Lowering { ttl, ..Lowering::default() };
+    let last = loop {
+        let (wanted, last) = (lowering.shares.wanted.clone(), lowering.output(plan, is_ordered).map_err(mistake)?);
+        if lowering.shares.wanted == wanted {
+            break last;
+        }
+        // What is computed once must have the columns of all its readers, which only lowering them has told.
+        lowering = Lowering { ttl, shares: lowering.shares.anew(), ..Lowering::default() };
+    };
+    let Properties { is_updating, keys, .. } = Properties::of(plan);
+    let visible = plan.schema().fields().len() - usize::from(is_ordered);
+    let key = keys.into_iter().find(|key| key.iter().all(|column| *column < visible)).map(Vec::from_iter);
+    let mut mode = if is_updating || is_ordered { Mode::Retract { key } } else { Mode::Append };
+    let last = Tree::new(last).updating(mode.is_updating());
     let Lowering { reads, views, mut stages, .. } = lowering;
     let whole = if stages.is_empty() {
         last.by_port()
     } else {
-        let schema = last.schema().clone();
         stages.push(last.stage());
-        ProcessorPlan::staged(schema, stages)
+        // A key that was forgotten comes back with no delete of its old row, so the new row must replace that.
+        if let Some(key) = mode.key().filter(|key| ttl.is_some() && !key.is_empty()).map(<[usize]>::to_vec) {
+            let upserts = last_by_key(&changes::unweighted(&stages[stages.len() - 1].plan.schema), &key)?;
+            stages.push(Stage::new(upserts, vec![Feed::Stage(stages.len() - 1)]));
+            mode = Mode::Upsert { key };
+        }
+        ProcessorPlan::staged(stages[stages.len() - 1].plan.schema.clone(), stages)
     };
     let whole = reads.into_iter().fold(whole.views(views), |whole, (port, columns)| whole.reads(port, columns));
-    Ok(Timing::of(plan).event_times().fold(whole, ProcessorPlan::time_column))
+    let timing = if mode.is_updating() { Timing::default() } else { Timing::of(plan) };
+    Ok(timing.event_times().fold(whole.gives(mode), ProcessorPlan::time_column))
 }
 
 #[derive(Default)]
@@ -50,6 +73,9 @@ pub(crate) struct Lowering {
     /// What each join keeps of a table.
     pub(crate) views: Vec<Arc<dyn TableView>>,
     stages: Vec<Stage>,
+    pub(crate) shares: Shares,
+    /// The processor's `state_ttl`.
+    pub(crate) ttl: Option<Duration>,
     /// Whether the aggregate that is being lowered puts rows into the nearest window function's windows itself.
     pub(crate) groups_windows: bool,
     /// The highest number that the nearest filter lets through, of the `row_number()` that is lowered next.
@@ -62,9 +88,14 @@ impl Lowering {
         self.add(Tree::new(step).stage())
     }
 
+    /// The same, for a stage that takes retractions.
+    pub(crate) fn feed_changes(&mut self, step: Step) -> Feed {
+        self.add(Tree::new(step).updating(true).stage())
+    }
+
     /// Adds a stage, and gives the step that reads its rows.
     pub(crate) fn stage(&mut self, plan: ProcessorPlan, feeds: Vec<Feed>) -> Step {
-        Step::new(plan.inner().schema.clone(), Action::Scan { feed: self.add(Stage::new(plan, feeds)) })
+        Step::new(changes::unweighted(&plan.inner().schema), Action::Scan { feed: self.add(Stage::new(plan, feeds)) })
     }
 
     pub(crate) fn add(&mut self, stage: Stage) -> Feed {
@@ -74,14 +105,26 @@ impl Lowering {
 
     /// A step whose only columns are these named expressions of `plan`'s rows.
     pub(crate) fn computed(&mut self, plan: &LogicalPlan, columns: Vec<(String, Expr)>) -> Result<Step> {
+        let all = (0..columns.len()).collect();
+        self.computed_only(plan, columns, &all)
+    }
+
+    fn computed_only(&mut self, plan: &LogicalPlan, columns: Vec<(String, Expr)>, needed: &Needed) -> Result<Step> {
         let fields = columns.iter().map(|(name, expr)| Ok(Field::new(name, expr.get_type(plan.schema())?, true)));
         let schema = Schema::new(fields.collect::<Result<Vec<_>>>()?);
         let exprs: Vec<Expr> = columns.into_iter().map(|(_, expr)| expr).collect();
-        self.project(&exprs, &schema, plan, &(0..exprs.len()).collect())
+        self.project(&exprs, &schema, plan, needed)
+    }
+
+    /// A step with some named expressions of `plan`'s rows, and then its columns, of which those `needed` have values.
+    pub(crate) fn prefixed(&mut self, plan: &LogicalPlan, first: Vec<(String, Expr)>, needed: &Needed) -> Result<Step> {
+        let (count, own) = (first.len(), plan.schema().columns().into_iter().map(|it| (it.name.clone(), it.into())));
+        let needed = (0..count).chain(needed.iter().map(|column| column + count)).collect();
+        self.computed_only(plan, first.into_iter().chain(own).collect(), &needed)
     }
 
     /// `plan`, with its columns in the types that other operators expect.
-    fn output(&mut self, plan: &LogicalPlan) -> Result<Step> {
+    fn output(&mut self, plan: &LogicalPlan, is_ordered: bool) -> Result<Step> {
         let columns = plan.schema().columns();
         if columns.is_empty() {
             return plan_err!("the query selects no column");
@@ -99,11 +142,17 @@ impl Lowering {
             let nullable = field.is_nullable() || kind != *field.data_type();
             fields.push(Field::new(name, kind, nullable));
         }
+        if let Some(last) = fields.last_mut().filter(|_| is_ordered) {
+            *last = changes::sort_key_field().as_ref().clone();
+        }
         Ok(Step::new(Schema::new(fields).into(), Action::Project { input: input.into(), formulas }))
     }
 
     /// `plan` as a step, in which the `needed` columns have their values.
     pub(crate) fn step(&mut self, plan: &LogicalPlan, needed: &Needed) -> Result<Step> {
+        if let Some(step) = incremental::lower(self, plan, needed)? {
+            return Ok(step);
+        }
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan, needed),
             LogicalPlan::Join(join) => crate::join::lower(self, join, needed),
@@ -140,7 +189,7 @@ impl Lowering {
 
     fn scan(&mut self, scan: &TableScan, needed: &Needed) -> Result<Step> {
         let Some(input) = Stream::of(scan) else {
-            return Err(crate::join::is_no_stream(scan));
+            return plan_err!("a table is no stream");
         };
         self.reads.entry(input.port).or_default().extend(needed);
         Ok(Step::new(only(&input.schema, needed), Action::Scan { feed: Feed::Port(input.port) }))

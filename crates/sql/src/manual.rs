@@ -31,7 +31,7 @@ also lists the types that it takes. This page is written by `tailrace describe f
 ";
 
 const ROWS: &str = "\
-An aggregate needs a [window](windows.md#aggregates), and skips nulls. The examples are over these rows:
+An aggregate is over a [window](windows.md#aggregates) or over [all rows so far](updates.md), and skips nulls. The examples are over these rows:
 
 | `item` | `qty` | `price` |
 |---|---|---|

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::{Operator, PlanError, Planning, ProcessorPlan};
 
+use crate::properties::Properties;
 use crate::text::Text;
 use crate::{lower, plan};
 
@@ -37,5 +38,8 @@ impl Operator for Sql {
 
 fn compile(query: &str, cx: &mut Planning<'_>) -> Result<ProcessorPlan, PlanError> {
     let (text, query) = Text::parse(query)?;
-    lower::lower(&plan::plan(&text, query, cx)?)
+    let (definition, is_ordered) = (query.to_string(), plan::is_ordered(&query));
+    let plan = plan::plan(&text, query, cx)?;
+    let ttl = if Properties::of(&plan).is_updating { cx.state_ttl() } else { None };
+    Ok(lower::lower(&plan, is_ordered, ttl)?.defined_by(definition))
 }

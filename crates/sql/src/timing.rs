@@ -20,6 +20,8 @@ pub(crate) struct Timed {
     pub(crate) clock: TimeDomain,
     /// The window of this query that it is a bound of, if any.
     pub(crate) bound: Option<(Window, Edge)>,
+    /// Whether that window's results are updating until the watermark has passed it.
+    pub(crate) is_corrected: bool,
     /// It comes straight from a window function and nothing has looked at it, so an aggregate may still choose how
     /// rows are put into windows.
     pub(crate) is_fresh: bool,
@@ -38,6 +40,7 @@ impl Timing {
                     path: time.path.clone(),
                     clock: TimeDomain { lag_micros: time.lag_micros, ..TimeDomain::default() },
                     bound: None,
+                    is_corrected: false,
                     is_fresh: false,
                 };
                 Self(times.map(timed).collect())
@@ -110,7 +113,8 @@ impl Timing {
                 ..one.clock
             };
             let bound = one.bound.filter(|_| one.bound == other.bound);
-            Some(Timed { clock, bound, is_fresh: one.is_fresh && one == *other, path: one.path })
+            let is_corrected = one.is_corrected && other.is_corrected;
+            Some(Timed { clock, bound, is_corrected, is_fresh: one.is_fresh && one == *other, path: one.path })
         };
         Self(self.0.into_iter().filter_map(shared).collect())
     }

@@ -1,5 +1,7 @@
 //! Expressions as they are in fingerprints. Those are stored, so a change to the words needs a `migration`.
 
+use std::collections::HashSet;
+
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{Column, ScalarValue};
 use datafusion_expr::expr::{AggregateFunction, AggregateFunctionParams, NullTreatment};
@@ -14,6 +16,10 @@ use crate::value::Decimal;
 pub(crate) fn words(expr: &Expr) -> String {
     match expr {
         Expr::Column(column) => column.name.clone(),
+        Expr::OuterReferenceColumn(_, column) => format!("({})", column.name),
+        Expr::WindowFunction(call) => {
+            format!("{}({})", call.fun.name(), Vec::from_iter(call.params.args.iter().map(bare_words)).join(", "))
+        }
         Expr::Literal(ScalarValue::Decimal128(Some(digits), _, scale), _) => {
             Decimal { digits: *digits, scale: *scale }.to_string()
         }
@@ -39,6 +45,12 @@ pub(crate) fn words(expr: &Expr) -> String {
             parts.map_or_else(|_| other.to_string(), |parts| parts.data.to_string())
         }
     }
+}
+
+/// `name`, or if that is taken, the first of `name_2`, `name_3` and so on that is not.
+pub(crate) fn free_name(name: &str, taken: &mut HashSet<String>) -> String {
+    let mut names = [name.to_owned()].into_iter().chain((2..).map(|count| format!("{name}_{count}")));
+    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
 }
 
 fn aggregate_words(call: &AggregateFunction) -> String {

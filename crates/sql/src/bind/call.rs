@@ -1,42 +1,53 @@
-//! Calls of functions: plain ones, those with a lambda, aggregates, `row_number()` and `unnest`.
+//! Calls of functions: plain ones, those with a lambda, aggregates and `unnest`.
 
 use arrow::datatypes::DataType;
 use datafusion_common::Column;
-use datafusion_expr::expr::{NullTreatment, Unnest, WindowFunction};
+use datafusion_expr::expr::{NullTreatment, Unnest};
 use datafusion_expr::sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
-    OrderByExpr, OrderBySort, Spanned, WindowType,
+    OrderByExpr, OrderByOptions, OrderBySort, Spanned,
 };
-use datafusion_expr::{Expr, SortExpr, WindowUDF};
+use datafusion_expr::{Expr, SortExpr};
 use tailrace_core::PlanError;
 use tailrace_core::schema::type_name;
 
 use super::binder::Binder;
+use super::over;
 use crate::function::is_aggregate;
 use crate::function::lambda::{self};
 use crate::function::takes_one;
-use crate::function::{self, Function, INTERVAL_PARAMETERS};
-use crate::plan::refusals;
+use crate::function::{self, Call, Function, INTERVAL_PARAMETERS};
 use crate::types::Lambda;
 use crate::types::{Typed, item_type};
-use crate::window::RowNumber;
 
 /// Those whose first argument may stand in `within group (order by …)`.
 const ORDERED_SETS: [&str; 3] = ["percentile_cont", "approx_percentile_cont", "approx_percentile_cont_with_weight"];
+
+/// The aggregate that tells which keys a grouping set leaves out.
+pub(crate) const GROUPING: &str = "grouping";
 
 pub(crate) fn name_of(call: &ast::Function) -> String {
     call.name.to_string().to_lowercase().trim_matches('"').to_owned()
 }
 
+/// Nulls are above all values, unless the order says otherwise.
+pub(crate) fn sorted(expr: Expr, options: &OrderByOptions) -> Result<SortExpr, PlanError> {
+    if matches!(options.sort, Some(OrderBySort::Using(_))) {
+        return Err(PlanError::new("`using` is not supported in `order by`").hint("write `asc` or `desc`"));
+    }
+    let is_descending = options.sort == Some(OrderBySort::Desc);
+    Ok(expr.sort(!is_descending, options.nulls_first.unwrap_or(is_descending)))
+}
+
 /// What stands between a call's brackets.
 #[derive(Default)]
-struct Arguments<'e> {
+pub(super) struct Arguments<'e> {
     /// Each with its name, if it is given by one. `*` is none of them.
     values: Vec<(Option<&'e Ident>, &'e ast::Expr)>,
     has_star: bool,
     is_distinct: bool,
     order: &'e [OrderByExpr],
-    ignores_nulls: bool,
+    pub(super) ignores_nulls: bool,
 }
 
 impl<'e> Arguments<'e> {
@@ -69,7 +80,12 @@ impl<'e> Arguments<'e> {
         Some(own)
     }
 
-    fn unnamed(&self, function: &str) -> Result<Vec<&'e ast::Expr>, PlanError> {
+    /// Whether it has none of what only an aggregate takes.
+    pub(super) fn is_plain(&self) -> bool {
+        !self.has_star && !self.is_distinct && self.order.is_empty()
+    }
+
+    pub(super) fn unnamed(&self, function: &str) -> Result<Vec<&'e ast::Expr>, PlanError> {
         let values = self.values.iter().map(|(name, value)| name.is_none().then_some(*value)).collect::<Option<_>>();
         values.ok_or_else(|| PlanError::new(format_args!("the arguments of `{function}` have no names")))
     }
@@ -80,8 +96,12 @@ impl Binder<'_> {
         let (name, span) = (name_of(call), call.name.span());
         let args =
             Arguments::of(call).ok_or_else(|| PlanError::new(format_args!("`{name}` takes only expressions")))?;
-        if call.over.is_some() || name == RowNumber::NAME {
-            return self.row_number(call).map(|rank| self.read(rank));
+        if call.over.is_some() || over::needs_over(&name) {
+            return self.over(call, &args).map(|value| self.read(value));
+        } else if matches!(name.as_str(), GROUPING | "grouping_id") {
+            let keys = self.bind_all(args.unnamed(&name)?)?;
+            self.aggregate.get_or_insert((name, span));
+            return function::aggregate::plain(Call::new(GROUPING, keys, DataType::Int32)).map(|bits| self.read(bits));
         } else if name == "unnest" {
             return self.unnest(call, &args).map(|item| self.read(item));
         }
@@ -89,8 +109,8 @@ impl Binder<'_> {
         if is_aggregate(function) {
             return self.aggregate(function, call, &args).map(|result| self.read(result));
         }
-        let is_plain = call.filter.is_none() && call.within_group.is_empty() && args.order.is_empty();
-        if !is_plain || args.has_star || args.is_distinct || args.ignores_nulls {
+        let is_plain = call.filter.is_none() && call.within_group.is_empty() && args.is_plain();
+        if !is_plain || args.ignores_nulls {
             let what = "`*`, `distinct`, `order by` or `filter`";
             return Err(self.text.error(span, format_args!("`{name}` is no aggregate, so it takes no {what}")));
         }
@@ -146,15 +166,8 @@ impl Binder<'_> {
         function.call([vec![list, body], rest].concat())
     }
 
-    fn order(&mut self, order: &[OrderByExpr]) -> Result<Vec<SortExpr>, PlanError> {
-        let sorted = order.iter().map(|by| {
-            if matches!(by.options.sort, Some(OrderBySort::Using(_))) {
-                return Err(PlanError::new("`using` is not supported in `order by`").hint("write `asc` or `desc`"));
-            }
-            let is_descending = by.options.sort == Some(OrderBySort::Desc);
-            Ok(self.bind(&by.expr)?.expr.sort(!is_descending, by.options.nulls_first.unwrap_or(is_descending)))
-        });
-        sorted.collect()
+    pub(super) fn order(&mut self, order: &[OrderByExpr]) -> Result<Vec<SortExpr>, PlanError> {
+        order.iter().map(|by| sorted(self.bind(&by.expr)?.expr, &by.options)).collect()
     }
 
     fn aggregate(
@@ -163,33 +176,42 @@ impl Binder<'_> {
         call: &ast::Function,
         args: &Arguments<'_>,
     ) -> Result<Typed, PlanError> {
-        let (name, span) = (function.name, call.name.span());
+        let span = call.name.span();
         if std::mem::replace(&mut self.is_in_aggregate, true) {
             return Err(self
                 .text
                 .error(span, "an aggregate cannot be inside another")
                 .hint("compute the inner one in a CTE"));
         }
-        // It reads rows, which neither a lambda around it nor `row_number()` has.
-        let (params, ranking, unnest) = (std::mem::take(&mut self.params), self.ranking.take(), self.unnest.take());
-        let mut values = args.unnamed(name)?;
-        if let ([by], true) = (&call.within_group[..], ORDERED_SETS.contains(&name)) {
+        // It reads rows, which neither a lambda around it nor a function with `over` has.
+        let (params, over, unnest) = (std::mem::take(&mut self.params), self.over.take(), self.unnest.take());
+        let result = self.aggregate_call(function, call, args)?;
+        if let Some(inner) = self.over.as_ref().map(|(_, span)| *span).or(self.unnest) {
+            return Err(self.text.error(inner, "this cannot be inside an aggregate").hint("compute it in a CTE"));
+        }
+        (self.params, self.over, self.unnest, self.is_in_aggregate) = (params, over, unnest, false);
+        self.aggregate.get_or_insert((name_of(call), span));
+        Ok(result)
+    }
+
+    pub(super) fn aggregate_call(
+        &mut self,
+        function: &Function,
+        call: &ast::Function,
+        args: &Arguments<'_>,
+    ) -> Result<Typed, PlanError> {
+        let mut values = args.unnamed(function.name)?;
+        if let ([by], true) = (&call.within_group[..], ORDERED_SETS.contains(&function.name)) {
             values.insert(0, &by.expr);
         }
         let mut values = self.bind_all(values)?;
-        match (name, args.has_star, values.len()) {
+        match (function.name, args.has_star, values.len()) {
             ("count", _, 0) if !args.is_distinct => values.push(Typed::of_scalar(1_i64)),
             (_, true, _) => return Err(PlanError::new("only `count(*)` takes a `*`")),
             _ => {}
         }
         let order = self.order(if args.order.is_empty() { &call.within_group } else { args.order })?;
         let filter = call.filter.as_ref().map(|filter| self.condition("filter", filter)).transpose()?;
-        if let Some(inner) = self.ranking.or(self.unnest) {
-            return Err(self.text.error(inner, "this cannot be inside an aggregate").hint("compute it in a CTE"));
-        }
-        (self.params, self.ranking, self.unnest, self.is_in_aggregate) = (params, ranking, unnest, false);
-        self.aggregate.get_or_insert((name_of(call), span));
-
         let mut result = function.call(values)?;
         if let Expr::AggregateFunction(planned) = &mut result.expr {
             let params = &mut planned.params;
@@ -197,22 +219,6 @@ impl Binder<'_> {
             params.null_treatment = args.ignores_nulls.then_some(NullTreatment::IgnoreNulls);
         }
         Ok(result)
-    }
-
-    fn row_number(&mut self, call: &ast::Function) -> Result<Typed, PlanError> {
-        let over = match &call.over {
-            Some(WindowType::WindowSpec(over))
-                if name_of(call) == RowNumber::NAME && over.window_name.is_none() && call.filter.is_none() =>
-            {
-                over
-            }
-            _ => return Err(self.text.locate(refusals::over(&name_of(call)), call.name.span())),
-        };
-        self.ranking.get_or_insert(call.name.span());
-        let mut ranking = WindowFunction::new(std::sync::Arc::new(WindowUDF::from(RowNumber::default())), Vec::new());
-        ranking.params.partition_by = self.bind_all(&over.partition_by)?.into_iter().map(|key| key.expr).collect();
-        ranking.params.order_by = self.order(&over.order_by)?;
-        Ok(Typed::new(ranking.into(), DataType::Int64))
     }
 
     fn unnest(&mut self, call: &ast::Function, args: &Arguments<'_>) -> Result<Typed, PlanError> {

@@ -83,7 +83,7 @@ impl Binder<'_> {
     }
 
     /// What the first few of `words` name, and how many those are.
-    fn root(&mut self, words: &[&Ident]) -> Result<(Typed, usize), PlanError> {
+    pub(crate) fn root(&mut self, words: &[&Ident]) -> Result<(Typed, usize), PlanError> {
         if let Some((_, param)) = self.params.iter().rfind(|(name, _)| matches(words[0], &name.value)) {
             return Ok((param.clone(), 1));
         }
@@ -108,6 +108,10 @@ impl Binder<'_> {
             && let Some((_, value)) = self.aliases.iter().find(|(name, _)| matches(words[0], name))
         {
             return Ok((self.read(value.clone()), 1));
+        }
+        let is_own = own.is_ok() || self.is_column(None, words[0]);
+        if let Some((value, used)) = self.scopes.as_mut().filter(|_| !is_own).and_then(|scopes| scopes.outer(words)) {
+            return Ok((self.read(value), used));
         }
         let own = own?;
         if let (Expr::Column(column), false) = (&own.expr, self.is_in_aggregate) {

@@ -8,7 +8,9 @@ mod call;
 mod column;
 mod comparison;
 mod literal;
+mod over;
 pub(crate) mod repeatable;
+mod subquery;
 mod syntax;
 mod types;
 pub(crate) mod word;
@@ -22,17 +24,16 @@ use tailrace_core::schema::type_name;
 
 use binder::Binder;
 
-pub(crate) use self::call::name_of;
+pub(crate) use self::call::{GROUPING, name_of, sorted};
 pub(crate) use self::column::{column, field_of};
 pub(crate) use self::comparison::compare;
 use crate::text::Text;
 use crate::types::Typed;
-use crate::window::RowNumber;
 
 impl<'a> Binder<'a> {
     pub(crate) fn new(text: &'a Text<'a>, schema: &'a DFSchema, hidden: &'a [usize]) -> Self {
         let (aliases, keys, mentions, params, outer) = Default::default();
-        let (aggregate, ranking, unnest, expressions, is_in_aggregate) = Default::default();
+        let (aggregate, over, unnest, expressions, is_in_aggregate) = Default::default();
         Self {
             text,
             schema,
@@ -40,7 +41,9 @@ impl<'a> Binder<'a> {
             aliases,
             keys,
             aggregate,
-            ranking,
+            over,
+            scopes: None,
+            windows: &[],
             unnest,
             mentions,
             expressions,
@@ -78,9 +81,9 @@ impl<'a> Binder<'a> {
 
     /// Refuses what was met so far, if it needs more than one row or gives more.
     pub(crate) fn refuse_aggregates(&self, clause: &str) -> Result<(), PlanError> {
-        let (name, span, hint) = match (&self.aggregate, self.ranking, self.unnest) {
+        let (name, span, hint) = match (&self.aggregate, &self.over, self.unnest) {
             (Some((name, span)), ..) => (name.as_str(), *span, "to filter by it, write `having`"),
-            (_, Some(span), _) => (RowNumber::NAME, span, "to filter by it, write `qualify`"),
+            (_, Some((name, span)), _) => (name.as_str(), *span, "to filter by it, write `qualify`"),
             (.., Some(span)) => ("unnest", span, UNNEST_IN_FROM),
             _ => return Ok(()),
         };

@@ -12,7 +12,6 @@ use super::comparison::{self, any_of, boolean, compare, negated_if};
 use super::literal::{literal, number};
 use super::types;
 use crate::function::{self, conditional};
-use crate::plan::refusals;
 use crate::types::Typed;
 
 impl Binder<'_> {
@@ -26,6 +25,7 @@ impl Binder<'_> {
             CompoundIdentifier(words) => self.path(&Vec::from_iter(words)),
             CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Function(call) => self.call(call),
+            Subquery(query) => self.scalar(query),
             UnaryOp { op, expr } => self.unary(*op, expr),
             BinaryOp { left, op, right } => self.binary(left, op, right),
             Cast { kind, expr, data_type, format: None } => {
@@ -96,6 +96,10 @@ impl Binder<'_> {
             Between { expr, negated, low, high } => {
                 comparison::between(self.bind(expr)?, self.bind(low)?, self.bind(high)?, *negated)?
             }
+            Exists { subquery, negated } => negated_if(*negated, self.exists(subquery)?),
+            InSubquery { expr, subquery, negated } => {
+                negated_if(*negated, self.any_row(expr, Operator::Eq, subquery, false)?)
+            }
             InList { expr, list, negated } if matches!(**expr, Tuple(_)) => {
                 let tests = list.iter().map(|row| Ok(self.binary(expr, &BinaryOperator::Eq, row)?.expr));
                 negated_if(*negated, any_of(tests.collect::<Result<_, PlanError>>()?))
@@ -104,7 +108,10 @@ impl Binder<'_> {
             AnyOp { left, compare_op, right, .. } | AllOp { left, compare_op, right } => {
                 let op =
                     comparison_of(compare_op).ok_or_else(|| PlanError::new("`any` and `all` follow a comparison"))?;
-                comparison::quantified(self.bind(left)?, op, self.bind(right)?, matches!(expr, AllOp { .. }))?
+                match (&**right, matches!(expr, AllOp { .. })) {
+                    (Subquery(query), is_all) => self.any_row(left, op, query, is_all)?,
+                    (_, is_all) => comparison::quantified(self.bind(left)?, op, self.bind(right)?, is_all)?,
+                }
             }
             Like { negated, any: false, expr: text, pattern, escape_char }
             | ILike { negated, any: false, expr: text, pattern, escape_char }
@@ -159,7 +166,7 @@ impl Binder<'_> {
             }
             Overlay { expr, overlay_what, overlay_from, overlay_for } => self
                 .apply("overlay", [expr, overlay_what, overlay_from].into_iter().chain(overlay_for).map(AsRef::as_ref)),
-            other => Err(refusals::expression(self.text, other)),
+            _ => Err(PlanError::new("this form of expression is not supported")),
         }
     }
 

@@ -181,7 +181,7 @@ pub(super) fn functions() -> Vec<Function> {
     functions
 }
 
-fn plain(call: Call) -> Result<Typed, PlanError> {
+pub(crate) fn plain(call: Call) -> Result<Typed, PlanError> {
     let planned = Planned {
         name: call.name,
         result: call.result.clone(),

@@ -56,13 +56,14 @@ impl Interval {
 }
 
 impl Bounds {
-    pub(super) fn of(join: &Join) -> Result<Self, PlanError> {
+    /// `None` if its condition does not bound the times.
+    pub(super) fn of(join: &Join) -> Result<Option<Self>, PlanError> {
         let (timings, comparisons) = (sides(join).map(Timing::of), Vec::from_iter(parts(join).flat_map(comparisons)));
         let mut closed = intervals(join, &timings, &comparisons);
         closed.retain(|interval| interval.width().is_some());
         // The one under which rows expire soonest.
         closed.sort_by_key(|interval| (interval.width(), interval.timed[LEFT].bound.is_some()));
-        let interval = closed.first().cloned().ok_or_else(|| unbounded(join, &timings))?;
+        let Some(interval) = closed.first().cloned() else { return Ok(None) };
         if interval.width() < Some(0) {
             return Err(PlanError::new("no two times can meet this join's condition").hint("swap its two bounds"));
         }
@@ -82,7 +83,7 @@ impl Bounds {
             }
         }
         let further = comparisons.into_iter().enumerate().filter(|(index, _)| !interval.comparisons.contains(index));
-        Ok(Self { further: further.map(|(_, part)| part).collect(), interval, output: Timing(output) })
+        Ok(Some(Self { further: further.map(|(_, part)| part).collect(), interval, output: Timing(output) }))
     }
 }
 
@@ -132,26 +133,4 @@ fn intervals(join: &Join, timings: &[Timing; 2], comparisons: &[Expr]) -> Vec<In
         interval.comparisons.push(index);
     }
     intervals.into_values().collect()
-}
-
-fn unbounded(join: &Join, timings: &[Timing; 2]) -> PlanError {
-    let error = PlanError::new("a join of two streams with no bound on time would have to remember every row");
-    let [left, right] = [LEFT, RIGHT].map(|side| {
-        // A window's start comes after the time that it was made from, and is the better bound.
-        let usable = timings[side].0.iter().filter(|timed| !matches!(timed.bound, Some((_, Edge::Index))));
-        let timed = usable.min_by_key(|timed| timed.bound.is_none())?;
-        let (owner, field) = sides(join)[side].schema().qualified_field(timed.path[0]);
-        let more = if timed.path.len() > 1 { ".…" } else { "" };
-        Some((format!("{}.{}{more}", owner?, field.name()), timed.bound.is_some()))
-    });
-    error.hint(match left.zip(right) {
-        Some(((left, true), (right, true))) => format!("add `and {left} = {right}`"),
-        Some(((left, _), (right, _))) => format!(
-            "add two bounds in days or less, such as `and {right} between {left} and {left} + interval '1 hour'`; \
-             or, to look rows up, move one side to `tables`"
-        ),
-        None => "give both sides an `event_time`, pass it on unchanged, and bound one by the other; or, to look rows \
-                 up, move one side to `tables`"
-            .to_owned(),
-    })
 }

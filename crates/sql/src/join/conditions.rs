@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use arrow::datatypes::DataType;
-use datafusion_common::DFSchema;
+use datafusion_common::{DFSchema, JoinType};
 use datafusion_expr::utils::conjunction;
 use datafusion_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator, lit};
 use tailrace_core::PlanError;
@@ -14,7 +14,7 @@ use super::kind::Kind;
 use super::parts::{parts, shifted, side_of};
 use super::sides::{LEFT, RIGHT, is_left};
 use crate::function::structure::GET_FIELD;
-use crate::plan::filter;
+use crate::node::filter;
 use crate::rewrite::constant;
 
 /// The rows of `plan` that meet `conditions`. `places` are those of its joins in the query, to refuse one at.
@@ -26,6 +26,10 @@ pub(crate) fn arrange(
     let (LogicalPlan::Join(join), Some((place, earlier))) = (&plan, places.split_last()) else {
         return filtered(plan, conditions);
     };
+    if !matches!(join.join_type, JoinType::Inner | JoinType::Left) {
+        let left = arrange(join.left.as_ref().clone(), Vec::new(), earlier)?.into();
+        return filtered(LogicalPlan::Join(Join { left, ..join.clone() }), conditions);
+    }
     let (mut before, mut own, mut after) = ([Vec::new(), Vec::new()], Vec::new(), Vec::new());
     for part in parts(join) {
         match side_of(part, join) {

@@ -1,6 +1,6 @@
 //! Whether a join is of two streams, or of a stream and a table.
 
-use datafusion_common::Result;
+use datafusion_common::JoinType;
 use datafusion_expr::Join;
 use tailrace_core::PlanError;
 
@@ -15,15 +15,14 @@ pub(super) enum Kind<'a> {
 }
 
 impl<'a> Kind<'a> {
-    pub fn of(join: &'a Join) -> Result<Self, PlanError> {
-        match sides(join).map(Scanned::under) {
-            [None, None] => Bounds::of(join).map(|bounds| Self::Streams(bounds.into())),
-            [None, Some(table)] => Ok(Self::Lookup(LEFT, table)),
-            [Some(table), None] if !is_left(join) => Ok(Self::Lookup(RIGHT, table)),
-            [Some(_), None] => Err(PlanError::new("a table's row may find its match for as long as the stream lasts")
-                .hint("write `join`, or put the stream on the left of `left join`")),
-            [Some(_), Some(_)] => Err(PlanError::new("both sides of this join are tables")
-                .hint("name the stream first, and join each table to it in turn")),
-        }
+    /// `None` for a join whose results can change at any time.
+    pub fn of(join: &'a Join) -> Result<Option<Self>, PlanError> {
+        Ok(match sides(join).map(Scanned::under) {
+            _ if !matches!(join.join_type, JoinType::Inner | JoinType::Left) => None,
+            [None, None] => Bounds::of(join)?.map(|bounds| Self::Streams(bounds.into())),
+            [None, Some(table)] => Some(Self::Lookup(LEFT, table)),
+            [Some(table), None] if !is_left(join) => Some(Self::Lookup(RIGHT, table)),
+            [Some(_), _] => None,
+        })
     }
 }

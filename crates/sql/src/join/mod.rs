@@ -22,36 +22,47 @@ mod streams;
 mod table;
 mod window_buffer;
 
-use datafusion_common::Result;
+use datafusion_common::{Result, internal_err};
 use datafusion_expr::Join;
 
 use self::kind::Kind;
 use self::sides::{first_column, sides};
 
 pub(crate) use self::conditions::{arrange, cannot_fail};
-pub(crate) use self::table::{Scanned, is_no_stream};
+pub(crate) use self::parts::equality;
+pub(crate) use self::table::Scanned;
 use crate::lower::{Lowering, Needed};
 use crate::message::refusal;
 use crate::step::Step;
 use crate::timing::Timing;
 
+/// Whether a join is one of these two kinds, whose results are append-only.
+pub(crate) fn only_appends(join: &Join, is_updating: [bool; 2]) -> bool {
+    match Kind::of(join) {
+        Ok(Some(Kind::Lookup(stream, _))) => !is_updating[stream],
+        Ok(Some(Kind::Streams(_))) => is_updating == [false; 2],
+        _ => false,
+    }
+}
+
 pub(crate) fn lower(lowering: &mut Lowering, join: &Join, needed: &Needed) -> Result<Step> {
     match Kind::of(join).map_err(refusal)? {
-        Kind::Lookup(stream, table) => lookup::lower(lowering, join, stream, table, needed),
-        Kind::Streams(bounds) => streams::lower(lowering, join, *bounds, needed),
+        Some(Kind::Lookup(stream, table)) => lookup::lower(lowering, join, stream, table, needed),
+        Some(Kind::Streams(bounds)) => streams::lower(lowering, join, *bounds, needed),
+        None => internal_err!("nothing bounds this join"),
     }
 }
 
 pub(crate) fn timing(join: &Join) -> Timing {
     match Kind::of(join) {
-        Ok(Kind::Lookup(side, _)) => {
+        Ok(Some(Kind::Lookup(side, _))) => {
             let stream = sides(join)[side];
             let read = |timing: Timing, condition| timing.read_by(condition, stream.schema());
             let mut timing = join.filter.iter().fold(Timing::of(stream), read);
             timing.0.iter_mut().for_each(|timed| timed.path[0] += first_column(join, side));
             timing
         }
-        Ok(Kind::Streams(bounds)) => bounds.output,
-        Err(_) => Timing::default(),
+        Ok(Some(Kind::Streams(bounds))) => bounds.output,
+        _ => Timing::default(),
     }
 }

@@ -1,8 +1,8 @@
 //! The parts of a join's condition.
 
-use datafusion_common::ScalarValue;
+use datafusion_common::{DFSchema, ScalarValue};
 use datafusion_expr::utils::split_conjunction;
-use datafusion_expr::{Expr, Join, lit};
+use datafusion_expr::{Expr, Join, Operator, lit};
 
 use super::sides::{LEFT, RIGHT};
 use crate::rewrite::constant;
@@ -17,6 +17,17 @@ pub(super) fn side_of(expr: &Expr, join: &Join) -> Option<usize> {
     let side = |column| if join.left.schema().has_column(column) { LEFT } else { RIGHT };
     let mut sides = expr.column_refs().into_iter().map(side);
     sides.next().filter(|first| sides.all(|other| other == *first) && !expr.is_volatile())
+}
+
+/// The left and the right of a condition that equates a value of each side, and whether a null equals a null in it.
+pub(crate) fn equality<'a>(condition: &'a Expr, left: &DFSchema, right: &DFSchema) -> Option<([&'a Expr; 2], bool)> {
+    let Expr::BinaryExpr(test) = condition else { return None };
+    let is_of = |expr: &Expr, side: &DFSchema| {
+        expr.any_column_refs() && !expr.is_volatile() && expr.column_refs().into_iter().all(|it| side.has_column(it))
+    };
+    let mut pairs = [[&*test.left, &*test.right], [&*test.right, &*test.left]].into_iter();
+    let pair = pairs.find(|[one, other]| is_of(one, left) && is_of(other, right))?;
+    matches!(test.op, Operator::Eq | Operator::IsNotDistinctFrom).then_some((pair, test.op != Operator::Eq))
 }
 
 /// What is left of `expr` without the fixed lengths of time that it adds, and their sum.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion_common::HashMap;
 use datafusion_common::tree_node::{Transformed, TreeNode};
-use datafusion_common::{DataFusionError, HashMap};
 use datafusion_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use parking_lot::RwLock;
 use tailrace_core::host::Opaque;
@@ -14,7 +14,6 @@ use tailrace_core::{Adopt, Error, Feed, Input, Output, PlanError, Result, Table,
 
 use crate::keys::Keys;
 use crate::lower::Lowering;
-use crate::message::refusal;
 use crate::plan::Stream;
 use crate::step::Step;
 
@@ -33,12 +32,12 @@ impl TableSource for Scanned {
 }
 
 impl Scanned {
-    fn of(scan: &TableScan) -> Option<&Self> {
+    pub(crate) fn of(scan: &TableScan) -> Option<&Self> {
         (scan.source.as_ref() as &dyn std::any::Any).downcast_ref()
     }
 
     /// The table that all of `plan`'s rows come from, one by one.
-    pub(super) fn under(mut plan: &LogicalPlan) -> Option<&Self> {
+    pub(crate) fn under(mut plan: &LogicalPlan) -> Option<&Self> {
         use LogicalPlan::{Filter, Projection, SubqueryAlias, Unnest};
         while let SubqueryAlias(_) | Filter(_) | Projection(_) | Unnest(_) = plan {
             plan = plan.inputs()[0];
@@ -46,16 +45,10 @@ impl Scanned {
         if let LogicalPlan::TableScan(scan) = plan { Self::of(scan) } else { None }
     }
 
-    pub(super) fn refusal(&self, why: &str, hint: &str) -> PlanError {
+    pub(crate) fn refusal(&self, why: &str, hint: &str) -> PlanError {
         let error = PlanError::new(format_args!("the table `{}` {why}", self.table.name)).hint(hint);
         self.place.iter().cloned().fold(error, PlanError::within)
     }
-}
-
-/// Why a table cannot be read outside a join.
-pub(crate) fn is_no_stream(scan: &TableScan) -> DataFusionError {
-    let (why, hint) = ("cannot be read as a stream", "`join` it to a stream, or move it to `sources`");
-    refusal(Scanned::of(scan).map_or_else(|| PlanError::new(why), |table| table.refusal(why, hint)))
 }
 
 /// A table's rows by their keys.

@@ -4,20 +4,31 @@
 
 use std::sync::Arc;
 
-use datafusion_common::{JoinType, TableReference};
+use datafusion_common::JoinType::{self, Full, Right};
+use datafusion_common::TableReference;
 use datafusion_expr::sqlparser::ast::{
-    self, BinaryOperator, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Spanned, TableWithJoins,
+    self, BinaryOperator, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Spanned, TableFactor, TableWithJoins,
 };
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator};
 use tailrace_core::PlanError;
 
+use super::clauses::{self, has};
+use super::decorrelate::dependent_join;
+use super::scope::Around;
 use super::unnest::Opening;
 use super::{Planner, SELECT_SIZE};
 use crate::bind::binder::Binder;
+use crate::bind::binder::Scopes;
 use crate::bind::word::find;
 use crate::bind::{column, compare};
+use crate::function::call;
 use crate::join::{Scanned, arrange, cannot_fail};
 use crate::message::mistake;
+use crate::node;
+use crate::properties::Properties;
+use crate::shared::Shared;
+use crate::subquery::{Parameters, is_subquery};
+use datafusion_common::tree_node::{Transformed, TreeNode};
 
 /// What a `select` reads.
 pub(super) struct Joined {
@@ -34,8 +45,15 @@ impl Planner<'_, '_> {
         selection: &mut Option<ast::Expr>,
         visible: &[usize],
     ) -> Result<Joined, PlanError> {
-        let mut steps = from.into_iter().flat_map(|TableWithJoins { relation, joins }| {
-            let comma = JoinOperator::CrossJoin(JoinConstraint::None);
+        let mut steps = from.into_iter().enumerate().flat_map(|(index, mut table)| {
+            // A comma binds less tightly than a join, which matters only if that keeps the rows of its right side.
+            if index > 0
+                && table.joins.iter().any(|join| matches!(kind_of(&join.join_operator), Some((Right | Full, _))))
+            {
+                let relation = TableFactor::NestedJoin { table_with_joins: table.into(), alias: None };
+                table = TableWithJoins { relation, joins: Vec::new() };
+            }
+            let (TableWithJoins { relation, joins }, comma) = (table, JoinOperator::CrossJoin(JoinConstraint::None));
             [Join { relation, global: false, join_operator: comma }].into_iter().chain(joins)
         });
         let first = steps.next().ok_or_else(|| PlanError::new("`from` names nothing"))?;
@@ -54,14 +72,17 @@ impl Planner<'_, '_> {
                             .error(span, "`unnest` follows a comma, `cross join`, `join` or `left join`"));
                     }
                 };
-                joined.plan = arrange(joined.plan, Vec::new(), &std::mem::take(&mut places))?;
+                if may_only_append(&joined.plan) {
+                    joined.plan = arrange(joined.plan, Vec::new(), &places)?;
+                }
+                places.clear();
                 joined = self.open(joined, &opening, how, span)?;
             } else {
                 places.push(self.text.bytes(self.text.keyword("join", step.relation.span())));
                 joined = self.join(joined, step, visible)?;
             }
         }
-        if places.is_empty() {
+        if places.is_empty() || !may_only_append(&joined.plan) {
             return Ok(joined);
         }
         let Joined { plan, hidden } = joined;
@@ -89,6 +110,8 @@ impl Planner<'_, '_> {
         let names = self.cx.table_names();
         let Some(index) = find(self.text, word, &names)? else { return Ok(None) };
         let table = Scanned { table: self.cx.table(&names[index])?, place: self.text.bytes(word.span) };
+        self.no_stream =
+            Some(table.refusal("cannot be read as a stream", "`join` it to a stream, or move it to `sources`"));
         let scan = LogicalPlanBuilder::scan(TableReference::bare(word.value.as_str()), Arc::new(table), None);
         scan.and_then(LogicalPlanBuilder::build).map(Some).map_err(mistake)
     }
@@ -96,53 +119,71 @@ impl Planner<'_, '_> {
     fn join(&mut self, left: Joined, join: Join, visible: &[usize]) -> Result<Joined, PlanError> {
         self.grow(SELECT_SIZE / 2)?;
         let span = self.text.keyword("join", join.relation.span());
-        let (kind, constraint) = match join.join_operator {
-            JoinOperator::CrossJoin(_) => {
-                let error = self.text.error(join.relation.span(), "a join needs a condition");
-                return Err(error.hint("write `join … on`, not a comma or `cross join`"));
-            }
-            JoinOperator::Join(constraint) | JoinOperator::Inner(constraint) => (JoinType::Inner, constraint),
-            JoinOperator::Left(constraint) | JoinOperator::LeftOuter(constraint) => (JoinType::Left, constraint),
-            JoinOperator::Right(_) | JoinOperator::RightOuter(_) => {
-                return Err(self
-                    .text
-                    .error(span, "there is no `right join`")
-                    .hint("swap its sides, and write `left join`"));
-            }
-            _ => return Err(self.text.error(span, "a join is inner or left").hint("write `join` or `left join`")),
+        let Some((kind, constraint)) = kind_of(&join.join_operator) else {
+            return Err(self
+                .text
+                .error(span, "a join is inner, left, right, full or cross")
+                .hint("for a semi join, write `exists`"));
         };
-        let right = self.relation(join.relation, visible)?;
-        let both = left.plan.schema().join(right.schema()).map_err(|_| {
+        let (Joined { plan, mut hidden }, mut parameters) = (left, None);
+        let right = match join.relation {
+            TableFactor::Derived { lateral: true, subquery, alias, .. } if !matches!(kind, Right | Full) => {
+                let (own, read) =
+                    Around { planner: self, visible: Some(visible) }.subquery(&subquery, (plan.schema(), &hidden))?;
+                parameters = Some(read).filter(|read| !read.values.is_empty());
+                alias.map_or_else(|| self.unnamed(own.clone()), |alias| self.aliased(own.clone(), &alias))?
+            }
+            relation => self.relation(relation, visible)?,
+        };
+        let both = plan.schema().join(right.schema()).map_err(|_| {
             self.text.error(span, "both sides of the join have the same name").hint("give each its own with `as`")
         })?;
-        let Joined { plan, mut hidden } = left;
-        let condition = match constraint {
-            JoinConstraint::On(condition) => {
-                let mut binder = Binder::new(self.text, &both, &hidden);
-                let condition = binder.condition("on", &condition)?;
-                binder.refuse_aggregates("on")?;
-                self.grow(binder.expressions)?;
-                Some(condition)
+        let (mut merged, width) = (Vec::new(), plan.schema().fields().len());
+        let words = match &constraint {
+            JoinConstraint::Using(names) => names.iter().map(|name| self.word(name)).collect(),
+            JoinConstraint::Natural => {
+                let shown = Binder::new(self.text, plan.schema(), &hidden).indexes(None).into_iter();
+                let words = shown.map(|index| Ident::with_span(span, plan.schema().field(index).name()));
+                words.filter(|word| Binder::new(self.text, right.schema(), &[]).is_column(None, word)).collect()
             }
-            JoinConstraint::Using(names) => {
-                let mut equalities = Vec::new();
-                for name in names {
-                    let word = self.word(&name);
-                    let one = Binder::new(self.text, plan.schema(), &hidden).index(None, &word)?;
-                    let other = plan.schema().fields().len()
-                        + Binder::new(self.text, right.schema(), &[]).index(None, &word)?;
-                    let equal = compare(column(&both, one), Operator::Eq, column(&both, other));
-                    equalities.push(equal.map_err(|error| self.text.locate(error, word.span))?.expr);
-                    hidden.push(other);
-                }
-                equalities.into_iter().reduce(Expr::and)
-            }
-            JoinConstraint::Natural | JoinConstraint::None => {
+            JoinConstraint::None if !matches!(join.join_operator, JoinOperator::CrossJoin(_)) => {
                 return Err(self.text.error(span, "a join needs a condition").hint("add `on` or `using`"));
             }
+            _ => Vec::new(),
         };
-        let plan = LogicalPlanBuilder::from(plan).join_on(right, kind, condition).and_then(LogicalPlanBuilder::build);
-        Ok(Joined { plan: plan.map_err(|error| self.text.locate(mistake(error), span))?, hidden })
+        let mut conditions = Vec::new();
+        for word in words {
+            let one = Binder::new(self.text, plan.schema(), &hidden).index(None, &word)?;
+            let other = width + Binder::new(self.text, right.schema(), &[]).index(None, &word)?;
+            let equal = compare(column(&both, one), Operator::Eq, column(&both, other));
+            conditions.push(equal.map_err(|error| self.text.locate(error, word.span))?.expr);
+            hidden.push(other);
+            merged.push((one, other));
+        }
+        if let JoinConstraint::On(condition) = &constraint {
+            let mut around = Around { planner: self, visible: Some(visible).filter(|_| kind == JoinType::Inner) };
+            let mut binder = around.binder(&both, &hidden);
+            conditions.push(binder.condition("on", condition)?);
+            binder.refuse_aggregates("on")?;
+            let size = binder.expressions;
+            self.grow(size)?;
+        }
+
+        let condition = conditions.into_iter().reduce(Expr::and);
+        let plan = if let Some(parameters) = parameters {
+            lateral(plan, kind, right, parameters, condition)?
+        } else if condition.as_ref().is_some_and(|condition| has(condition, is_subquery)) {
+            let all = node::join([plan, right], kind, [])?;
+            let columns = node::columns(&all);
+            node::project(clauses::filter(all, condition)?, columns)?
+        } else {
+            node::join([plan, right], kind, condition).map_err(|error| self.text.locate(error, span))?
+        };
+        if matches!(kind, Right | Full) && !merged.is_empty() {
+            merge(plan, hidden, &merged)
+        } else {
+            Ok(Joined { plan, hidden })
+        }
     }
 
     /// A name of several parts, as one word.
@@ -154,6 +195,56 @@ impl Planner<'_, '_> {
             span: name.span(),
         }
     }
+}
+
+/// Whether the first relation of some joins is append-only or a table, so that they may be bounded by time or be look-ups.
+fn may_only_append(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Join(join) => may_only_append(&join.left),
+        _ => Scanned::under(plan).is_some() || !Properties::of(plan).is_updating,
+    }
+}
+
+fn kind_of(operator: &JoinOperator) -> Option<(JoinType, JoinConstraint)> {
+    Some(match operator.clone() {
+        JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (JoinType::Inner, on),
+        JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinType::Left, on),
+        JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (Right, on),
+        JoinOperator::FullOuter(on) => (Full, on),
+        _ => return None,
+    })
+}
+
+/// A join whose right side reads columns of its left. Its condition becomes a filter of that side.
+fn lateral(
+    left: LogicalPlan,
+    kind: JoinType,
+    right: LogicalPlan,
+    mut parameters: Parameters,
+    condition: Option<Expr>,
+) -> Result<LogicalPlan, PlanError> {
+    let inside = |part: Expr| match part.try_as_col().and_then(|own| left.schema().maybe_index_of_column(own)) {
+        Some(index) => Ok(Transformed::yes(parameters.add(column(left.schema(), index)).expr)),
+        None => Ok(Transformed::no(part)),
+    };
+    let condition = condition.map(|condition| condition.transform_up(inside)).transpose().map_err(mistake)?;
+    let (columns, left) = (node::columns(&right), Shared::plan(left));
+    let right = node::project(clauses::filter(right, condition.map(|condition| condition.data))?, columns)?;
+    let values = parameters.values.into_iter().map(|(name, value)| (name, value.expr)).collect();
+    dependent_join(left.clone(), (&left, kind), right, (parameters.relation, values))
+}
+
+/// Gives each pair of columns of `using` one that has the value of either. It takes the left one's place.
+fn merge(plan: LogicalPlan, mut hidden: Vec<usize>, pairs: &[(usize, usize)]) -> Result<Joined, PlanError> {
+    let (mut columns, relation) = (node::columns(&plan), node::free_relation("using", &[&plan]));
+    for &(one, other) in pairs {
+        let either = call("coalesce", [columns[one].2.clone(), columns[other].2.clone()])?;
+        let merged = (Some(relation.clone()), columns[one].1.clone(), either);
+        let own = std::mem::replace(&mut columns[one], merged);
+        hidden.push(columns.len());
+        columns.push(own);
+    }
+    Ok(Joined { plan: node::project(plan, columns)?, hidden })
 }
 
 /// What a condition is made of, between its `and`s.

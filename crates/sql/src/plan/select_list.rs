@@ -6,17 +6,18 @@ use std::ops::ControlFlow;
 use arrow::datatypes::DataType;
 use datafusion_expr::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, SelectItem, SelectItemQualifiedWildcardKind, Spanned,
-    Visit, Visitor, WildcardAdditionalOptions,
+    Value, Visit, Visitor, WildcardAdditionalOptions,
 };
 use datafusion_expr::sqlparser::tokenizer::Span;
 use tailrace_core::PlanError;
 
-use super::node::free_name;
 use crate::bind::binder::Binder;
-use crate::bind::word::find;
+use crate::bind::word::{find, matches};
 use crate::bind::{column, name_of};
 use crate::function::structure::GET_FIELD;
+use crate::text::Text;
 use crate::types::Typed;
+use crate::words::free_name;
 
 struct Item {
     value: Typed,
@@ -38,6 +39,24 @@ pub(super) fn bind(binder: &mut Binder<'_>, list: &[SelectItem]) -> Result<Vec<(
     }
     let named = |Item { value, name, chosen, .. }| (if chosen { name } else { free_name(&name, &mut taken) }, value);
     Ok(items.into_iter().map(named).collect())
+}
+
+/// The one of `items` that `written` is the name or the place of.
+pub(super) fn item_named(
+    text: &Text<'_>,
+    written: &Expr,
+    items: &[(String, Typed)],
+) -> Result<Option<Typed>, PlanError> {
+    let item = match written {
+        Expr::Value(place) if matches!(place.value, Value::Number(..)) => {
+            let index = place.value.to_string().parse::<usize>().ok().and_then(|place| place.checked_sub(1));
+            let missing = || text.error(place.span, format_args!("the `select` has no column {place}"));
+            Some(index.and_then(|index| items.get(index)).ok_or_else(missing)?)
+        }
+        Expr::Identifier(word) => items.iter().find(|(name, _)| matches(word, name)),
+        _ => None,
+    };
+    Ok(item.map(|(_, item)| item.clone()))
 }
 
 fn expand(binder: &mut Binder<'_>, item: &SelectItem) -> Result<Vec<Item>, PlanError> {

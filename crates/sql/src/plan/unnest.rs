@@ -9,11 +9,12 @@ use tailrace_core::PlanError;
 use tailrace_core::schema::type_name;
 
 use super::from::Joined;
-use super::node::{self, Named};
+use super::scope::Around;
 use super::{Planner, SELECT_SIZE};
 use crate::bind::binder::Binder;
 use crate::bind::{column, compare};
 use crate::function::call;
+use crate::node::{self, Named};
 use crate::types::Lambda;
 use crate::types::{self, Typed, item_type};
 
@@ -90,8 +91,9 @@ impl Planner<'_, '_> {
         (is_left, constraint): (bool, JoinConstraint),
         span: Span,
     ) -> Result<Joined, PlanError> {
-        let mut binder = Binder::new(self.text, plan.schema(), &hidden);
-        let locate = |error: PlanError| if error.within.is_some() { error } else { self.text.locate(error, span) };
+        let (text, mut around) = (self.text, Around { planner: self, visible: None });
+        let mut binder = around.binder(plan.schema(), &hidden);
+        let locate = |error: PlanError| if error.within.is_some() { error } else { text.locate(error, span) };
         let mut arrays = opening.columns(&mut binder).map_err(locate)?;
         let (size, opened) = (binder.expressions, node::unnest(plan.clone(), arrays.clone()).map_err(locate)?);
         let mut binder = Binder::new(self.text, opened.schema(), &hidden);

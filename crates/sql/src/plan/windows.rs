@@ -1,18 +1,23 @@
 //! The window functions of `from`: their arguments, read and checked.
 
+use arrow::datatypes::DataType;
 use datafusion_common::{DFSchema, ScalarValue};
 use datafusion_expr::LogicalPlan;
 use datafusion_expr::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Spanned, TableFunctionArgs, Value,
 };
-use tailrace_core::PlanError;
+use tailrace_core::schema::timestamp;
+use tailrace_core::{LateRows, PlanError};
 
 use super::Planner;
 use crate::bind::binder::Binder;
+use crate::function::call;
 use crate::message::mistake;
+use crate::properties::Properties;
 use crate::rewrite::constant;
 use crate::time_domain::TimeDomain;
 use crate::timing::Timing;
+use crate::types::Typed;
 use crate::window::{Edge, Hop, Window, Windowed};
 
 /// Each with how it is called.
@@ -70,8 +75,34 @@ impl Planner<'_, '_> {
             _ => return Err(misuse()),
         };
         let time = time.filter(|time| !time.to_string().eq_ignore_ascii_case("processing_time()"));
-        let time = time.map(|time| self.event_time(time, &input)).transpose()?;
-        Windowed::plan(input, window, time, text.bytes(span)).map_err(mistake)
+        let is_updating = Properties::of(&input).is_updating;
+        let late_rows = if time.is_some() { self.cx.late_rows() } else { LateRows::Fail };
+        let corrections = match late_rows {
+            _ if is_updating => Some(None),
+            LateRows::Update(lateness) => {
+                Some(lateness.map(|lateness| lateness.as_micros().min((MAX_DAYS * DAY_MICROS) as u128) as i64))
+            }
+            _ => None,
+        };
+        if corrections.is_some() && (time.is_none() || !matches!(window, Window::Hop(_))) {
+            let why = if is_updating { "its rows are updating" } else { "`on_late` is `update`" };
+            let error =
+                text.error(span, format_args!("{why}, and only `tumble` and `hop` on a column can be corrected"));
+            return Err(error.hint("for sessions, compare each time with `lag(…) over (…)`"));
+        }
+        let time =
+            time.map(|time| if is_updating { self.any_time(time, &input) } else { self.event_time(time, &input) });
+        Windowed::plan(input, window, time.transpose()?, corrections, text.bytes(span)).map_err(mistake)
+    }
+
+    /// No watermark bounds the times of rows that change.
+    fn any_time(&self, written: &Expr, input: &LogicalPlan) -> Result<(datafusion_expr::Expr, TimeDomain), PlanError> {
+        let time = Binder::new(self.text, input.schema(), &[]).bind(written)?;
+        if !matches!(time.kind, DataType::Timestamp(..)) {
+            return Err(self.text.error(written.span(), format_args!("`{written}` is not a timestamp")));
+        }
+        let failure = call("error", [Typed::quote("its time is null, so it is in no window")])?;
+        Ok((call("coalesce", [time.cast(&timestamp())?, failure])?.expr, TimeDomain::default()))
     }
 
     fn event_time(

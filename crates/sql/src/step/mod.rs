@@ -11,7 +11,7 @@ mod unnest;
 use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take};
 use arrow::datatypes::SchemaRef;
-use tailrace_core::{Context, Error, Feed, Output, Result, Time, async_trait};
+use tailrace_core::{Context, Error, Feed, Output, Result, Time, async_trait, changes};
 
 use formula::Failures;
 
@@ -145,7 +145,9 @@ impl Step {
             let keep: Vec<bool> = (0..rows.batch.num_rows()).map(|row| passed[rows.parent(row) as usize]).collect();
             made = Some(rows.filter(&BooleanArray::from(keep), &self.schema)?);
         }
-        failures.into_iter().for_each(|(row, error)| out.fail(row as usize, error));
+        // A row that is taken away fails as it did when it came, and was a dead letter then.
+        let is_added = |row: &u32| changes::weights(batch).is_none_or(|weights| weights[*row as usize] > 0);
+        failures.into_iter().filter(|(row, _)| is_added(row)).for_each(|(row, error)| out.fail(row as usize, error));
         Ok(made.filter(|rows| rows.batch.num_rows() > 0))
     }
 

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{SortOptions, cast_with_options};
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, Schema};
-use datafusion_common::{DFSchema, Result, exec_err, internal_err};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, Schema, SchemaRef};
+use datafusion_common::{DFSchema, DataFusionError, Result, exec_err, internal_err};
 use datafusion_expr::expr::{AggregateFunction, AggregateFunctionParams, NullTreatment};
 use datafusion_expr::{Expr, ExprSchemable, GroupsAccumulator, SortExpr, when};
 use datafusion_physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion_physical_expr::{GroupsAccumulatorAdapter, PhysicalExpr, PhysicalSortExpr, expressions};
-use tailrace_core::PlanError;
 use tailrace_core::schema::type_name;
 
 use super::extreme::Extreme;
@@ -20,7 +19,6 @@ use super::from_state::from_state;
 use super::mean;
 use super::percentile::Percentile;
 use crate::function::{Call, STRICT};
-use crate::message::refusal;
 use crate::rewrite::{self, normalized};
 use crate::types::Typed;
 use crate::words::words;
@@ -192,17 +190,42 @@ fn datafusion(
     Ok((function, order))
 }
 
-/// What an aggregate gives for `rows` as one group.
+/// An aggregate that is computed from all the rows of one group at once.
+pub(crate) struct WholeGroup {
+    /// What it needs of each row that passes its `filter`.
+    pub(crate) args: Vec<Expr>,
+    fold: Fold,
+    folded: SchemaRef,
+    finish: Arc<dyn PhysicalExpr>,
+}
+
+impl WholeGroup {
+    /// As for [`fold`].
+    pub(crate) fn new(call: &Expr, schema: &DFSchema, order: Option<&Expr>) -> Result<Self> {
+        let (fold, finish) = fold(call, schema, order)?;
+        let folded = Arc::new(Schema::new(vec![Field::new("folded", fold.result.data_type().clone(), true)]));
+        let value = Typed::new(datafusion_expr::col("folded"), fold.result.data_type().clone());
+        let finish = rewrite::value(finish.apply(value, &call.get_type(schema)?), &folded.clone().try_into()?)?;
+        Ok(Self { args: fold.args.clone(), fold: Fold { filter: None, ..fold }, folded, finish })
+    }
+
+    /// Its one value for the rows that have these arguments.
+    pub(crate) fn of(&self, args: &[ArrayRef]) -> Result<ArrayRef> {
+        let folded = Accumulators::new(std::slice::from_ref(&self.fold)).and_then(|mut group| {
+            group.update(args, &vec![0; args[0].len()], 1)?;
+            crate::step::assemble(&self.folded, 1, {
+                let results = group.results()?;
+                move |_| Ok(results[0].clone())
+            })
+        });
+        self.finish.evaluate(&folded.map_err(|error| DataFusionError::Execution(error.to_string()))?)?.into_array(1)
+    }
+}
+
+/// What an aggregate with no `filter` gives for `rows` as one group.
 pub(crate) fn over_rows(call: &Expr, rows: &RecordBatch) -> Result<ArrayRef> {
     let schema = DFSchema::try_from(rows.schema())?;
-    let (fold, finish) = fold(call, &schema, None)?;
+    let whole = WholeGroup::new(call, &schema, None)?;
     let value = |arg: &Expr| rewrite::value(arg.clone(), &schema)?.evaluate(rows)?.into_array(rows.num_rows());
-    let columns = fold.args.iter().chain(&fold.filter).map(value).collect::<Result<Vec<_>>>()?;
-    let folded = Accumulators::new(&[fold]).and_then(|mut group| {
-        group.update(&columns, &vec![0; rows.num_rows()], 1)?;
-        group.results()
-    });
-    let folded = folded.map_err(|error| refusal(PlanError::new(error)))?;
-    let folded = Typed::of_scalar(datafusion_common::ScalarValue::try_from_array(&folded[0], 0)?);
-    value(&finish.apply(folded, &call.get_type(&schema)?))
+    whole.of(&whole.args.iter().map(value).collect::<Result<Vec<_>>>()?)
 }

@@ -1,23 +1,20 @@
 //! A `group by`.
 
 use arrow::datatypes::Schema;
-use datafusion_common::{Column, DFSchema, Result};
+use datafusion_common::{Column, DFSchema, Result, internal_err};
 use datafusion_expr::{Aggregate, Expr};
-use tailrace_core::PlanError;
 
 use super::accumulator::{Finish, fold};
-use super::grouping::{Grouping, endless};
+use super::grouping::Grouping;
 use super::stages::{self, Grouped};
 use crate::lower::{Lowering, Needed, only};
-use crate::message::refusal;
 use crate::rewrite;
 use crate::step::{Action, Formula, Step};
 use crate::timing::Timing;
 use crate::types::Typed;
 
-pub(super) fn grouping(aggregate: &Aggregate) -> Result<Grouping<'_>, PlanError> {
+pub(super) fn grouping(aggregate: &Aggregate) -> Option<Grouping<'_>> {
     Grouping::of(&aggregate.input, &aggregate.group_expr, aggregate.aggr_expr.iter())
-        .ok_or_else(|| endless("group by", aggregate.input.schema()))
 }
 
 pub(crate) fn timing(aggregate: &Aggregate) -> Timing {
@@ -26,7 +23,8 @@ pub(crate) fn timing(aggregate: &Aggregate) -> Timing {
 }
 
 pub(crate) fn lower(lowering: &mut Lowering, aggregate: &Aggregate, needed: &Needed) -> Result<Step> {
-    let (grouping, keys) = (grouping(aggregate).map_err(refusal)?, aggregate.group_expr.len());
+    let Some(grouping) = grouping(aggregate) else { return internal_err!("no time closes these groups") };
+    let keys = aggregate.group_expr.len();
     // Rows reach a window pane by pane, which is no order that a user could rely on.
     let order = grouping.has_event_times().then_some(&grouping.time);
     let calls =

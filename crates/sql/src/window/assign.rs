@@ -12,6 +12,7 @@ use datafusion_expr::Expr;
 use tailrace_core::schema::timestamp;
 use tailrace_core::{Error, PlanError, Result};
 
+use super::late::OnTime;
 use super::{Edge, Hop, Window, Windowed};
 use crate::lower::{Lowering, Needed, only};
 use crate::message::refusal;
@@ -29,8 +30,13 @@ impl Windowed {
         let read: Vec<usize> = needed.range(..self.kept.len()).copied().collect();
         let column = |index: &usize| Expr::Column(self.input.schema().qualified_field(self.kept[*index]).into());
         let exprs = read.iter().map(column).chain(self.time.clone());
-        let input = lowering.computed(&self.input, exprs.map(|expr| (expr.to_string(), expr)).collect())?;
+        let mut input = lowering.computed(&self.input, exprs.map(|expr| (expr.to_string(), expr)).collect())?;
         lowering.groups_windows = is_grouped;
+        if self.corrections.flatten().is_some() {
+            let on_time = OnTime { window: self.window, clock: self.late_clock(), corrects: true, column: read.len() };
+            let schema = input.schema().clone();
+            input = input.then(schema, on_time);
+        }
 
         let mut fields: Vec<Field> = self.schema.fields().iter().map(|field| field.as_ref().clone()).collect();
         for (&index, field) in read.iter().zip(input.schema().fields()) {

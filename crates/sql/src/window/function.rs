@@ -22,6 +22,9 @@ pub(crate) struct Windowed {
     /// The rows' event time. Without one they get processing time.
     pub(super) time: Option<Expr>,
     pub(super) clock: TimeDomain,
+    /// Set if its results are updating, and so are never closed. It has for how many microseconds after its end a window
+    /// takes late rows, unless that is for ever.
+    pub(super) corrections: Option<Option<i64>>,
     /// All but those that have the name of an edge, as the results of an earlier window do.
     pub(super) kept: Vec<usize>,
     pub(super) schema: DFSchemaRef,
@@ -34,6 +37,7 @@ impl Windowed {
         input: LogicalPlan,
         window: Window,
         time: Option<(Expr, TimeDomain)>,
+        corrections: Option<Option<i64>>,
         place: Option<Range<usize>>,
     ) -> Result<LogicalPlan> {
         let from = input.schema();
@@ -49,7 +53,7 @@ impl Windowed {
         let (time, clock) = time.unzip();
         let clock = clock.unwrap_or(TimeDomain { is_processing: true, ..TimeDomain::default() });
         Ok(LogicalPlan::Extension(Extension {
-            node: Arc::new(Self { input, window, time, clock, kept, schema, place }),
+            node: Arc::new(Self { input, window, time, clock, corrections, kept, schema, place }),
         }))
     }
 
@@ -60,15 +64,28 @@ impl Windowed {
         }
     }
 
+    pub(crate) fn is_updating(&self) -> bool {
+        self.corrections.is_some()
+    }
+
     pub(crate) fn timing(&self) -> Timing {
+        if self.corrections == Some(None) {
+            return Timing::default();
+        }
         let mut timing = Timing::of(&self.input).held().moved(self.kept.iter().map(|&index| Some(vec![index])));
         timing.0.extend(self.window.edges().iter().zip(self.kept.len()..).map(|(&edge, index)| Timed {
             path: vec![index],
-            clock: self.window.clock(edge, self.clock),
+            clock: self.window.clock(edge, self.late_clock()),
             bound: Some((self.window, edge)),
+            is_corrected: self.is_updating(),
             is_fresh: true,
         }));
         timing
+    }
+
+    /// The clock by which a row is too late.
+    pub(super) fn late_clock(&self) -> TimeDomain {
+        TimeDomain { lag_micros: self.clock.lag_micros + self.corrections.flatten().unwrap_or(0), ..self.clock }
     }
 }
 

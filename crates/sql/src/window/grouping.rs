@@ -4,9 +4,7 @@
 //! as the start of an earlier window's results, closes its group when the watermark has passed its value. That is a
 //! window of one microsecond on the key's own clock.
 
-use datafusion_common::DFSchema;
 use datafusion_expr::{Expr, LogicalPlan};
-use tailrace_core::PlanError;
 
 use super::{Edge, Hop, Window};
 use crate::time_domain::TimeDomain;
@@ -82,19 +80,4 @@ impl<'a> Grouping<'a> {
     pub(super) fn has_event_times(&self) -> bool {
         self.is_fresh && !self.clock.is_processing
     }
-}
-
-/// The refusal of a `what` over rows of `input`, that no window ends.
-pub(crate) fn endless(what: &str, input: &DFSchema) -> PlanError {
-    let error = PlanError::new(format_args!("`{what}` needs all the rows, and a stream may never end"));
-    let has = |edge: &Edge| input.has_column_with_unqualified_name(edge.name());
-    error.hint(match [Edge::Start, Edge::Index].into_iter().find(has).map(Edge::name) {
-        Some(name) => format!(
-            "add `{name}`, unchanged, to `group by`; the results of a session are grouped by `window_end`, and those \
-             of a `count_window` need another window"
-        ),
-        None => "it needs a window, such as `from tumble(orders, placed_at, interval '1 minute')`, and \
-                 `group by window_start`"
-            .to_owned(),
-    })
 }

@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 #[derive(Default)]
-pub(super) struct KeyIds {
+pub(crate) struct KeyIds {
     /// Each key's number and hash, so that the table can grow without reading a key.
     table: HashTable<(u32, u32)>,
     bytes: Vec<u8>,
@@ -16,7 +16,7 @@ pub(super) struct KeyIds {
 }
 
 /// A fast hasher with a random seed.
-pub(super) struct Seeded(RandomState);
+pub(crate) struct Seeded(RandomState);
 
 impl BuildHasher for Seeded {
     type Hasher = AHasher;
@@ -35,7 +35,7 @@ impl Default for Seeded {
 impl KeyIds {
     /// Its number, which is the next one if it is new.
     #[inline]
-    pub(super) fn id(&mut self, key: &[u8]) -> usize {
+    pub(crate) fn id(&mut self, key: &[u8]) -> usize {
         let Self { table, bytes, ends, hasher } = self;
         let hash = hasher.0.hash_one(key) as u32;
         // With no bytes stored, every key so far is empty. Comparing those with `memcmp` is slow on some processors.
@@ -53,21 +53,21 @@ impl KeyIds {
     }
 
     #[inline]
-    pub(super) fn key(&self, id: usize) -> &[u8] {
+    pub(crate) fn key(&self, id: usize) -> &[u8] {
         nth(&self.bytes, &self.ends, id)
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.ends.len()
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.table.clear();
         self.bytes.clear();
         self.ends.clear();
     }
 
-    pub(super) fn size_bytes(&self) -> usize {
+    pub(crate) fn size_bytes(&self) -> usize {
         self.table.allocation_size() + self.bytes.len() + size_of_val(&self.ends[..])
     }
 }

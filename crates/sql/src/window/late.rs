@@ -60,13 +60,18 @@ impl Deadline {
 pub(super) struct OnTime {
     pub(super) window: Window,
     pub(super) clock: TimeDomain,
+    /// Whether a window that the end of an earlier run has fired still takes rows.
+    pub(super) corrects: bool,
     /// Where the time is.
     pub(super) column: usize,
 }
 
 impl Transform for OnTime {
     fn apply(&self, rows: Rows, call: &mut Call<'_>) -> Result<Rows> {
-        let time = self.clock.read(call.time);
+        let mut time = self.clock.read(call.time);
+        if self.corrects {
+            time.flushed = i64::MIN;
+        }
         let deadline = Deadline::new(self.window, &time);
         let times = rows.batch.column(self.column).as_primitive::<TimestampMicrosecondType>().values();
         for (row, &own) in times.iter().enumerate() {

@@ -53,7 +53,7 @@ pub(super) fn of_totals(totals: Typed, kind: &DataType) -> Expr {
     means.expr
 }
 
-fn mean(total: i256, scale: i8, count: u64, kind: &DataType) -> Outcome<'static> {
+pub(crate) fn mean(total: i256, scale: i8, count: u64, kind: &DataType) -> Outcome<'static> {
     let quotient = |places| {
         Decimal::quotient(total, scale, Decimal { digits: count.into(), scale: 0 }, places, Rounding::Nearest)
             .ok_or_else(|| format!("overflow: the result does not fit in {}", type_name(kind)))

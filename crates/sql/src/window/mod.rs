@@ -7,6 +7,7 @@
 
 mod accumulator;
 mod aggregate;
+mod analytic;
 mod assign;
 mod counts;
 mod extreme;
@@ -25,7 +26,6 @@ mod partial_lists;
 mod percentile;
 mod ranking;
 mod results;
-pub(crate) mod row_number;
 mod sessions;
 mod shape;
 mod stages;
@@ -33,21 +33,21 @@ mod timeline;
 mod top;
 
 use datafusion_expr::LogicalPlan;
-use tailrace_core::PlanError;
 
-pub(crate) use self::accumulator::over_rows;
+pub(crate) use self::accumulator::{WholeGroup, over_rows};
 pub(crate) use self::aggregate::{lower as lower_aggregate, timing as aggregate_timing};
 pub(crate) use self::function::Windowed;
-pub(crate) use self::grouping::endless;
-pub(crate) use self::ranking::{last_rank, lower as lower_ranking, timing as ranking_timing};
+pub(crate) use self::key_ids::KeyIds;
+pub(crate) use self::mean::mean;
+pub(crate) use self::ranking::{last_rank, lower as lower_ranking, rank_limit, timing as ranking_timing};
 pub(crate) use self::shape::{Edge, Hop, Window};
-pub(crate) use row_number::{RANK_EXAMPLE, RowNumber};
+pub(crate) use analytic::Analytic;
 
-/// Refuses a node whose groups no time would ever close.
-pub(crate) fn check(node: &LogicalPlan) -> Result<(), PlanError> {
+/// Whether time closes the groups of a `group by` or a `row_number()`, if its input is append-only.
+pub(crate) fn closes(node: &LogicalPlan) -> bool {
     match node {
-        LogicalPlan::Aggregate(aggregate) => aggregate::grouping(aggregate).map(drop),
-        LogicalPlan::Window(ranking) => ranking::grouping(ranking).map(drop),
-        _ => Ok(()),
+        LogicalPlan::Aggregate(aggregate) => aggregate::grouping(aggregate).is_some(),
+        LogicalPlan::Window(ranking) => ranking::grouping(ranking).is_some(),
+        _ => false,
     }
 }

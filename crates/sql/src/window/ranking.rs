@@ -5,37 +5,34 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, UInt32Array};
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use datafusion_common::{Result, ScalarValue};
+use datafusion_common::{Result, ScalarValue, internal_err};
 use datafusion_expr::expr::WindowFunctionParams;
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operator, Window, lit};
-use tailrace_core::PlanError;
 use tailrace_core::schema::describe;
 
+use super::Analytic;
 use super::fold::Fold;
 use super::grouping::Grouping;
-use super::row_number::RANK_EXAMPLE;
 use super::stages::{self, Grouped};
 use super::top::{Ranks, Top, items};
 use crate::lower::{Lowering, Needed, only};
-use crate::message::refusal;
 use crate::rewrite::{constant, normalized};
 use crate::step::{Call, Rows, Step, Transform, assemble};
 use crate::timing::{Timing, path_of};
 use crate::words::{order_words, words};
 
-fn over(ranking: &Window) -> Result<WindowFunctionParams, PlanError> {
-    match &Vec::from_iter(ranking.window_expr.iter().map(|call| call.clone().unalias()))[..] {
-        [Expr::WindowFunction(call)] => Ok(call.params.clone()),
-        _ => Err(PlanError::new("a `select` can have one `row_number()`").hint("put each other one in a CTE")),
-    }
+/// The `over` of a node whose only function is `row_number()`.
+fn over(ranking: &Window) -> Option<WindowFunctionParams> {
+    let [Expr::WindowFunction(call)] = &ranking.window_expr[..] else { return None };
+    (call.fun.name() == Analytic::ROW_NUMBER).then(|| call.params.clone())
 }
 
 fn column(plan: &LogicalPlan, index: usize) -> Expr {
     Expr::Column(plan.schema().qualified_field(index).into())
 }
 
-pub(super) fn grouping(ranking: &Window) -> Result<Grouping<'_>, PlanError> {
+pub(super) fn grouping(ranking: &Window) -> Option<Grouping<'_>> {
     let (WindowFunctionParams { partition_by: mut keys, order_by, .. }, input) = (over(ranking)?, &*ranking.input);
     // One edge of a window says what the other is. As a key, that one gets its value when the window closes.
     let timing = Timing::of(input);
@@ -44,33 +41,33 @@ pub(super) fn grouping(ranking: &Window) -> Result<Grouping<'_>, PlanError> {
         keys.retain(|key| !edges.contains(key));
         keys.extend(edges);
     }
-    Grouping::of(input, &keys, order_by.iter().map(|by| &by.expr)).ok_or_else(|| {
-        PlanError::new("`row_number()` needs all the rows, and a stream may never end")
-            .hint(format_args!("number the rows of each window, as in `{RANK_EXAMPLE}`"))
-    })
+    Grouping::of(input, &keys, order_by.iter().map(|by| &by.expr))
 }
 
 pub(crate) fn timing(ranking: &Window) -> Timing {
     grouping(ranking).map(|grouping| grouping.timing).unwrap_or_default()
 }
 
-/// The highest number that a filter lets through, if it reads a `row_number()` with nothing but projections between.
+/// The highest number that a filter lets through, if it reads a rank with nothing but projections between.
 pub(crate) fn last_rank(filter: &Filter) -> Option<usize> {
-    let bound = |part: &Expr| {
-        let (rank, op, limit) = match part {
-            Expr::BinaryExpr(it) if it.left.any_column_refs() => (&it.left, it.op, &it.right),
-            Expr::BinaryExpr(it) => (&it.right, it.op.swap()?, &it.left),
-            Expr::Between(it) if !it.negated => (&it.expr, Operator::LtEq, &it.high),
-            _ => return None,
-        };
-        is_rank(rank, &filter.input).then_some(())?;
-        match (op, constant(*limit.clone())?) {
-            (Operator::LtEq | Operator::Eq, ScalarValue::Int64(limit)) => limit,
-            (Operator::Lt, ScalarValue::Int64(limit)) => limit?.checked_sub(1),
-            _ => None,
-        }
+    let limits = split_conjunction(&filter.predicate).into_iter().filter_map(|part| rank_limit(part, &filter.input));
+    usize::try_from(limits.min()?.max(1)).ok()
+}
+
+/// The same for one condition on the rows of `input`.
+pub(crate) fn rank_limit(condition: &Expr, input: &LogicalPlan) -> Option<i64> {
+    let (rank, op, limit) = match condition {
+        Expr::BinaryExpr(it) if it.left.any_column_refs() => (&it.left, it.op, &it.right),
+        Expr::BinaryExpr(it) => (&it.right, it.op.swap()?, &it.left),
+        Expr::Between(it) if !it.negated => (&it.expr, Operator::LtEq, &it.high),
+        _ => return None,
     };
-    usize::try_from(split_conjunction(&filter.predicate).into_iter().filter_map(bound).min()?.max(1)).ok()
+    is_rank(rank, input).then_some(())?;
+    match (op, constant(*limit.clone())?) {
+        (Operator::LtEq | Operator::Eq, ScalarValue::Int64(limit)) => limit,
+        (Operator::Lt, ScalarValue::Int64(limit)) => limit?.checked_sub(1),
+        _ => None,
+    }
 }
 
 fn is_rank(expr: &Expr, plan: &LogicalPlan) -> bool {
@@ -78,14 +75,21 @@ fn is_rank(expr: &Expr, plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::SubqueryAlias(alias) => is_rank(&column(&alias.input, index), &alias.input),
         LogicalPlan::Projection(projection) => is_rank(&projection.expr[index], &projection.input),
-        LogicalPlan::Window(ranking) => index == ranking.input.schema().fields().len(),
+        LogicalPlan::Window(ranking) => {
+            let is_rank =
+                |call: &Expr| matches!(call, Expr::WindowFunction(it) if Analytic::RANKS.contains(&it.fun.name()));
+            index == ranking.input.schema().fields().len()
+                && matches!(&ranking.window_expr[..], [call] if is_rank(call))
+        }
         _ => false,
     }
 }
 
 pub(crate) fn lower(lowering: &mut Lowering, ranking: &Window, needed: &Needed) -> Result<Step> {
-    let (grouping, limit) = (grouping(ranking).map_err(refusal)?, lowering.last_rank.take());
-    let (order, input) = (over(ranking).map_err(refusal)?.order_by, &*ranking.input);
+    let Some((grouping, over)) = grouping(ranking).zip(over(ranking)) else {
+        return internal_err!("no time closes these partitions");
+    };
+    let (order, input, limit) = (over.order_by, &*ranking.input, lowering.last_rank.take());
     // A float that is ranked by is also given back, so `Top` evens out its zeros itself.
     let by = |by: &Expr| {
         if by.get_type(input.schema())?.is_floating() { Ok(by.clone()) } else { normalized(by.clone(), input.schema()) }

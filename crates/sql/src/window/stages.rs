@@ -66,7 +66,7 @@ pub(super) fn lower(lowering: &mut Lowering, grouping: &Grouping<'_>, folds: Vec
     let layout = Arc::new(layout);
     let rows = lowering.feed(match clock.is_processing {
         true => rows,
-        false => rows.then(schema, OnTime { window, clock, column: key_columns }),
+        false => rows.then(schema, OnTime { window, clock, corrects: false, column: key_columns }),
     });
     let shared = layout.clone();
     let partial = ProcessorPlan::new(layout.partials.clone(), move || Partial::new(shared.clone()));
