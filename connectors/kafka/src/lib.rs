@@ -8,6 +8,7 @@ mod aside;
 mod cluster;
 mod fetcher;
 mod group;
+mod key_format;
 mod sink;
 mod source;
 mod topics;

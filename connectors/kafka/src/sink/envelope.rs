@@ -1,18 +1,20 @@
 //! What a message takes from its row beside the value: the key, the headers and the timestamp.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema, TimeUnit, TimestampMillisecondType};
 use indexmap::IndexMap;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
-use tailrace_core::{Error, PlanError, Result, schema};
+use tailrace_core::format::Encoder;
+use tailrace_core::{Batch, Error, PlanError, Result, schema};
+
+use super::key::{Key, Keys};
+use super::spelled::{self, Spelled};
 
 /// The columns, by their indexes.
 pub(super) struct Envelope {
-    pub key: Option<usize>,
+    pub key: Option<Key>,
     headers: Vec<(String, usize)>,
     timestamp: Option<usize>,
     /// Each row is a partition's number and the value itself.
@@ -21,34 +23,23 @@ pub(super) struct Envelope {
 
 /// Those columns of one batch, as they are sent.
 pub(super) struct Envelopes<'a> {
-    keys: Option<Spelled<'a>>,
+    keys: Option<Keys<'a>>,
     headers: Vec<(&'a str, Spelled<'a>)>,
     times_ms: Option<ArrayRef>,
     addressed: Option<(&'a Int32Array, &'a BinaryArray)>,
-}
-
-/// A column's plain text, or its bytes.
-struct Spelled<'a> {
-    name: &'a str,
-    column: &'a ArrayRef,
-    bytes: BinaryArray,
 }
 
 pub(super) type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
 fn plain_column(input: &Schema, name: &str) -> Result<usize, PlanError> {
     let index = schema::column(input, name)?;
-    match input.field(index).data_type() {
-        kind if kind.is_nested() => Err(PlanError::new(format_args!("`{name}` is a {}", schema::type_name(kind)))
-            .hint("make text of it in a query")),
-        _ => Ok(index),
-    }
+    spelled::check(input.field(index)).map(|()| index)
 }
 
 impl Envelope {
     pub fn new(
         input: &Schema,
-        key: Option<&str>,
+        key: Option<Key>,
         headers: &IndexMap<String, String>,
         timestamp: Option<&str>,
     ) -> Result<Self, PlanError> {
@@ -57,7 +48,7 @@ impl Envelope {
             Err(error) => Err(error.at(name).at("headers")),
         };
         Ok(Self {
-            key: key.map(|name| plain_column(input, name)).transpose().map_err(|error| error.at("key"))?,
+            key,
             headers: headers.iter().map(header).collect::<Result<_, _>>()?,
             timestamp: timestamp
                 .map(|name| schema::time_column(input, name))
@@ -75,43 +66,24 @@ impl Envelope {
         self.key.is_some()
     }
 
-    pub fn of<'a>(&'a self, rows: &'a RecordBatch) -> Result<Envelopes<'a>> {
+    /// A tombstone has only a key, since a delete need hold nothing else.
+    pub async fn of<'a>(&'a self, batch: &'a Batch, encoder: &mut Option<Box<dyn Encoder>>) -> Result<Envelopes<'a>> {
+        let rows = batch.rows();
+        let keys = match &self.key {
+            Some(key) => Some(key.of(rows, encoder).await?),
+            None => None,
+        };
+        if batch.deletes() {
+            return Ok(Envelopes { keys, headers: Vec::new(), times_ms: None, addressed: None });
+        }
         let header = |(name, index): &'a (String, usize)| Ok((name.as_str(), Spelled::new(rows, *index)?));
         let milliseconds = |index| cast(rows.column(index), &DataType::Timestamp(TimeUnit::Millisecond, None));
         Ok(Envelopes {
-            keys: self.key.map(|index| Spelled::new(rows, index)).transpose()?,
+            keys,
             headers: self.headers.iter().map(header).collect::<Result<_>>()?,
             times_ms: self.timestamp.map(milliseconds).transpose()?,
             addressed: self.is_addressed.then(|| (rows.column(0).as_primitive(), rows.column(1).as_binary())),
         })
-    }
-}
-
-impl<'a> Spelled<'a> {
-    fn new(rows: &'a RecordBatch, index: usize) -> Result<Self> {
-        use DataType::*;
-        let column = rows.column(index);
-        let bytes = match column.data_type() {
-            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => cast(column, &Binary)?,
-            // One value that has no text, such as a date past the calendar's end, fails the cast of all.
-            _ => match cast(column, &Utf8) {
-                Ok(text) => cast(&text, &Binary)?,
-                Err(_) => {
-                    let texts = (0..column.len()).map(|row| cast(&column.slice(row, 1), &Utf8).ok());
-                    let text = |text: Option<ArrayRef>| text?.as_string::<i32>().iter().next()?.map(str::to_owned);
-                    Arc::new(texts.map(text).collect::<BinaryArray>())
-                }
-            },
-        };
-        Ok(Self { name: rows.schema_ref().field(index).name(), column, bytes: bytes.as_binary::<i32>().clone() })
-    }
-
-    fn get(&self, row: usize) -> Result<Option<&[u8]>> {
-        match self.bytes.is_valid(row) {
-            true => Ok(Some(self.bytes.value(row))),
-            false if self.column.slice(row, 1).logical_null_count() == 1 => Ok(None),
-            false => Err(Error::invalid(format_args!("`{}` is out of range", self.name))),
-        }
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod envelope;
 mod epochs;
+mod key;
 mod plan;
 mod publisher;
+mod spelled;
 mod target;
 mod transactional;
 
@@ -13,12 +15,14 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tailrace_core::format::{FormatOption, Writer};
+use tailrace_core::options::List;
 use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan};
 
 use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
 use super::topics;
 use envelope::Envelope;
+use key::Key;
 use plan::Plan;
 use publisher::Publisher;
 use target::Missing;
@@ -27,7 +31,7 @@ use transactional::Transactional;
 /// The default of `epoch_topic`.
 pub(super) const EPOCH_TOPIC: &str = "tailrace-epochs";
 
-/// Writes each row as a message of a Kafka topic.
+/// Writes each row as a message of a Kafka topic. With an updating input, a delete is a tombstone.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct KafkaSink {
     #[serde(flatten)]
@@ -39,8 +43,11 @@ pub(crate) struct KafkaSink {
     create: bool,
     /// A format's name, or a map of its `type` and options. The default is `json`.
     format: Option<FormatOption>,
-    /// The column whose plain text is the key. It stays in the value.
-    key: Option<String>,
+    /// The columns of a message's key, which stay in the value. The default is the key of an updating input.
+    #[serde(default)]
+    key: List<String>,
+    /// The format of the key. The default is plain text for one column, and `json` for several.
+    key_format: Option<FormatOption>,
     /// Headers, each as its name and the column whose plain text is its value.
     #[serde(default)]
     headers: IndexMap<String, String>,
@@ -71,7 +78,7 @@ enum Promise {
 /// The sink of an exchange's `topic`. Each row is the number of a partition and a message.
 pub(super) fn of_exchange(cluster: Cluster, topic: String) -> SinkPlan {
     let (envelope, epoch_topic) = (Envelope::addressed(), Some(default_epoch_topic()));
-    let plan = Arc::new(Plan { cluster, topic, create: false, envelope, epoch_topic });
+    let plan = Arc::new(Plan { cluster, topic, create: false, envelope, applies_changes: false, epoch_topic });
     SinkPlan::transactional(None, move || Transactional::new(plan.clone(), EPOCH_TOPIC))
 }
 
@@ -85,7 +92,7 @@ impl Operator for KafkaSink {
         if self.topic == self.epoch_topic {
             return Err(PlanError::new("rows and epochs cannot share a topic").at("topic"));
         }
-        let (cluster, input) = (self.cluster.plan(cx)?, cx.input()?.schema);
+        let (cluster, input) = (self.cluster.plan(cx)?, cx.changes()?);
         if self.delivery == Promise::AtLeastOnce && cluster.property("transactional.id").is_some() {
             let error = PlanError::new("`delivery: at_least_once` uses no transactions");
             return Err(error.at_key("transactional.id").at("properties"));
@@ -95,10 +102,12 @@ impl Operator for KafkaSink {
             return Err(error.hint("remove it").at("properties"));
         }
         let format = cx.format(self.format.as_ref(), Some("json"))?;
-        let writer = Writer::new(format.for_topic(&self.topic).unwrap_or(format), &input, None)?;
+        let writer = Writer::new(format.for_topic(&self.topic).unwrap_or(format), &input.schema, None)?;
+        let key = Key::plan(cx, &input, &self.key, self.key_format, &self.topic)?;
         let plan = Arc::new(Plan {
             cluster,
-            envelope: Envelope::new(&input, self.key.as_deref(), &self.headers, self.timestamp.as_deref())?,
+            envelope: Envelope::new(&input.schema, key, &self.headers, self.timestamp.as_deref())?,
+            applies_changes: input.mode.is_updating(),
             topic: self.topic,
             create: self.create,
             epoch_topic: (self.delivery == Promise::ExactlyOnce).then_some(self.epoch_topic),
@@ -112,7 +121,11 @@ impl Operator for KafkaSink {
                 .single()
                 .overlaps(),
         };
-        let sink = probed.envelope.key.into_iter().fold(sink, |sink, key| sink.key([key]));
+        let sink = match &probed.envelope.key {
+            Some(key) if probed.applies_changes => sink.applies_changes(key.columns.clone()),
+            Some(key) => sink.key(key.columns.clone()),
+            None => sink,
+        };
         let claim = probed.cluster.property("transactional.id").map(|id| format!("the transactional id `{id}`"));
         Ok(claim.into_iter().fold(sink, SinkPlan::claims).probe(move || {
             let plan = probed.clone();

@@ -8,6 +8,8 @@ pub(super) struct Plan {
     pub topic: String,
     pub create: bool,
     pub envelope: Envelope,
+    /// Whether its input is updating.
+    pub applies_changes: bool,
     /// There is none without transactions.
     pub epoch_topic: Option<String>,
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
+use tailrace_core::format::Encoder;
 use tailrace_core::{Batch, Context, Error, ErrorKind, Result, Sink};
 
 use super::envelope::Record;
@@ -30,6 +31,7 @@ pub(super) const NO_ROW: usize = usize::MAX;
 pub(super) struct Publisher {
     pub plan: Arc<Plan>,
     limits: Limits,
+    key_encoder: Option<Box<dyn Encoder>>,
     /// It is dropped at any failure to deliver.
     pub producer: Option<Arc<Producer>>,
     /// The batches since the last flush, each with the number of its first message.
@@ -39,7 +41,7 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub fn new(plan: Arc<Plan>) -> Self {
-        Self { plan, limits: Limits::default(), producer: None, sent: Vec::new(), sent_bytes: 0 }
+        Self { plan, limits: Limits::default(), key_encoder: None, producer: None, sent: Vec::new(), sent_bytes: 0 }
     }
 
     /// The blocking call that makes a producer.
@@ -192,7 +194,7 @@ impl Sink for Publisher {
             self.flush().await?;
         }
         let (producer, plan, rows) = (self.connected().await?, self.plan.clone(), batch.rows());
-        let (envelopes, needs_key) = (plan.envelope.of(rows)?, self.limits.needs_key);
+        let (envelopes, needs_key) = (plan.envelope.of(batch, &mut self.key_encoder).await?, self.limits.needs_key);
         let times = self.limits.times();
         let first = self.sent.last().map_or(0, |(first, batch)| first + batch.rows().num_rows());
         self.sent.push((first, batch.clone()));
@@ -204,13 +206,20 @@ impl Sink for Publisher {
             let bare = || BaseRecord { payload, ..BaseRecord::with_opaque_to(&plan.topic, first + row) };
             let record = || match envelopes.fill(row, bare())? {
                 record if needs_key && record.key.is_none() => {
-                    Err(Error::invalid(format_args!("the key is null, and `{}` is compacted", plan.topic)))
+                    let why = format!("the key is null, and `{}` is compacted", plan.topic);
+                    Err(Error::invalid(format_args!("{why}. With `key_format: json`, a key can hold a null")))
                 }
                 record if record.timestamp.is_some_and(|time| !times.contains(&time)) => {
                     Err(Error::invalid(untimely(&plan.topic)))
                 }
+                // The partitioner would scatter the changes of the null key, which must stay in order.
+                record if plan.applies_changes && record.key.is_none() => Ok(record.partition(0)),
                 record => Ok(record),
             };
+            // A row whose key cannot be written never was, and has its dead letter already.
+            if batch.deletes() && record().is_err() {
+                continue;
+            }
             match self.send(&producer, record).await {
                 Err(error) if error.is_about_a_record() => batch.reject(row, error),
                 other => other?,

@@ -8,11 +8,13 @@ use arrow::array::{
     TimestampMicrosecondBuilder,
 };
 use arrow::datatypes::DataType;
-use tailrace_core::{Error, Result, schema};
+use tailrace_core::{Error, Result, SourcePlan, schema};
 
 use crate::fetcher::Message;
 
-const NAMES: [&str; 8] = ["topic", "partition", "offset", "timestamp", "key", "key_bytes", "headers", "header_bytes"];
+pub(super) const OP: &str = "op";
+const NAMES: [&str; 9] =
+    ["topic", "partition", "offset", "timestamp", "key", "key_bytes", "headers", "header_bytes", OP];
 
 /// Each field's name and type.
 pub(super) fn fields() -> Vec<(&'static str, DataType)> {
@@ -37,6 +39,8 @@ enum Column {
     KeyBytes(BinaryBuilder),
     Headers(MapBuilder<StringBuilder, StringBuilder>),
     HeaderBytes(MapBuilder<StringBuilder, BinaryBuilder>),
+    Op(StringBuilder),
+    Weight(Int64Builder),
 }
 
 /// Where a name is repeated the last header counts, as with Java's `lastHeader`.
@@ -60,9 +64,16 @@ impl Metadata {
             "key_bytes" => Column::KeyBytes(BinaryBuilder::new()),
             "headers" => Column::Headers(MapBuilder::new(None, StringBuilder::new(), StringBuilder::new())),
             "header_bytes" => Column::HeaderBytes(MapBuilder::new(None, StringBuilder::new(), BinaryBuilder::new())),
+            OP => Column::Op(StringBuilder::new()),
+            SourcePlan::WEIGHT => Column::Weight(Int64Builder::new()),
             _ => unreachable!("the planner asks only for fields that are offered"),
         };
         Self { columns: names.iter().map(|name| column(name.as_ref())).collect(), rows: 0, size_bytes: 0 }
+    }
+
+    /// Whether a column tells a tombstone from other messages. If none does, tombstones are skipped.
+    pub fn marks_tombstones(&self) -> bool {
+        self.columns.iter().any(|column| matches!(column, Column::Op(_) | Column::Weight(_)))
     }
 
     /// Fails a message that has a field which does not fit its column.
@@ -97,6 +108,8 @@ impl Metadata {
         for column in &mut self.columns {
             match column {
                 Column::Topic | Column::Partition => {}
+                Column::Op(ops) => ops.append_value(if message.value().is_some() { "upsert" } else { "delete" }),
+                Column::Weight(weights) => weights.append_value(if message.value().is_some() { 1 } else { -1 }),
                 Column::Offset(offsets) => offsets.append_value(message.offset()),
                 Column::Timestamp(times) => times.append_option(message.timestamp_ms().map(|ms| ms * 1000)),
                 Column::Key(keys) => keys.append_option(message.key().map(text)),
@@ -132,9 +145,9 @@ impl Metadata {
             match column {
                 Column::Topic => Arc::new(StringArray::new_repeated(topic, self.rows)),
                 Column::Partition => Arc::new(Int32Array::from_value(partition, self.rows)),
-                Column::Offset(mut offsets) => Arc::new(offsets.finish()),
+                Column::Offset(mut numbers) | Column::Weight(mut numbers) => Arc::new(numbers.finish()),
                 Column::Timestamp(mut times) => Arc::new(times.finish()),
-                Column::Key(mut keys) => Arc::new(keys.finish()),
+                Column::Key(mut texts) | Column::Op(mut texts) => Arc::new(texts.finish()),
                 Column::KeyBytes(mut keys) => Arc::new(keys.finish()),
                 Column::Headers(mut maps) => Arc::new(maps.finish()),
                 Column::HeaderBytes(mut maps) => Arc::new(maps.finish()),

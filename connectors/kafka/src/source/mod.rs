@@ -6,20 +6,25 @@ mod partitions;
 mod plan;
 mod reading;
 mod selection;
+mod tombstones;
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tailrace_core::format::FormatOption;
 use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Period};
-use tailrace_core::{Delivery, Error, Operator, PlanError, Planning, Result, Sharing, SourcePlan};
+use tailrace_core::{Delivery, Error, Mode, Operator, PlanError, Planning, Result, Sharing, SourcePlan, schema};
 
 use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
+use super::key_format;
 use plan::{OnGap, Plan, Start};
 use reading::Reading;
 use selection::Selection;
+use tombstones::WithTombstones;
 
 /// Reads Kafka topics, one record a message. The default `format` is `json`.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -28,6 +33,12 @@ pub(crate) struct KafkaSource {
     cluster: ClusterOptions,
     /// One or more topics. One that starts with `^` is a regular expression.
     topic: List<String>,
+    /// The columns that a message's key holds. It makes the topic an updating stream, in which a message replaces the
+    /// row of its key and a tombstone deletes it. With the metadata `op`, the stream is an append-only log of those.
+    #[serde(default)]
+    key: List<String>,
+    /// The format of a tombstone's key. The default is plain text for one column, and `json` for several.
+    key_format: Option<FormatOption>,
     /// Reads only these partitions of each topic.
     #[serde(default)]
     partitions: List<u16>,
@@ -62,7 +73,8 @@ enum Until {
 pub(super) fn of_exchange(cluster: Cluster, topic: String, reader: Reader) -> Result<SourcePlan> {
     let selection = Selection::new(&[topic], &[]).map_err(Error::fatal)?;
     let (start, on_gap, refresh, frames) = (Start::Earliest, OnGap::Stop, default_refresh().0, reader.clone());
-    let plan = Arc::new(Plan { cluster, selection, group: None, start, ends: false, on_gap, refresh, reader });
+    let plan =
+        Arc::new(Plan { cluster, selection, group: None, start, ends: false, on_gap, refresh, reader, has_key: false });
     Ok(SourcePlan::new(move || Reading::new(plan.clone())).frames(frames).commits())
 }
 
@@ -75,6 +87,13 @@ impl Operator for KafkaSource {
             return Err(PlanError::new("this is not a group's name").hint("leave it out for the default").at("group"));
         }
         let (reader, ends) = (self.messages.plan(cx, Some("json"))?, self.until.is_some());
+        let (key, is_plain) = (self.key.0, self.key_format.is_none());
+        let key_format = match key.len() {
+            0 if is_plain => None,
+            0 => return Err(key_format::without_key()),
+            columns => key_format::plan(cx, self.key_format, columns, None)?,
+        };
+        let format = WithTombstones { values: reader.format().clone(), key: key.clone(), key_format };
         let plan = Arc::new(Plan {
             cluster: self.cluster.plan(cx)?,
             selection: Selection::new(&self.topic, &self.partitions).map_err(|error| error.at("topic"))?,
@@ -83,7 +102,8 @@ impl Operator for KafkaSource {
             ends,
             on_gap: self.on_gap,
             refresh: self.refresh.0,
-            reader: reader.clone(),
+            reader,
+            has_key: !key.is_empty(),
         });
         let probed = plan.clone();
         let source = SourcePlan::new(move || Reading::new(plan.clone()))
@@ -91,11 +111,27 @@ impl Operator for KafkaSource {
                 let plan = probed.clone();
                 aside(move || plan.probe())
             })
-            .frames(reader)
+            .frames(Reader::new(Arc::new(format)))
+            .changes(move |columns, metadata| mode(columns, metadata, &key, is_plain))
             .guarantee(Delivery::ExactlyOnce, "its offsets are kept in state")
             .ends(ends)
             .sharing(if ends { Err("a cluster's input cannot end, as `until` asks") } else { Ok(Sharing::Splits) })
             .commits();
         Ok(metadata::fields().into_iter().fold(source, |source, (name, kind)| source.metadata(name, kind)))
     }
+}
+
+/// What the rows mean, given the source's columns and the fields of metadata that the pipeline asks for.
+fn mode(columns: &Schema, metadata: &[&str], key: &[String], is_plain: bool) -> Result<Mode, PlanError> {
+    if key.is_empty() {
+        return Ok(Mode::Append);
+    }
+    let key = schema::columns(columns, key).map_err(|error| error.at("key"))?;
+    if let ([column], true) = (&key[..], is_plain)
+        && columns.field(*column).data_type().is_nested()
+    {
+        let error = PlanError::new(format_args!("`{}` has no plain text", columns.field(*column).name()));
+        return Err(error.hint("set `key_format: json`").at("key"));
+    }
+    Ok(if metadata.contains(&metadata::OP) { Mode::Append } else { Mode::Upsert { key } })
 }

@@ -40,6 +40,8 @@ pub(super) struct Plan {
     pub on_gap: OnGap,
     pub refresh: Duration,
     pub reader: Reader,
+    /// Whether a tombstone's key is read into columns.
+    pub has_key: bool,
 }
 
 impl Plan {

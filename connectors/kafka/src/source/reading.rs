@@ -14,6 +14,7 @@ use super::metadata::Metadata;
 use super::partitions::{Partition, Partitions, is_own};
 use super::plan::{OnGap, Plan};
 use super::selection::Extent;
+use super::tombstones;
 use crate::aside::{Aside, aside, discard};
 use crate::cluster::own_name;
 use crate::fetcher::{self, Fetcher};
@@ -150,6 +151,7 @@ fn messages(
 ) -> Result<Chunk> {
     let (mut values, mut metadata) = (plan.reader.messages(limit), Metadata::new(&cx.metadata));
     let (origin, mut skipped, mut rejected) = (fetcher.peek().map(|first| first.origin()), 0, None);
+    let reads_tombstones = metadata.marks_tombstones();
     for _ in 0..limit.max(1) {
         let Some(message) = fetcher.peek().filter(|next| Some(next.origin()) == origin && next.event().is_none())
         else {
@@ -157,7 +159,13 @@ fn messages(
         };
         let offset = message.offset();
         if (partition.next..partition.bound()).contains(&offset) {
-            match message.value().map(|value| (value, metadata.check(message))) {
+            let is_tombstone = reads_tombstones && message.value().is_none();
+            let tombstone = is_tombstone.then(|| tombstones::frame(message.key().unwrap_or_default()));
+            let check = || match is_tombstone && plan.has_key && message.key().is_none() {
+                true => Err(Error::invalid("the tombstone has no key")),
+                false => metadata.check(message),
+            };
+            match message.value().or(tombstone.as_deref()).map(|value| (value, check())) {
                 None => skipped += 1,
                 Some((value, Err(flaw))) => rejected = Some(Rejected::new(offset as u64, value.to_vec(), flaw)),
                 Some((value, Ok(()))) => {
@@ -232,6 +240,9 @@ impl Session {
 #[async_trait]
 impl Source for Reading {
     async fn open(&mut self, cx: &Context) -> Result<()> {
+        if self.plan.has_key && !Metadata::new(&cx.metadata).marks_tombstones() {
+            return Err(Error::fatal("a lookup table cannot apply tombstones, as `key` asks: make it a source"));
+        }
         self.cx = cx.clone();
         self.connect().await
     }

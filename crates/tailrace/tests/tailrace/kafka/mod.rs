@@ -6,6 +6,7 @@ mod lost_commits;
 mod options;
 mod reading;
 mod security;
+mod updates;
 mod writing;
 
 use std::ops::Range;

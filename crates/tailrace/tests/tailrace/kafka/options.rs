@@ -32,10 +32,16 @@ fn a_mistake_is_found_without_a_broker() {
         (json!({"properties": {"sasl.mechanizm": "PLAIN"}}), "No such configuration property"),
         (json!({"properties": {"fetch.wait.max.ms": "soon"}}), "Invalid value"),
         (json!({"metadata": {"k": "keys"}}), "did you mean `key`"),
+        (json!({"key": "m"}), "no column `m`"),
+        (json!({"key": "tags"}), "key_format: json"),
+        (json!({"key_format": "json"}), "needs a `key`"),
+        (json!({"key": "n", "key_format": "jsn"}), "did you mean `json`"),
     ];
     let of_sink = [
         (json!({"topic": "a/b"}), "not a topic's name"),
         (json!({"key": "m"}), "no column `m`"),
+        (json!({"key": "tags"}), "key_format: json"),
+        (json!({"key_format": "json"}), "needs a `key`"),
         (json!({"headers": {"h": "tags"}}), "make text of it"),
         (json!({"timestamp": "n"}), "not a timestamp"),
         (json!({"format": "parquet"}), "only be written to files"),
