@@ -2,6 +2,10 @@
 //!
 //! Only the cut holds the sources up. The other steps run while the workers are on the next epoch, and one epoch is
 //! committed before the next is cut.
+//!
+//! A sink that applies changes before their commit cannot take them back after a crash, and the next run might never
+//! correct them: over its longer epoch they may cancel. So with such a sink a barrier's input is committed first, as
+//! the state of the operators that await it, and the next run repeats that barrier before it reads anything.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,11 +13,11 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use futures::future::{join_all, try_join_all};
 use tailrace_core::host::Opaque;
-use tailrace_core::{Commit, Cut, Result};
+use tailrace_core::{Commit, Cut, Delivery, Result, Takes};
 use tokio::sync::{Notify, oneshot};
 
 use crate::failures::Failures;
-use crate::intake::{Entered, Intake};
+use crate::intake::{Drained, Entered, Intake};
 use crate::letter_warning::LetterWarning;
 use crate::lineage::{Origin, Traced};
 use crate::notice::Notice;
@@ -25,7 +29,7 @@ use crate::state::{Manifest, Snapshot, State};
 use crate::status::{self, Checkpoint};
 use crate::supervisor::answer;
 use crate::ticker::Ticker;
-use crate::{DeadLetter, Ending, Graph, NodeRole};
+use crate::{DeadLetter, Ending, Graph, Node, NodeRole};
 
 /// A service ends a transaction that stays open for long, so with one, epochs last at most this long.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(10);
@@ -63,7 +67,16 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub async fn open(&mut self) -> Result<()> {
-        self.end_epoch(Occasion::Opening).await
+        let decided = self.state.decided();
+        let has_state = decided.operators.values().flat_map(|state| &state.keyed).any(|keyed| keyed.has_rows());
+        let repeats_barrier = has_state && !decided.closed && self.shows_changes_early();
+        self.end_epoch(Occasion::Opening).await?;
+        if repeats_barrier { self.end_epoch(Occasion::Checkpoint).await } else { Ok(()) }
+    }
+
+    fn shows_changes_early(&self) -> bool {
+        let mut plans = self.graph.nodes.iter().filter_map(Node::sink).map(|sink| &sink.plan);
+        plans.any(|plan| plan.takes == Takes::ChangesByKey && plan.guarantee.delivery != Delivery::ExactlyOnce)
     }
 
     /// Commits epochs until every source has given its last chunk, and then closes the state.
@@ -103,16 +116,30 @@ impl Coordinator {
     async fn end_epoch(&mut self, occasion: Occasion) -> Result<()> {
         let started = Instant::now();
         let patience = if occasion == Occasion::Checkpoint { TRANSACTION_WAIT } else { Duration::ZERO };
-        let drained = self.intake.drain_between_transactions(patience).await?;
+        let drained = Arc::new(self.intake.drain_between_transactions(patience).await?);
         if occasion == Occasion::Checkpoint && self.failures.fail_fast.lock().has_only_failures() {
             self.failures.waiting.reopen();
             return Ok(());
         }
         if let Occasion::Checkpoint | Occasion::Last(_) = occasion {
+            if self.state.is_kept() && self.shows_changes_early() {
+                self.commit(drained.clone(), occasion, false, started).await?;
+            }
             self.intake.barrier(&drained, occasion != Occasion::Checkpoint).await?;
         }
+        self.commit(drained, occasion, matches!(occasion, Occasion::Last(_) | Occasion::Closing), started).await
+    }
+
+    /// Cuts an epoch and commits it. The sources go on after the cut, unless the caller keeps `drained` too.
+    async fn commit(
+        &mut self,
+        drained: Arc<Drained>,
+        occasion: Occasion,
+        is_last: bool,
+        started: Instant,
+    ) -> Result<()> {
         let mut entered = self.intake.cut(&drained);
-        let cut = Cut::new(entered.epoch, matches!(occasion, Occasion::Last(_) | Occasion::Closing));
+        let cut = Cut::new(entered.epoch, is_last);
         let preparing: Vec<_> = self.sinks.iter().map(|(_, sink)| sink.prepare(cut)).collect();
         let saving = self.shared.save(cut.last, self.state.is_kept()).await;
         drop(drained);
