@@ -21,6 +21,7 @@ pub(super) struct Answer {
 pub(super) enum Item {
     Index(Outcome),
     Create(Outcome),
+    Delete(Outcome),
 }
 
 #[derive(Deserialize)]
@@ -95,13 +96,14 @@ impl Cause {
 impl Item {
     /// What became of the document. `denied` makes the error for a lack of rights.
     pub fn result(&self, secrets: &[String], denied: impl FnOnce(String) -> Error) -> Result<Taken, Error> {
-        let (Self::Index(outcome) | Self::Create(outcome)) = self;
+        let (Self::Index(outcome) | Self::Create(outcome) | Self::Delete(outcome)) = self;
         let Outcome { status, result, error } = outcome;
         let said = || error.as_ref().map_or_else(|| format!("status {status}"), |cause| cause.describe(secrets));
         match status {
             200..300 if matches!(result, Some(Effect::Noop)) => Ok(Taken::Dropped),
             200..300 => Ok(Taken::Stored),
             409 if matches!(self, Self::Create(_)) => Ok(Taken::Stored),
+            404 if matches!(self, Self::Delete(_)) => Ok(Taken::Stored),
             _ if error.as_ref().is_some_and(Cause::will_pass) => Err(Error::unavailable(said())),
             500 if error.as_ref().is_some_and(Cause::is_of_a_processor) => Err(Error::invalid(said())),
             400 if error.as_ref().is_some_and(|cause| cause.says("pipeline with id [")) => {

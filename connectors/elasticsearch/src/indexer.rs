@@ -44,11 +44,11 @@ struct Lane {
     failed: Vec<(usize, Error)>,
 }
 
-/// The two lines of each row.
+/// The two lines of each row. A delete has no document.
 #[derive(Clone, Copy)]
 struct Lines<'a> {
     addresses: &'a Encoded,
-    documents: &'a Encoded,
+    documents: Option<&'a Encoded>,
     has_ids: bool,
 }
 
@@ -58,7 +58,7 @@ impl Indexer {
     }
 
     fn deal(&self, batch: &Batch) -> Result<(Addresses, Vec<Lane>)> {
-        let (addresses, rows, limits) = (self.addressing.of(batch.rows())?, batch.rows().num_rows(), self.limits);
+        let (addresses, rows, limits) = (self.addressing.of(batch)?, batch.rows().num_rows(), self.limits);
         let requests = rows.div_ceil(limits.documents).max(batch.encoded().bytes().len().div_ceil(limits.body_bytes));
         let new_lane = |_| Lane { rows: VecDeque::new(), limits, room: limits.documents, failed: Vec::new() };
         let mut lanes: Vec<_> = (0..requests.min(limits.requests)).map(new_lane).collect();
@@ -105,7 +105,8 @@ impl Lane {
     fn next_request(&self, lines: Lines<'_>) -> (Vec<u8>, usize) {
         let (mut body, mut count) = (Vec::new(), 0);
         for row in self.rows.iter().take(self.room) {
-            let (address, document) = (lines.addresses.get(*row), lines.documents.get(*row));
+            let (address, document) =
+                (lines.addresses.get(*row), lines.documents.map_or(&[][..], |documents| documents.get(*row)));
             if count > 0 && body.len() + address.len() + document.len() > self.limits.body_bytes {
                 break;
             }
@@ -159,8 +160,8 @@ impl Sink for Indexer {
     async fn write(&mut self, batch: &Batch) -> Result<()> {
         let (addresses, mut lanes) = self.unfinished.take().map_or_else(|| self.deal(batch), Ok)?;
         let connection = self.connection.as_ref().ok_or_else(|| Error::fatal("it is not open"))?;
-        let lines =
-            Lines { addresses: &addresses.lines, documents: batch.encoded(), has_ids: self.addressing.has_ids() };
+        let documents = (!batch.deletes()).then(|| batch.encoded());
+        let lines = Lines { addresses: &addresses.lines, documents, has_ids: self.addressing.has_ids() };
         let results = join_all(lanes.iter_mut().map(|lane| lane.drain(connection, lines))).await;
         if let Some(error) =
             results.into_iter().filter_map(Result::err).max_by_key(|error| error.kind() == ErrorKind::Fatal)
@@ -168,7 +169,9 @@ impl Sink for Indexer {
             self.unfinished = Some((addresses, lanes));
             return Err(error);
         }
-        let failed = addresses.failed.into_iter().chain(lanes.into_iter().flat_map(|lane| lane.failed));
+        // A row with no address was never written, so there is nothing to delete.
+        let unaddressed = addresses.failed.into_iter().filter(|_| !batch.deletes());
+        let failed = unaddressed.chain(lanes.into_iter().flat_map(|lane| lane.failed));
         failed.for_each(|(row, error)| batch.reject(row, error));
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod address;
 mod answer;
 mod cluster;
+mod id;
 mod indexer;
 mod options;
 mod template;
@@ -11,12 +12,12 @@ use std::sync::Arc;
 
 use tailrace_core::format::Writer;
 use tailrace_core::framing::Framing;
-use tailrace_core::{Delivery, Operator, PlanError, Planning, Registry, SinkPlan, schema};
+use tailrace_core::{Delivery, Operator, PlanError, Planning, Registry, SinkPlan};
 
 use address::Addressing;
 use cluster::Cluster;
 use indexer::{Indexer, Limits};
-use options::{Action, Elasticsearch};
+use options::Elasticsearch;
 
 /// Adds its operators.
 pub fn register(registry: Registry) -> Registry {
@@ -40,28 +41,23 @@ impl Operator for Elasticsearch {
             body_bytes: self.max_body_size.0 as usize,
             requests: self.concurrency.into(),
         };
-        let (input, cluster) = (cx.input()?.schema, Arc::new(Cluster::plan(&self, cx)?));
+        let (input, cluster) = (cx.changes()?, Arc::new(Cluster::plan(&self, cx)?));
         let addressing = Arc::new(Addressing::plan(&self, &input)?);
-        let (json, fields) = (cx.format(None, Some("json"))?, addressing.document_columns(&input)?);
-        let writer = Writer::of_columns(json, &input, fields, Some(Framing::Lines))?;
-        let cause = match self.id {
-            Some(_) => "a document may be sent again after a kill or an outage, under the same id",
-            None => "it has no `id`, so a document that is sent again after a kill or an outage is there twice",
+        let (json, fields) = (cx.format(None, Some("json"))?, addressing.document_columns(&input.schema)?);
+        let writer = Writer::of_columns(json, &input.schema, fields, Some(Framing::Lines))?;
+        let cause = match addressing.has_ids() {
+            true => "a document may be sent again after a kill or an outage, under the same id",
+            false => "it has no `id`, so a document that is sent again after a kill or an outage is there twice",
         };
-        let probed = cluster.clone();
-        let key = self.id.as_ref().filter(|_| self.action == Action::Index).map(|id| schema::column(&input, id));
-        let sink = SinkPlan::new(move || Indexer::new(cluster.clone(), addressing.clone(), limits));
-        Ok(key
-            .transpose()?
-            .into_iter()
-            .fold(sink, |sink, id| sink.key([id]))
-            .encoded(writer)
-            .guarantee(Delivery::AtLeastOnce, cause)
-            .single()
-            .overlaps()
-            .probe(move || {
-                let cluster = probed.clone();
-                async move { cluster.connect().await.map(drop) }
-            }))
+        let (probed, shared) = (cluster.clone(), addressing.clone());
+        let sink = SinkPlan::new(move || Indexer::new(cluster.clone(), shared.clone(), limits));
+        let sink = match input.mode.is_updating() {
+            true => sink.applies_changes(addressing.key_of_changes()?),
+            false => addressing.key().into_iter().fold(sink, SinkPlan::key),
+        };
+        Ok(sink.encoded(writer).guarantee(Delivery::AtLeastOnce, cause).single().overlaps().probe(move || {
+            let cluster = probed.clone();
+            async move { cluster.connect().await.map(drop) }
+        }))
     }
 }

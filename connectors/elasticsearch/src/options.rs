@@ -5,16 +5,17 @@ use serde::{Deserialize, Serialize};
 use tailrace_core::options::{List, Period, Size};
 use tailrace_core::tls::TlsOptions;
 
-/// Writes each row as a document to Elasticsearch or OpenSearch.
+/// Writes each row as a document to Elasticsearch or OpenSearch. With an updating input, it also deletes documents.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Elasticsearch {
     /// A node's URL, or those of several. The next is tried when one is unavailable.
     pub url: List<String>,
     /// An index, an alias or a data stream. `{region}` is that column's value, and `{at:%Y.%m}` a time by that pattern.
     pub index: String,
-    /// The column of each document's id. Without it, the server makes one up, and a row that is sent again is there
-    /// twice.
-    pub id: Option<String>,
+    /// The columns of each document's id. The default is the key of an updating input. With neither, the server makes
+    /// an id up, and a row that is sent again is there twice.
+    #[serde(default)]
+    pub id: List<String>,
     /// What happens when a document of that id exists.
     #[serde(default)]
     pub action: Action,

@@ -25,9 +25,8 @@ enum Piece<'a> {
 }
 
 impl TemplateToken {
-    fn column(input: &Schema, name: &str, pattern: Option<&str>) -> Result<Self, PlanError> {
-        let index = schema::column(input, name)?;
-        let kind = input.field(index).data_type();
+    fn column(input: &Schema, index: usize, pattern: Option<&str>) -> Result<Self, PlanError> {
+        let (name, kind) = (input.field(index).name(), input.field(index).data_type());
         let wrong = |hint| Err(PlanError::new(format_args!("`{name}` is {}", schema::type_name(kind))).hint(hint));
         match kind {
             DataType::Date32 | DataType::Timestamp(..) => {}
@@ -45,7 +44,8 @@ impl Template {
         while let Some((before, opened)) = rest.split_once('{') {
             let (inside, after) = opened.split_once('}').ok_or_else(|| PlanError::new("a `{` has no `}`"))?;
             let (name, pattern) = inside.split_once(':').map_or((inside, None), |(name, rest)| (name, Some(rest)));
-            parts.extend([TemplateToken::Text(before.to_owned()), TemplateToken::column(input, name, pattern)?]);
+            let column = TemplateToken::column(input, schema::column(input, name)?, pattern)?;
+            parts.extend([TemplateToken::Text(before.to_owned()), column]);
             rest = after;
         }
         parts.push(TemplateToken::Text(rest.to_owned()));
@@ -53,12 +53,16 @@ impl Template {
     }
 
     /// Nothing but one column's value.
-    pub fn of_column(name: &str, input: &Schema) -> Result<Self, PlanError> {
-        Ok(Self(vec![TemplateToken::column(input, name, None)?]))
+    pub fn of_column(index: usize, input: &Schema) -> Result<Self, PlanError> {
+        Ok(Self(vec![TemplateToken::column(input, index, None)?]))
     }
 
-    pub fn uses(&self, column: usize) -> bool {
-        self.0.iter().any(|part| matches!(part, TemplateToken::Column { index, .. } if *index == column))
+    /// Each use of a column, and whether it has a pattern.
+    pub fn columns(&self) -> impl Iterator<Item = (usize, bool)> {
+        self.0.iter().filter_map(|part| match part {
+            TemplateToken::Column { index, pattern } => Some((*index, pattern.is_some())),
+            TemplateToken::Text(_) => None,
+        })
     }
 
     /// What it gives where each time is the start of 1970, and any other value is `x`.

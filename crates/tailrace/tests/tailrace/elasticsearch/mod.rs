@@ -4,6 +4,7 @@ mod documents;
 mod outages;
 mod pressure;
 mod security;
+mod updates;
 
 use serde_json::{Value, json};
 use tailrace_servers::elasticsearch::{Search, unique_index};
