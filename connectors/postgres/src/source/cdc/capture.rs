@@ -119,13 +119,12 @@ impl Capture {
         if open.progress.snapshot.is_some() {
             fitness::check_sees_all_rows(&open.connection, &open.selection.table).await?;
         }
-        let Follower { connection, mode, progress, .. } = open;
-        let is_by_key = matches!(mode, Mode::Upsert { .. });
+        let Follower { connection, progress, .. } = open;
         let mut slot = Slot { name: &progress.slot, client: connection, session, cx: &self.cx };
         slot.check(progress.lsn).await?;
         match progress.snapshot.as_ref().map(|bookmark| bookmark.after.clone()) {
             // No row was given, or the scan will see that those which were are the same in the new snapshot.
-            Some(after) if after.is_empty() && !is_by_key => progress.lsn = slot.snapshot().await?,
+            Some(after) if after.is_empty() => progress.lsn = slot.snapshot().await?,
             Some(after) => progress.boundaries.push(SnapshotBoundary { after, lsn: slot.snapshot().await? }),
             None => {}
         }
@@ -150,11 +149,6 @@ impl Capture {
         let (chunk, phase) = match phase {
             Phase::New(session) => (Chunk::empty(self.cdc.plan.table.to_string()), self.begin(&open, session).await?),
             Phase::Snapshot(session, mut scan) => {
-                // A sink with no transactions keeps rows that a crash left uncommitted, so the next run must follow
-                // the log from this snapshot, and not from one of its own.
-                if matches!(open.mode, Mode::Upsert { .. }) {
-                    self.feedback.first_commit(&self.cx).await;
-                }
                 let chunk = scan.read(&self.cdc.plan, &open.selection, &self.cx, limit).await?;
                 open.progress.records = scan.bookmark.rows;
                 open.progress.snapshot = (!scan.has_ended).then(|| scan.bookmark.clone());

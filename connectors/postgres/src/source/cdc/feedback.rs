@@ -5,7 +5,6 @@
 use std::time::Duration;
 
 use bytes::BufMut;
-use tailrace_core::Context;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -34,14 +33,6 @@ impl Feedback {
 
     pub fn committed(&self, lsn: u64) {
         self.status.send_if_modified(|status| std::mem::replace(&mut status.committed, lsn) != lsn);
-    }
-
-    /// Waits until any position is committed, and asks for that if none is.
-    pub async fn first_commit(&self, cx: &Context) {
-        if self.status.borrow().committed == 0 {
-            cx.request_cut();
-            drop(self.status.subscribe().wait_for(|status| status.committed > 0).await);
-        }
     }
 
     /// A failure is for the connection's reader to notice.

@@ -151,11 +151,7 @@ impl Follower {
             }
         }
         let CdcPosition { boundaries, lsn, .. } = &mut self.progress;
-        // Repeating an upsert is harmless, and a sink with no transactions may hold rows that an earlier snapshot gave
-        // after its last commit. Only their deletes remove those.
-        if !matches!(self.mode, Mode::Upsert { .. }) {
-            changes = boundaries::sift(changes, boundaries, &self.connection, &self.selection.table).await?;
-        }
+        let changes = boundaries::sift(changes, boundaries, &self.connection, &self.selection.table).await?;
         boundaries.retain(|boundary| boundary.lsn > *lsn);
         Ok(changes)
     }

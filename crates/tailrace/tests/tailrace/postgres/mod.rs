@@ -11,6 +11,7 @@ mod lost_commits;
 mod options;
 mod pooler;
 mod publications;
+mod queries;
 mod reading;
 mod replay;
 mod rivals;
