@@ -54,7 +54,8 @@ pub trait FileWriting: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Encodes `rows`, never none, as the file's next group.
+    /// Encodes `rows`, at least one batch, as the file's next group. They have no row only in the one group of a file
+    /// that holds an empty result.
     fn group(&self, file: FileSoFar<'_>, rows: &[RecordBatch]) -> Result<FileGroup>;
 
     /// What ends a file of at least one group. It must follow from the notes alone, since the file may have been

@@ -16,9 +16,9 @@ fn pipeline(source: &str, sink: &str) -> String {
 sources:
   log: {{type: file, path: in.csv, schema: {{op: text, id: bigint, n: bigint}}, {source}}}
 processors:
-  table: {{type: upsert, input: log, key: id, op: op}}
+  latest: {{type: upsert, input: log, key: id, op: op}}
 sinks:
-  out: {{input: table, {sink}}}
+  out: {{input: latest, {sink}}}
 "
     )
 }
@@ -156,4 +156,18 @@ fn a_sink_that_only_appends_needs_the_changelog() {
         project.exits(0, "run p.yaml");
     }
     assert_eq!(project.read("log.csv"), "op,id,n\ninsert,1,1\ndelete,1,1\ninsert,1,2\n");
+}
+
+#[cfg(feature = "sql")]
+#[test]
+fn the_rows_are_in_the_order_of_the_query() {
+    let project = project("type: file, path: out.csv");
+    let top = "  top: {type: sql, query: select * from latest order by n desc limit 3}\nsinks:\n  out: {input: top,";
+    project.write("p.yaml", project.read("p.yaml").replace("sinks:\n  out: {input: latest,", top));
+    change(&project, "insert,1,5\ninsert,2,300\ninsert,3,-1\ninsert,4,20\n");
+    project.exits(0, "run p.yaml --workers 3");
+    assert_eq!(project.read("out.csv"), "id,n\n2,300\n4,20\n1,5\n");
+    change(&project, "delete,4,\nupdate,1,400\n");
+    project.exits(0, "run p.yaml --workers 2");
+    assert_eq!(project.read("out.csv"), "id,n\n1,400\n2,300\n3,-1\n");
 }

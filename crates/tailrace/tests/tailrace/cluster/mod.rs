@@ -5,6 +5,7 @@ mod keyed;
 mod listening;
 mod refusals;
 mod stateless;
+mod updates;
 
 use serde_json::{Value, json};
 use tailrace_servers::kafka::Kafka;

@@ -208,3 +208,19 @@ fn no_change_is_lost_or_repeated_through_kills() {
     assert!(first.values().all(|history| history.iter().flatten().is_sorted_by(|one, next| one < next)), "{first:?}");
     assert_eq!(BTreeMap::from_iter(first.into_iter().map(|(key, mut all)| (key, all.pop().unwrap()))), expected);
 }
+
+#[test]
+fn an_updating_input_with_no_key_needs_one_or_the_changelog() {
+    let kafka = Kafka("broker.invalid:9092".to_owned());
+    let check = |status, options| {
+        let file = json!({
+            "sources": {"log": with(source(&kafka, "in"), json!({"schema": columns(), "key": "id"}))},
+            "processors": {"shops": {"type": "sql", "query": "select shop from log"}},
+            "sinks": {"out": with(with(operator(&kafka, "out"), json!({"input": "shops"})), options)},
+        });
+        Project::new(file.to_string()).exits(status, "check p.yaml").stderr
+    };
+    assert_has(&check(2, json!({})), &["has no key", "`key`", "changelog: true"]);
+    check(0, json!({"key": "shop"}));
+    check(0, json!({"changelog": true}));
+}
