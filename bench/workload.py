@@ -76,7 +76,9 @@ def command(engine: str, script: Path, data: Path, out: Path, options: argparse.
         sys.exit("Flink is not installed: pip install -r requirements.txt")
     (out / "job.sql").write_text(sql)
     jars = f"{next(iter(flink.submodule_search_locations))}/lib/*"
-    return ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", jars,
+    # The view keeps millions of rows, and a tight heap would have Flink spend its time collecting garbage.
+    heap = "-Xmx8g" if script.parent.name == "view" else "-Xmx4g"
+    return ["java", heap, "-XX:+UseParallelGC", "-cp", jars,
             str(HERE / "FlinkSql.java"), str(out / "job.sql"), workers]
 
 

@@ -2,14 +2,16 @@
 set 'table.exec.mini-batch.enabled' = 'true';
 set 'table.exec.mini-batch.allow-latency' = '1 s';
 set 'table.exec.mini-batch.size' = '100000';
--- State is on the heap, where it is fastest, but each checkpoint then writes all of it.
-set 'execution.checkpointing.interval' = '30 s';
+-- State is on the heap, where it is fastest. Each checkpoint would write all of it, and the job's end would wait for a
+-- rare one, so there are none. That is Flink's best case.
+reset 'execution.checkpointing.interval';
 
 create table changes (
   op string, order_id bigint, customer_id bigint, cents bigint, status string, read_at as proctime()
 ) with ('connector' = 'filesystem', 'path' = '${DATA}/changes', 'format' = 'json');
 
-create table customers (customer_id bigint, country string, primary key (customer_id) not enforced)
+-- With a primary key here, Flink would also aggregate before the join, which takes it longer.
+create table customers (customer_id bigint, country string)
 with ('connector' = 'filesystem', 'path' = '${DATA}/customers', 'format' = 'json');
 
 create table results (country string, status string, orders bigint, cents bigint, high bigint)
