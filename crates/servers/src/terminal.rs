@@ -1,7 +1,7 @@
-//! A pseudo-terminal, which stands in for a serial device.
+//! A pseudo-terminal, which stands in for a serial device or a screen.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::PathBuf;
@@ -42,6 +42,18 @@ impl Terminal {
     /// Sends bytes to whoever reads the port.
     pub fn send(&self, bytes: impl AsRef<[u8]>) {
         (&self.device).write_all(bytes.as_ref()).expect("it is plugged in");
+    }
+
+    /// What was written to the port, until it has been quiet for a tenth of a second.
+    pub fn receive(&self) -> Vec<u8> {
+        let (mut received, mut block) = (Vec::new(), [0; 4096]);
+        let mut waiting = libc::pollfd { fd: self.device.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: the call gets one whole `pollfd`, of an open file.
+        while unsafe { libc::poll(&raw mut waiting, 1, 100) } > 0 {
+            let length = (&self.device).read(&mut block).expect("it is plugged in");
+            received.extend_from_slice(&block[..length]);
+        }
+        received
     }
 
     /// The line's settings, as its reader has left them.

@@ -84,3 +84,41 @@ fn a_processor_that_asks_for_changes_gets_their_weights() {
     kept.sort_by_key(|row| row["id"].as_i64());
     assert_eq!(kept, [json!({"id": 1, "total": 10.0}), json!({"id": 2, "total": null})]);
 }
+
+#[cfg(feature = "sql")]
+mod queries {
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Count {
+        n: i64,
+    }
+
+    #[test]
+    fn a_sink_holds_a_result_in_the_querys_order() {
+        let numbers = fed::<i64>(Feed::rows([3, 300, -1, 20]));
+        let sorted = outcome(numbers.sql::<i64>("select value from input order by value desc"));
+        assert_eq!(sorted.rows::<i64>("out").unwrap(), [300, 20, 3, -1]);
+    }
+
+    #[test]
+    fn state_ttl_forgets_a_key() {
+        let feed = Feed::rows([1, 1]).wait(Duration::from_secs(60)).then(Feed::rows([1]));
+        let counts = fed::<i64>(feed).sql::<Count>("select count(*) as n from input group by value");
+        let log = outcome(counts.state_ttl(Duration::from_secs(10)).changelog::<Count>());
+        assert_eq!(log.rows::<Count>("out").unwrap(), [Count { n: 2 }, Count { n: 1 }]);
+    }
+
+    #[test]
+    fn a_late_record_can_correct_its_window() {
+        let at = |second: u32| Feed::json([json!({"ts": format!("2024-03-04T09:00:{second:02}Z")})]);
+        let feed = at(1).then(at(30)).wait(Duration::from_secs(5)).then(at(2));
+        let source = feed.option("schema", json!({"ts": "timestamp"}));
+        let source = source.option("event_time", json!({"column": "ts", "max_delay": "1s"}));
+        let query = "select count(*) as n from tumble(input, ts, interval '10 seconds') group by window_start";
+        let counts = Pipeline::new("test").source::<Row>(source).sql::<Count>(query);
+        let mut counts = outcome(counts.update_on_late(Some(Duration::from_secs(3600)))).rows::<Count>("out").unwrap();
+        counts.sort_by_key(|count| count.n);
+        assert_eq!(counts, [Count { n: 1 }, Count { n: 2 }]);
+    }
+}

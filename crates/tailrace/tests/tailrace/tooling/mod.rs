@@ -10,6 +10,7 @@ mod manual;
 mod plans;
 mod queries;
 mod readme;
+mod terminal;
 mod updates;
 
 use std::path::{Path, PathBuf};

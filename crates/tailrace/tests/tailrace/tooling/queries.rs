@@ -89,3 +89,57 @@ fn a_limit_or_a_closed_output_ends_a_query_whose_input_does_not_end() {
         assert!(child.wait().unwrap().success(), "{query}");
     }
 }
+
+#[test]
+fn an_updating_answer_is_printed_once_and_in_its_order() {
+    let project = shop();
+    let answers = [
+        ("select sum(qty) as x from 'Parts list.csv' group by shop order by x desc", json!([5, 3])),
+        ("select name as x from 'Parts list.csv' order by qty limit 2", json!(["nut", "bolt"])),
+        ("select count(*) as x from stdin where shop > 5", json!([0])),
+        ("select count(*) as x, 'a' as op from 'shops.jsonl' group by shop limit 1", json!([1])),
+    ];
+    for (query, expected) in answers {
+        assert_eq!(column(&rows(&ask(&project, 0, &[query]).stdout), "x"), expected, "{query}");
+    }
+    let table = ask(&project, 0, &["select city from stdin where shop > 5 order by city", "--output", "table"]).stdout;
+    assert_eq!(table.matches("│ city │").count(), 1, "{table}");
+}
+
+#[test]
+fn a_file_is_found_wherever_a_query_names_it() {
+    let project = shop();
+    let queries = [
+        "select city as x from 'Parts list.csv' p, 'shops.jsonl' s where p.shop = s.shop and qty = 5",
+        "select city as x from 'shops.jsonl' where shop in (select shop from 'Parts list.csv' where qty = 0)",
+        "select (select max(city) from 'shops.jsonl' where shop = 2) as x from 'shops.jsonl' where shop = 1",
+        "select city as x from 'shops.jsonl' except select city from 'shops.jsonl' where city in ('a', 'Oslo')",
+        "select b.city as x from 'shops.jsonl' a join 'shops.jsonl' b on a.shop + 1 = b.shop order by x",
+        "select city as x from 'Parts list.csv' p right join 'shops.jsonl' s on p.shop = s.shop and qty = 3 where qty is null",
+        "with shops as (select 2 as n from stdin where shop = 1) select city as x from shops, 'shops.jsonl' s where n = s.shop",
+    ];
+    for query in queries {
+        assert_eq!(rows(&ask(&project, 0, &[query]).stdout), [json!({"x": "Lima"})], "{query}");
+    }
+}
+
+#[test]
+fn flags_describe_the_main_input_and_give_a_format_to_any_file_with_none() {
+    let project = shop();
+    project.write("sales", "shop,total\n1,5\n2,6\n");
+    project.write("open", "shop\n2\n");
+    let query = "select city, total from 'sales', 'shops.jsonl'
+                 where sales.shop = shops.shop and sales.shop in (select shop from 'open')";
+    let done = ask(&project, 0, &[query, "--format", "csv", "--schema", "{shop: bigint, total: text}"]);
+    assert_eq!(rows(&done.stdout), [json!({"city": "Lima", "total": "6"})]);
+}
+
+#[test]
+fn a_joined_file_is_a_stream_if_the_answer_is_updating() {
+    let project = shop();
+    project.write("shops.jsonl", project.read("shops.jsonl") + "not json\n");
+    // A table with a bad record would end the run.
+    let done = ask(&project, 0, &["select count(*) as x from 'Parts list.csv' join 'shops.jsonl' using (shop)"]);
+    assert_eq!(rows(&done.stdout), [json!({"x": 3})]);
+    assert_has(&done.stderr, &["shops.jsonl:3", "1 record failed"]);
+}

@@ -66,6 +66,19 @@ fn explain_shows_an_adapter_as_part_of_its_sink() {
 }
 
 #[test]
+fn explain_gives_each_stage_of_a_query_its_state_and_mode() {
+    let query = "  top: {type: sql, query: 'select total, count(*) as n from orders group by total order by n limit 3'}
+sinks:
+  best: {type: blackhole, input: top}
+";
+    let shown = Project::new(ORDERS.replace("sinks:\n", query)).exits(0, "explain p.yaml").stdout;
+    let stages = Vec::from_iter(shown.lines().filter(|line| line.starts_with("  stage ")));
+    assert!(stages.iter().any(|stage| stage.contains("keep ") && stage.contains("→ updating, by (")), "{shown}");
+    assert_has(&shown, &["  columns     total: bigint, n: bigint\n  rows        updating"]);
+    assert_shows_nothing_inner(&shown);
+}
+
+#[test]
 fn the_summary_counts_a_sinks_changes_in_and_its_rows_out() {
     let project = Project::new(format!("{ORDERS}checkpoint: {{interval: 1h}}"));
     project.write("log.jsonl", LOG);
