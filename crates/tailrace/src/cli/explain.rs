@@ -115,7 +115,7 @@ fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
             match &plan.make {
                 Make::Staged(stages) => facts.extend(stages.iter().enumerate().map(|(number, stage)| {
                     let work = format!("{} → {}", feeds(graph, node, stage), work(&stage.plan));
-                    let work = format!("{work} → {}", stage.plan.mode.describe(&stage.plan.schema));
+                    let work = format!("{work} → {}", modes::of_stage(stages, stage));
                     fact(&format!("stage {}", number + 1), work)
                 })),
                 Make::Plain(_) if plan.steps.is_empty() && plan.keys.is_empty() => {}

@@ -1,6 +1,7 @@
 //! Whether a stream's rows change, and how an operator takes the changes, in words.
 
-use tailrace_core::Takes;
+use tailrace_core::host::Make;
+use tailrace_core::{Feed, Mode, Stage, Takes};
 use tailrace_engine::{ADAPTER, Graph, Node, NodeRole};
 
 /// What the main output of a source or a processor is.
@@ -9,6 +10,17 @@ pub(super) fn given(node: &Node) -> Option<String> {
         NodeRole::Source(source) => Some(node.mode().describe(&source.output())),
         NodeRole::Processor(plan) => Some(plan.mode.describe(&plan.schema)),
         NodeRole::Sink(_) => None,
+    }
+}
+
+/// What one of a processor's stages gives.
+pub(super) fn of_stage(stages: &[Stage], stage: &Stage) -> String {
+    let is_updating = |feed: &Feed| matches!(feed, Feed::Stage(earlier) if stages[*earlier].plan.mode.is_updating());
+    match (&stage.plan.make, &stage.plan.mode) {
+        // Nothing asks a stage with no state for its key, so that is not declared.
+        (Make::Plain(_), Mode::Retract { key: None }) => "updating".to_owned(),
+        (Make::Plain(_), Mode::Append) if stage.feeds.iter().any(is_updating) => "changes to its groups".to_owned(),
+        (_, mode) => mode.describe(&stage.plan.schema),
     }
 }
 
