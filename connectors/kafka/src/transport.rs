@@ -109,6 +109,11 @@ impl KafkaTransport {
         source::of_exchange(self.cluster.clone(), topic_of(id, exchange), self.reader.clone())
     }
 
+    /// A number that, modulo the number of shards, is the shard that reads an exchange's first partition.
+    pub fn first_reader(&self, id: &str, exchange: &str) -> usize {
+        source::first_reader(&topic_of(id, exchange))
+    }
+
     /// Is in the cluster's group as `instance` until `stop`, and tells each change of its shards. It tells `None`
     /// while they are being shared out.
     pub async fn attend(

@@ -40,7 +40,8 @@ pub struct Context {
     pub worker: usize,
     /// How many instances the operator has in this run.
     pub workers: usize,
-    /// For a processor with state, which of a cluster's shards it runs in. It is 0 outside a cluster.
+    /// For a processor with state, which of a cluster's shares of the keys it has. Rows with no key go to the share 0,
+    /// which is the only one outside a cluster.
     pub shard: usize,
     /// The user dropped this operator's state for this run, by `--fresh` or `--reset`.
     pub fresh: bool,

@@ -56,7 +56,8 @@ impl Shared {
             if let Some(cx) = contexts.get(&index) {
                 let keyed = stored.and_then(|stored| stored.keyed.as_ref());
                 let mut cx = cx.clone();
-                cx.shard = share.shard.0;
+                let exchange = node.inputs.first().and_then(|edge| graph.nodes[edge.node].exchange.as_ref());
+                cx.shard = exchange.map_or(share.shard.0, |exchange| exchange.partition_of(share.shard));
                 let started = start_stages(node, &cx, keyed, state, &share, (threads, supervisor)).await;
                 stages.insert(index, started.map_err(|error| error.context(&node.name))?);
                 resumed.extend(keyed.map(|keyed| (index, keyed.progress)));

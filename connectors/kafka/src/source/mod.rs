@@ -21,6 +21,7 @@ use tailrace_core::{Delivery, Error, Mode, Operator, PlanError, Planning, Result
 use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
 use super::key_format;
+pub(super) use partitions::first_reader;
 use plan::{OnGap, Plan, Start};
 use reading::Reading;
 use selection::Selection;

@@ -44,7 +44,12 @@ pub(super) struct Partitions {
 
 /// Whether a partition is this instance's. A shard keeps its positions, so this must never change.
 pub(super) fn is_own(topic: &str, number: i32, cx: &Context) -> bool {
-    (topic.bytes().map(usize::from).sum::<usize>() + number as usize) % cx.workers == cx.worker
+    (first_reader(topic) + number as usize) % cx.workers == cx.worker
+}
+
+/// Modulo the number of instances, the one that has a topic's first partition.
+pub(crate) fn first_reader(topic: &str) -> usize {
+    topic.bytes().map(usize::from).sum()
 }
 
 pub(super) fn name(topic: &str, number: i32) -> String {

@@ -112,7 +112,8 @@ impl Cutter<'_> {
         }
         let name = format!("{}.{}", whole.node.name, whole.keyed.len() + 1);
         let generators = inputs.iter().flat_map(|edge| self.generators(edge.node)).collect::<BTreeSet<_>>();
-        let route = Arc::new(Route { ports, generators: generators.into_iter().collect() });
+        let first_reader = self.transport.first_reader(&name);
+        let route = Arc::new(Route { ports, generators: generators.into_iter().collect(), first_reader });
         let end = |suffix: &str, inputs, role, exchange| {
             let mut node = Node::new(format!("{name}.{suffix}"), EXCHANGE, inputs, role);
             node.on_error = OnError { then: Then::Stop, written: true, ..OnError::default() };

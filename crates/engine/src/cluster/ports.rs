@@ -13,12 +13,19 @@ impl Exchange {
     pub(crate) fn columns(&self, port: usize) -> SchemaRef {
         self.0.ports[port].schema.clone()
     }
+
+    /// The partition that a shard reads.
+    pub(crate) fn partition_of(&self, (shard, shards): (usize, usize)) -> usize {
+        (shard + shards - self.0.first_reader % shards) % shards
+    }
 }
 
 pub(super) struct Route {
     pub ports: Vec<Port>,
     /// The nodes whose watermarks cross it.
     pub generators: Vec<usize>,
+    /// See [`Transport::first_reader`](super::Transport::first_reader).
+    pub first_reader: usize,
 }
 
 pub(super) struct Port {

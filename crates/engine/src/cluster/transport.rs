@@ -22,6 +22,12 @@ pub trait Transport: Sync {
     /// A source that gives, as frames, the committed messages of one partition to each shard.
     fn source(&self, exchange: &str) -> Result<SourcePlan>;
 
+    /// A number that, modulo the number of shards, is the shard that reads an exchange's first partition. The next
+    /// shard reads the next partition.
+    fn first_reader(&self, _exchange: &str) -> usize {
+        0
+    }
+
     /// Is in the group until `leave`, and keeps `assignment` up to date.
     async fn attend(&self, assignment: watch::Sender<Assignment>, leave: CancellationToken) -> Result<()>;
 }

@@ -55,6 +55,10 @@ impl Transport for Attendance<'_> {
         self.transport.source(&self.state.id, exchange)
     }
 
+    fn first_reader(&self, exchange: &str) -> usize {
+        self.transport.first_reader(&self.state.id, exchange)
+    }
+
     async fn attend(&self, assignment: watch::Sender<Assignment>, leave: CancellationToken) -> Result<()> {
         self.transport.attend(&self.state.id, self.member, leave, move |shards| drop(assignment.send(shards))).await
     }

@@ -87,9 +87,14 @@ impl<'a> Fleet<'a> {
 
     /// Kills, adds, freezes and restarts instances in turn. `feed` writes more input, so that each event finds rows in
     /// flight.
-    pub fn disturb(&mut self, seed: u64, mut feed: impl FnMut()) {
+    pub fn disturb(&mut self, seed: u64, feed: impl FnMut()) {
+        self.disturb_times(crate::running::kills(), seed, feed);
+    }
+
+    /// The same, with so many events.
+    pub fn disturb_times(&mut self, events: u32, seed: u64, mut feed: impl FnMut()) {
         let mut chance = fastrand::Rng::with_seed(seed);
-        for event in 0..crate::running::kills() {
+        for event in 0..events {
             self.settle("");
             for _ in 0..3 {
                 feed();

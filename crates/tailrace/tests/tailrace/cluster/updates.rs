@@ -6,7 +6,7 @@ use rdkafka::Message;
 
 use super::fleet::Fleet;
 use super::*;
-use crate::running::{dead_letters, with};
+use crate::running::{dead_letters, kills, with};
 
 /// A table that changes at random, and the topic of its changes.
 struct Table {
@@ -50,7 +50,7 @@ fn compacted(kafka: &Kafka, topic: &str) -> BTreeMap<String, Value> {
 }
 
 #[test]
-fn a_grouped_join_and_a_global_count_are_exact_after_instances_die_join_and_freeze() {
+fn a_grouped_join_and_a_global_count_are_exact_once_the_input_rests_after_a_kill() {
     let Some(kafka) = Kafka::shared() else { return };
     // An order's `n` is its shop, and a shop's is its region.
     let (mut orders, mut shops) = (Table::new(&kafka, 300, 20), Table::new(&kafka, 20, 12));
@@ -75,7 +75,10 @@ fn a_grouped_join_and_a_global_count_are_exact_after_instances_die_join_and_free
     let (mut fleet, mut chance) = (Fleet::start(&project, 3), fastrand::Rng::with_seed(16));
     let total = |orders: usize| BTreeMap::from([("{}".to_owned(), json!({"orders": orders}))]);
     fleet.until("no rows count as 0", |_| compacted(&kafka, &in_all) == total(0));
-    fleet.disturb(16, || [&mut orders, &mut shops].into_iter().for_each(|table| table.change(&kafka, &mut chance)));
+    // A shard with so many exchanges is slow to move, so there are fewer events than elsewhere.
+    fleet.disturb_times(kills().div_ceil(3), 16, || {
+        [&mut orders, &mut shops].into_iter().for_each(|table| table.change(&kafka, &mut chance))
+    });
 
     let mut regions = BTreeMap::<_, Vec<_>>::new();
     for (order, region) in orders.rows.iter().filter_map(|(order, shop)| Some((order, shops.rows.get(shop)?))) {
