@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tailrace_core::host::StateFiles;
 use tailrace_core::row::{self, EncodedRows};
-use tailrace_core::{Combine, KeyedState, Result, StateEntries, StatePosition, StateTable};
+use tailrace_core::{StateLookup, Combine, KeyedState, Result, StateEntries, StatePosition, StateTable};
 use tokio::runtime::Handle;
 
 use super::*;
@@ -131,6 +131,7 @@ async fn the_store_answers_as_a_map_does() {
             let mut writes = vec![StateEntries::default(); stage.instances.len()];
             for _ in 0..[1, 30, 400][chance.usize(..3)] {
                 let (key, time, id) = (chance.u8(..90).to_string().into_bytes(), chance.i64(-9..9), chance.u64(..2));
+                let id = id * u64::from(time % 2 == 0);
                 let value = vec![chance.u8(..); [0, 5, 900][chance.usize(..3)]];
                 if chance.u8(..4) == 0 {
                     writes[stage.owner(&key)].delete(&key, time, id);
@@ -175,6 +176,21 @@ async fn the_store_answers_as_a_map_does() {
                     expected(&|own, time| own == key && (from..=to).contains(&time)),
                     "seed {seed}"
                 );
+                let keys = Vec::from_iter((0..90_u8).map(|key| key.to_string().into_bytes()));
+                for (number, tables) in stage.instances.iter().enumerate() {
+                    let own = keys.iter().filter(|key| stage.owner(key) == number);
+                    let mut lookups = Vec::from_iter(own.map(|key| StateLookup { key, time: Some(chance.i64(-9..9)) }));
+                    lookups.sort_by_key(|lookup| (seed % 3 > 0).then(|| tailrace_core::row::hash(lookup.key)));
+                    let found = tables.find(table, &lookups).await.unwrap();
+                    for (index, StateLookup { key, time }) in lookups.into_iter().enumerate() {
+                        let stored = model.range((table, key.to_vec(), time.unwrap(), 0)..=(table, key.to_vec(), time.unwrap(), 1));
+                        // A look-up is for a key and a time that have had at most one entry.
+                        if time.unwrap() % 2 != 0 {
+                            let expected = stored.map(|(_, value)| &value[..]).next();
+                            assert_eq!(found.get(index).map(|entry| entry.bytes()), expected, "seed {seed}");
+                        }
+                    }
+                }
             } else {
                 let (mut found, slices) = (Vec::new(), chance.u64(1..4));
                 for (tables, slice) in stage.instances.iter().flat_map(|it| (0..slices).map(move |slice| (it, slice))) {

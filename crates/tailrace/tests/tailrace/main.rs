@@ -45,6 +45,8 @@ mod serial;
 mod state;
 #[cfg(feature = "sql")]
 mod tooling;
+#[cfg(feature = "sql")]
+mod updates;
 #[cfg(all(feature = "voltdb", feature = "sql"))]
 mod voltdb;
 #[cfg(all(feature = "watch", feature = "sql"))]
