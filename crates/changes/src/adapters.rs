@@ -16,7 +16,7 @@ const OP: &str = "op";
 
 /// Each change as an append-only row, with a first column `op`. What cancels within an epoch is left out, and a key's
 /// delete comes before its insert.
-pub fn changelog(batches: &SchemaRef, mode: &Mode) -> Result<ProcessorPlan, PlanError> {
+pub fn changelog(batches: &SchemaRef, mode: &Mode, is_cluster: bool) -> Result<ProcessorPlan, PlanError> {
     let columns = changes::columns(batches);
     if columns.fields().iter().any(|field| field.name().eq_ignore_ascii_case(OP)) {
         let error = PlanError::new("a changelog begins with the column `op`, and its input has one already");
@@ -27,6 +27,8 @@ pub fn changelog(batches: &SchemaRef, mode: &Mode) -> Result<ProcessorPlan, Plan
     let mut stages = match mode {
         Mode::Upsert { key } => vec![materialize(&columns, key, Expiry::Never)?],
         Mode::Retract { key: Some(key) } => vec![step(Rule::Consolidate, key.clone())?],
+        // Across an exchange, a delete that passes at once could overtake the insert of its own row.
+        Mode::Retract { key: None } if is_cluster => vec![step(Rule::Consolidate, whole_row())?],
         Mode::Retract { key: None } => {
             vec![step(Rule::Consolidate, whole_row())?, step(Rule::DeletesFirst, whole_row())?]
         }

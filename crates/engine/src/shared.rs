@@ -145,7 +145,7 @@ impl Saving {
                 let mut stage = StoredStage { layouts, ..StoredStage::default() };
                 for instance in instances {
                     let (saved, progress) = answer(instance).await;
-                    keyed.progress = TimeProgress { now: keyed.progress.now.max(progress.now), ..progress };
+                    keyed.progress = keyed.progress.latest(progress);
                     (stage.next_id, new_bytes) = (stage.next_id.max(saved.next_id), new_bytes + saved.new_bytes);
                     for (run, file) in saved.runs {
                         stage.runs.push(run);

@@ -24,6 +24,12 @@ impl Default for TimeProgress {
 }
 
 impl TimeProgress {
+    /// That of a node whose stages have come this far.
+    pub fn latest(self, other: Self) -> Self {
+        let (watermark, flushed) = (self.watermark.max(other.watermark), self.flushed.max(other.flushed));
+        Self { watermark, flushed, now: self.now.max(other.now) }
+    }
+
     pub fn time(self) -> Time {
         let mut time = Time::default();
         (time.watermark, time.flushed, time.now) = (self.watermark, self.flushed, self.now);

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tailrace_core::host::StateFiles;
 use tailrace_core::row::{self, EncodedRows};
-use tailrace_core::{StateLookup, Combine, KeyedState, Result, StateEntries, StatePosition, StateTable};
+use tailrace_core::{Combine, KeyedState, Result, StateEntries, StateLookup, StatePosition, StateTable};
 use tokio::runtime::Handle;
 
 use super::*;
@@ -183,7 +183,8 @@ async fn the_store_answers_as_a_map_does() {
                     lookups.sort_by_key(|lookup| (seed % 3 > 0).then(|| tailrace_core::row::hash(lookup.key)));
                     let found = tables.find(table, &lookups).await.unwrap();
                     for (index, StateLookup { key, time }) in lookups.into_iter().enumerate() {
-                        let stored = model.range((table, key.to_vec(), time.unwrap(), 0)..=(table, key.to_vec(), time.unwrap(), 1));
+                        let stored = model
+                            .range((table, key.to_vec(), time.unwrap(), 0)..=(table, key.to_vec(), time.unwrap(), 1));
                         // A look-up is for a key and a time that have had at most one entry.
                         if time.unwrap() % 2 != 0 {
                             let expected = stored.map(|(_, value)| &value[..]).next();

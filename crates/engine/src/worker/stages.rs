@@ -226,11 +226,15 @@ impl StageRun<'_> {
             _ => None,
         };
         let is_stateful = matches!(stage.plan.make, Make::Stateful(..));
-        let advances = barrier.is_some() || (self.is_last && is_stateful && !stage.plan.at_barriers);
+        let advance = match barrier {
+            // A later run may bring more changes, so the end of the input closes nothing at a barrier.
+            Some(_) => Some((WatermarkAdvance { ended: false, ..*self.advance }, own)),
+            None => (self.is_last && is_stateful && !stage.plan.at_barriers).then_some((*self.advance, then)),
+        };
         let parts = (0..keyed.instances()).map(|number| {
             let ticks = self.ticks == Some(number) || (self.finishes && stage.plan.tick.is_some());
             let [tick, finish] = [ticks, self.finishes].map(|is_due| is_due.then(|| self.advance.before(now, None)));
-            JobPart { inputs: Vec::new(), tick, finish, barrier, advance: advances.then_some((*self.advance, then)) }
+            JobPart { inputs: Vec::new(), tick, finish, barrier, advance }
         });
         let mut parts = Vec::from_iter(parts);
         for (batch, (port, Flow { rows, .. })) in fed.iter().enumerate() {

@@ -113,8 +113,8 @@ impl<'a> Wiring<'a> {
         if !self.logs {
             return Ok(input);
         }
-        let plan =
-            tailrace_changes::changelog(&self.batches(&input), &input.mode).map_err(|error| error.at("input"))?;
+        let plan = tailrace_changes::changelog(&self.batches(&input), &input.mode, self.settings.cluster.is_some())
+            .map_err(|error| error.at("input"))?;
         let log = Input::new(input.port, plan.inner().schema.clone());
         self.adapter = Some((input.port, plan));
         Ok(log)

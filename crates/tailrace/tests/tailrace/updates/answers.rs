@@ -25,7 +25,10 @@ fn each_query_gives_a_databases_answer_in_its_order() {
         ("select id from t where (k, n) in (select k, max(n) from t group by k) order by id", json!([[2], [3]])),
         ("select k from t group by k having sum(n) >= all (select sum(n) from t group by k)", json!([["a"]])),
         ("select sum(n / (select min(n) from t)) from t", json!([[8]])),
-        ("select k, sum(sum(n)) over (order by k) from t group by k order by k", json!([["a", 40], ["b", 60], [null, 80]])),
+        (
+            "select k, sum(sum(n)) over (order by k) from t group by k order by k",
+            json!([["a", 40], ["b", 60], [null, 80]]),
+        ),
         (
             "select sum(n) over w, count(*) over (w range interval '1 minute' preceding) from t \
              window w as (order by ts) order by ts",
@@ -35,10 +38,19 @@ fn each_query_gives_a_databases_answer_in_its_order() {
             "select minute(window_start), sum(n) from tumble(t, ts, interval '1 minute') group by window_start order by 1",
             json!([[0, 40], [1, 20], [5, 20]]),
         ),
-        ("select array_agg(id order by n desc, id), arg_min(k, x), min([n, id]) from t", json!([[[2, 3, 4, 1], "a", [10, 1]]])),
-        ("select avg(n * 1.5), percentile_cont(0.5) within group (order by x), bit_or(id) from t", json!([[30, 0.25, 7]])),
+        (
+            "select array_agg(id order by n desc, id), arg_min(k, x), min([n, id]) from t",
+            json!([[[2, 3, 4, 1], "a", [10, 1]]]),
+        ),
+        (
+            "select avg(n * 1.5), percentile_cont(0.5) within group (order by x), bit_or(id) from t",
+            json!([[30, 0.25, 7]]),
+        ),
         ("select cast(avg(ts - timestamptz '2024-03-04 10:00') as text) from t", json!([["00:01:52.5"]])),
-        ("select regr_slope(n, id), regr_intercept(n, id), regr_r2(n, id), var_pop(n) from t", json!([[2, 15, 0.1, 50]])),
+        (
+            "select regr_slope(n, id), regr_intercept(n, id), regr_r2(n, id), var_pop(n) from t",
+            json!([[2, 15, 0.1, 50]]),
+        ),
     ];
     let mut file = over_table("select count(*) from t");
     for (number, (query, _)) in cases.iter().enumerate() {
@@ -54,7 +66,8 @@ fn each_query_gives_a_databases_answer_in_its_order() {
     for (index, (query, expected)) in cases.iter().enumerate() {
         let rows = crate::project::rows(&project.read(&format!("q{index}.jsonl")));
         let got = Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.as_object().unwrap().values().map(number))));
-        let expected = expected.as_array().unwrap().iter().map(|row| Vec::from_iter(row.as_array().unwrap().iter().map(number)));
+        let expected =
+            expected.as_array().unwrap().iter().map(|row| Vec::from_iter(row.as_array().unwrap().iter().map(number)));
         assert_eq!(got, Vec::from_iter(expected), "{query}");
     }
 }
@@ -84,7 +97,9 @@ fn a_changelog_has_nothing_that_cancels_and_no_insert_before_its_delete() {
     let before = project.read("changes.jsonl").len();
     let passing = [json!({"id": 99, "k": "z"}), delete(99)];
     after(&project, (0..50).map(|id| json!({"id": id, "k": if id < 20 { "b" } else { "a" }, "n": id})).chain(passing));
-    let ops = Vec::from_iter(crate::project::rows(&project.read("changes.jsonl")[before..]).into_iter().map(|it| it["op"].clone()));
+    let ops = Vec::from_iter(
+        crate::project::rows(&project.read("changes.jsonl")[before..]).into_iter().map(|it| it["op"].clone()),
+    );
     assert_eq!(ops, [["delete"; 20], ["insert"; 20]].concat());
 }
 

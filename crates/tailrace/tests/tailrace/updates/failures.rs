@@ -47,7 +47,8 @@ fn a_subquery_with_two_rows_fails_the_row_around_it() {
 #[test]
 fn an_upsert_with_no_key_or_an_unknown_op_changes_nothing_and_is_not_replayed_unasked() {
     let project = Project::new(over_table("select id, n from t").to_string());
-    let rows = [json!({"id": 1, "n": 1}), json!({"n": 2}), json!({"op": "remove", "id": 1}), json!({"id": 1, "n": "x"})];
+    let rows =
+        [json!({"id": 1, "n": 1}), json!({"n": 2}), json!({"op": "remove", "id": 1}), json!({"id": 1, "n": "x"})];
     assert_eq!(after(&project, rows), ["[1,1]"]);
     assert_has(&errors(&project).join("\n"), &["its key `id` is null", "its `op` is none of"]);
     let replayed = project.command("dead-letters replay p.yaml").output().unwrap();

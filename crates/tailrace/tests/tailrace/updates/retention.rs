@@ -26,7 +26,8 @@ fn a_forgotten_key_keeps_its_last_result_and_starts_again() {
 fn windows(query: &str, lateness: Option<&str>) -> Project {
     let mut file = over_table(query);
     file["sources"]["log"] = timed("log", 1);
-    file["processors"] = json!({"q": {"type": "sql", "query": query, "on_late": "update", "allowed_lateness": lateness}});
+    file["processors"] =
+        json!({"q": {"type": "sql", "query": query, "on_late": "update", "allowed_lateness": lateness}});
     Project::new(file.to_string())
 }
 
@@ -49,7 +50,6 @@ fn allowed_lateness_frees_the_state_of_old_windows() {
     let query = "select window_start, id, count(*) from tumble(log, ts, interval '10 seconds') group by all";
     let [kept, freed] = [None, Some("10s")].map(|lateness| {
         let project = windows(query, lateness);
-        project.write("p.yaml", project.read("p.yaml").replace(r#""max_delay":"1s""#, r#""max_delay":"1s","on_end":"keep""#));
         assert_eq!(after(&project, (0..5000).map(|id| json!({"id": id, "ts": id % 10 + id / 4000 * 10}))).len(), 5000);
         assert_eq!(after(&project, [json!({"id": 0, "ts": 1000})]).len(), 5001);
         state_bytes(&project, "q")
@@ -59,7 +59,9 @@ fn allowed_lateness_frees_the_state_of_old_windows() {
 
 #[test]
 fn an_option_that_would_do_nothing_is_refused() {
-    for (processor, option, value) in [("t", "state_ttl", "1h"), ("q", "on_late", "update"), ("q", "allowed_lateness", "1h")] {
+    for (processor, option, value) in
+        [("t", "state_ttl", "1h"), ("q", "on_late", "update"), ("q", "allowed_lateness", "1h")]
+    {
         let mut file = over_table("select k, count(*) from t group by k");
         file["processors"][processor][option] = value.into();
         assert_has(&Project::new(file.to_string()).exits(2, "check p.yaml").stderr, &[option]);
