@@ -62,7 +62,7 @@ class Queries:
 
     def test(self, *names: str) -> str:
         one, other = self.number(names[0]), self.number(names[-1])
-        test = self.pick(f"{one} < {other}", f"{one} <> {other}", f"{one} >= 1", f"{other} <= 3", f"{one} is not null", f"{names[-1]}.t < 'c'")
+        test = self.pick(f"{one} {self.pick('<', '<=', '>', '>=')} {other}", f"{one} <> {other}", f"{one} >= 1", f"{other} <= 3", f"{one} is not null", f"{names[-1]}.t < 'c'")
         return test if self.chance.random() < 0.8 else f"({test} {self.pick('and', 'or')} {self.test(*names)})"
 
     def condition(self, left: str, right: str) -> tuple[str, int]:
@@ -146,7 +146,7 @@ class Queries:
             where += f" and {self.pick('', 'not ')}exists (select 1 from {innermost} where {self.condition(self.pick(x, y), z)[0]})"
         rest = f"from {inner} where {where}"
         value = self.pick(f"(select {self.aggregate(y).format('')} {rest})", f"(select {y}.c {rest} order by {self.order(y)} limit 1)")
-        test = self.pick(f"exists (select 1 {rest})", f"{self.number(x)} in (select {self.number(y)} {rest})", f"{self.number(x)} < {value}",
+        test = self.pick(f"exists (select 1 {rest})", f"{self.number(x)} in (select {self.number(y)} {rest})", f"{self.number(x)} {self.pick('<', '>=', '=')} {value}",
                          f"{self.number(x)} {self.pick('<', '=', '<>')} {self.pick('any', 'all')} (select {self.number(y)} {rest})")  # fmt: skip
         return Relation(self.pick(f"select {self.kept(x, value)} from {outer}",
                                   f"select {self.kept(x, f'case when {test} then 1 when not ({test}) then 0 end')} from {outer}",

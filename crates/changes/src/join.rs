@@ -54,7 +54,44 @@ struct Join {
 }
 
 /// A row with its old weight and its new one.
-type Changed<'a> = (&'a [u8], i64, i64);
+pub(crate) type Changed<'a> = (&'a [u8], i64, i64);
+
+/// The rows of both sides for one key, after its changes.
+pub(crate) struct Sides<'a> {
+    pub rows: [Multiset<'a>; 2],
+    pub was_empty: [bool; 2],
+    /// In the order of the rows.
+    pub changed: [Vec<Changed<'a>>; 2],
+}
+
+impl<'a> Sides<'a> {
+    /// Applies changes that each begin with the number of their side, and stores the result.
+    #[inline]
+    pub async fn apply(step: &mut KeyStep<'a, '_>) -> Result<Self> {
+        items::consolidate(step.changes);
+        let lefts = step.changes.partition_point(|(item, _)| item[0] == 0);
+        step.changes.iter_mut().for_each(|(item, _)| *item = &item[1..]);
+        let (changes, mut stored): ([&[Item<'_>]; 2], _) = (step.changes.split_at(lefts).into(), step.old);
+        let mut rows = [Multiset::open(items::take_bytes(&mut stored)), Multiset::open(stored)];
+        let (was_empty, mut changed) = (rows.each_ref().map(Multiset::is_empty), <[Vec<Changed<'_>>; 2]>::default());
+        for (side, changed) in changed.iter_mut().enumerate() {
+            changed.reserve(changes[side].len());
+            rows[side]
+                .apply(changes[side], &mut step.pages, &mut |row, old, new| changed.push((row, old, new)))
+                .await?;
+        }
+        if rows.iter().any(|rows| !rows.is_empty()) {
+            items::put_bytes(step.new, &[rows[0].root()]);
+            step.new.extend_from_slice(rows[1].root());
+        }
+        Ok(Self { rows, was_empty, changed })
+    }
+
+    #[inline]
+    pub fn has_changed(&self, side: usize, row: &[u8]) -> bool {
+        self.changed[side].binary_search_by_key(&row, |(row, ..)| row).is_ok()
+    }
+}
 
 /// A stage whose results have the left side's columns and then the right's.
 pub fn join(kind: JoinKind, fingerprint: String, expiry: Expiry) -> Result<ProcessorPlan, PlanError> {
@@ -79,13 +116,13 @@ impl Join {
 }
 
 #[inline]
-fn emit(out: &mut Emitter<'_>, side: usize, own: &[u8], other: &[u8], weight: i128) -> Result<()> {
+pub(crate) fn emit(out: &mut Emitter<'_>, side: usize, own: &[u8], other: &[u8], weight: i128) -> Result<()> {
     let weight = i64::try_from(weight).map_err(|_| Error::fatal("a join has more than 2^63 copies of one row"))?;
     out.push(&if side == 0 { [own, other] } else { [other, own] }, weight);
     Ok(())
 }
 
-fn product(one: i64, other: i64) -> i128 {
+pub(crate) fn product(one: i64, other: i64) -> i128 {
     i128::from(one) * i128::from(other)
 }
 
@@ -110,19 +147,8 @@ impl Incremental for Join {
     }
 
     async fn apply(&mut self, step: &mut KeyStep<'_, '_>, out: &mut Emitter<'_>) -> Result<()> {
-        items::consolidate(step.changes);
-        let lefts = step.changes.partition_point(|(item, _)| item[0] == 0);
-        step.changes.iter_mut().for_each(|(item, _)| *item = &item[1..]);
-        let (changes, mut stored): ([&[Item<'_>]; 2], _) = (step.changes.split_at(lefts).into(), step.old);
-        let mut rows = [Multiset::open(items::take_bytes(&mut stored)), Multiset::open(stored)];
-        let (was_empty, mut changed) = (rows.each_ref().map(Multiset::is_empty), <[Vec<Changed<'_>>; 2]>::default());
-        for (side, changed) in changed.iter_mut().enumerate() {
-            changed.reserve(changes[side].len());
-            rows[side]
-                .apply(changes[side], &mut step.pages, &mut |row, old, new| changed.push((row, old, new)))
-                .await?;
-        }
-
+        let sides = Sides::apply(step).await?;
+        let Sides { rows, was_empty, changed } = &sides;
         for &(left, left_old, left_new) in &changed[0] {
             for &(right, right_old, right_new) in &changed[1] {
                 emit(out, 0, left, right, product(left_new, right_new) - product(left_old, right_old))?;
@@ -142,7 +168,7 @@ impl Incremental for Join {
             let mut leaves = rows[side].leaves(Direction::Forward, None);
             while let Some(leaf) = leaves.next(&mut step.pages).await? {
                 for (row, weight) in items::iter(leaf) {
-                    if changed[side].binary_search_by_key(&row, |(row, ..)| row).is_ok() {
+                    if sides.has_changed(side, row) {
                         continue;
                     }
                     emit(out, side, row, &self.nulls[other], product(weight, new_alone - old_alone))?;
@@ -152,11 +178,6 @@ impl Incremental for Join {
                     }
                 }
             }
-        }
-
-        if rows.iter().any(|rows| !rows.is_empty()) {
-            items::put_bytes(step.new, &[rows[0].root()]);
-            step.new.extend_from_slice(rows[1].root());
         }
         Ok(())
     }

@@ -23,6 +23,7 @@ mod keyed_rows;
 mod multiset;
 mod pages;
 mod pending;
+mod range_join;
 mod result;
 mod stage;
 mod upsert;
@@ -35,6 +36,7 @@ pub use keyed_rows::{last_by_key, materialize};
 pub use multiset::{Direction, Leaves, Multiset};
 pub use pages::Pages;
 pub use pending::Pending;
+pub use range_join::{Comparison, range_join};
 pub use stage::{Incremental, KeyStep, Stage};
 use tailrace_core::Registry;
 

@@ -39,6 +39,18 @@ pub(crate) fn sorted(expr: Expr, options: &OrderByOptions) -> Result<SortExpr, P
     Ok(expr.sort(!is_descending, options.nulls_first.unwrap_or(is_descending)))
 }
 
+/// In `lag(abs(x) ignore nulls)` the parser takes `ignore nulls` for a part of the inner call.
+fn with_own_null_treatment(call: &ast::Function) -> Option<ast::Function> {
+    let FunctionArguments::List(list) = &call.args else { return None };
+    let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Function(inner)))) = list.args.last() else {
+        return None;
+    };
+    let null_treatment = Some(inner.null_treatment.filter(|_| inner.over.is_none())?);
+    let (mut list, inner) = (list.clone(), ast::Function { null_treatment: None, ..inner.clone() });
+    *list.args.last_mut()? = FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Function(inner)));
+    Some(ast::Function { args: FunctionArguments::List(list), null_treatment, ..call.clone() })
+}
+
 /// What stands between a call's brackets.
 #[derive(Default)]
 pub(super) struct Arguments<'e> {
@@ -93,6 +105,9 @@ impl<'e> Arguments<'e> {
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &ast::Function) -> Result<Typed, PlanError> {
+        if let Some(call) = with_own_null_treatment(call) {
+            return self.call(&call);
+        }
         let (name, span) = (name_of(call), call.name.span());
         let args =
             Arguments::of(call).ok_or_else(|| PlanError::new(format_args!("`{name}` takes only expressions")))?;

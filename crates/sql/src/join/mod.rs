@@ -29,7 +29,7 @@ use self::kind::Kind;
 use self::sides::{first_column, sides};
 
 pub(crate) use self::conditions::{arrange, cannot_fail};
-pub(crate) use self::parts::equality;
+pub(crate) use self::parts::{compared, equality};
 pub(crate) use self::table::Scanned;
 use crate::lower::{Lowering, Needed};
 use crate::message::refusal;

@@ -21,13 +21,22 @@ pub(super) fn side_of(expr: &Expr, join: &Join) -> Option<usize> {
 
 /// The left and the right of a condition that equates a value of each side, and whether a null equals a null in it.
 pub(crate) fn equality<'a>(condition: &'a Expr, left: &DFSchema, right: &DFSchema) -> Option<([&'a Expr; 2], bool)> {
+    let (pair, op) = compared(condition, left, right)?;
+    matches!(op, Operator::Eq | Operator::IsNotDistinctFrom).then_some((pair, op != Operator::Eq))
+}
+
+/// The left and the right of a condition that compares a value of each side, and its operator for them in that order.
+pub(crate) fn compared<'a>(
+    condition: &'a Expr,
+    left: &DFSchema,
+    right: &DFSchema,
+) -> Option<([&'a Expr; 2], Operator)> {
     let Expr::BinaryExpr(test) = condition else { return None };
     let is_of = |expr: &Expr, side: &DFSchema| {
         expr.any_column_refs() && !expr.is_volatile() && expr.column_refs().into_iter().all(|it| side.has_column(it))
     };
-    let mut pairs = [[&*test.left, &*test.right], [&*test.right, &*test.left]].into_iter();
-    let pair = pairs.find(|[one, other]| is_of(one, left) && is_of(other, right))?;
-    matches!(test.op, Operator::Eq | Operator::IsNotDistinctFrom).then_some((pair, test.op != Operator::Eq))
+    let pairs = [([&*test.left, &*test.right], test.op), ([&*test.right, &*test.left], test.op.swap()?)];
+    pairs.into_iter().find(|([one, other], _)| is_of(one, left) && is_of(other, right))
 }
 
 /// What is left of `expr` without the fixed lengths of time that it adds, and their sum.

@@ -28,6 +28,28 @@ pub(super) fn is_of(expr: &Expr, schema: &DFSchema) -> bool {
     !expr.is_volatile() && expr.column_refs().into_iter().all(|column| schema.has_column(column))
 }
 
+/// Whether a condition is never true where all the columns of a relation are null.
+pub(super) fn rejects_nulls(condition: &Expr, schema: &DFSchema) -> bool {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    fn is_null(value: &Expr, schema: &DFSchema) -> bool {
+        match value {
+            Expr::Column(column) => schema.has_column(column),
+            Expr::Cast(cast) => is_null(&cast.expr, schema),
+            Expr::ScalarFunction(call) => {
+                matches!(call.name(), "+" | "-" | "*" | "/") && call.args.iter().any(|arg| is_null(arg, schema))
+            }
+            _ => false,
+        }
+    }
+    match condition {
+        Expr::BinaryExpr(test) if matches!(test.op, Eq | NotEq | Lt | LtEq | Gt | GtEq) => {
+            is_null(&test.left, schema) || is_null(&test.right, schema)
+        }
+        Expr::IsNotNull(value) => is_null(value, schema),
+        _ => false,
+    }
+}
+
 /// Whether `expr` fails for no row, and so needs no guard.
 pub(super) fn is_infallible(expr: &Expr, schema: &DFSchema) -> bool {
     let visit = expr.apply(|part| {

@@ -1,4 +1,4 @@
-//! Arranges the joins whose results are updating, so that each is on equalities alone.
+//! Arranges the joins whose results are updating, so that each is on equalities alone, or else on one range.
 //!
 //! Inner joins are taken in the order in which they are written, except that a relation waits until an equality connects
 //! it. A condition that cannot fail is tested as early as it can be. The others are tested last, in their order.
@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use datafusion_common::JoinType;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_expr::utils::conjunction;
-use datafusion_expr::{Expr, LogicalPlan};
+use datafusion_expr::{Expr, LogicalPlan, Operator, binary_expr};
 use tailrace_core::PlanError;
 
 use super::conditions::{is_infallible, is_of, parts};
 use super::outer_join;
-use crate::join::equality;
+use crate::join::{compared, equality};
 use crate::message::{mistake, refusal};
 use crate::node;
 use crate::properties::Properties;
@@ -84,7 +84,10 @@ impl JoinOrder {
             let next = waiting.iter().position(|next| conditions.iter().any(|(it, _)| connects(it, next)));
             let next = waiting.remove(next.unwrap_or(0));
             let keys = Vec::from_iter(conditions.extract_if(.., |(it, _)| connects(it, &next)).map(|(it, _)| it));
-            let keys = outer_join::oriented(&keys, joined.schema(), next.schema());
+            let mut keys = outer_join::oriented(&keys, joined.schema(), next.schema());
+            if keys.is_empty() {
+                keys.extend(take_range(&mut conditions, &joined, &next));
+            }
             joined = node::join([joined, next], JoinType::Inner, keys)?;
             let own = early(&mut conditions, &joined);
             joined = node::filter(joined, conjunction(own))?;
@@ -96,6 +99,18 @@ impl JoinOrder {
             node::project(joined, node::columns(&plan))
         }
     }
+}
+
+/// Takes out a condition by which one side's value is below the other's, if nothing must guard it. Each of `conditions`
+/// says whether it may be tested early.
+fn take_range(conditions: &mut Vec<(Expr, bool)>, left: &LogicalPlan, right: &LogicalPlan) -> Option<Expr> {
+    let (index, range) = conditions.iter().enumerate().find_map(|(index, (condition, is_early))| {
+        let ([left, right], op) = compared(condition, left.schema(), right.schema())?;
+        let is_range = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
+        (is_range && (*is_early || index == 0)).then(|| (index, binary_expr(left.clone(), op, right.clone())))
+    })?;
+    conditions.remove(index);
+    Some(range)
 }
 
 /// Adds the relations of some inner joins, and their conditions.

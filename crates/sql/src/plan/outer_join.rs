@@ -9,7 +9,7 @@ use datafusion_expr::utils::conjunction;
 use datafusion_expr::{Expr, Join, LogicalPlan, Union, lit, when};
 use tailrace_core::PlanError;
 
-use super::conditions::{is_infallible, is_of, parts};
+use super::conditions::{is_infallible, is_of, parts, rejects_nulls};
 use super::decorrelate::Domain;
 use super::join_order::JoinOrder;
 use crate::join::equality;
@@ -21,6 +21,10 @@ use crate::types::Typed;
 /// The rows of `join` that meet `conditions`.
 pub(super) fn plan(order: &mut JoinOrder, join: &Join, conditions: Vec<Expr>) -> Result<LogicalPlan, PlanError> {
     let (kind, mut sides) = (join.join_type, [&join.left, &join.right].map(|side| side.as_ref().clone()));
+    let padded = if kind == JoinType::Left { &join.right } else { &join.left };
+    if kind != JoinType::Full && conditions.iter().any(|condition| rejects_nulls(condition, padded.schema())) {
+        return order.arrange(node::join(sides, JoinType::Inner, join.filter.clone())?, conditions);
+    }
     let is_preserved = [kind != JoinType::Right, kind != JoinType::Left];
     let (mut on, mut after) = (parts(join.filter.as_ref(), &join.schema), conditions);
     let (mut before, mut guards) = <([Vec<Expr>; 2], [Vec<Expr>; 2])>::default();

@@ -24,6 +24,7 @@ fn one_change_to_a_large_group_writes_a_few_pages() {
         "select k, min(n), count(distinct n) from t group by k",
         "select id from t order by n limit 10",
         "select max(previous) from (select lag(n) over (order by n) as previous from t)",
+        "select count(*) from t where n > (select avg(n) from t)",
         "select count(*) from t join (select distinct k from t) using (k)",
     ] {
         let project = Project::new(over_table(query).to_string());
