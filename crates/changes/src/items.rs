@@ -2,6 +2,8 @@
 //!
 //! An item is its length as a varint, its bytes, and its number as a zigzag varint.
 
+use std::cmp::Ordering;
+
 use tailrace_core::row::varint;
 
 /// Some bytes, and their weight.
@@ -46,13 +48,29 @@ pub fn iter(mut bytes: &[u8]) -> impl Iterator<Item = Item<'_>> + Clone {
     std::iter::from_fn(move || (!bytes.is_empty()).then(|| (take_bytes(&mut bytes), take_number(&mut bytes))))
 }
 
+/// The order of two byte strings. Most differ in their first word, which spares a call of `memcmp`.
+#[inline]
+pub fn compare(one: &[u8], other: &[u8]) -> Ordering {
+    match (one.first_chunk(), other.first_chunk()) {
+        (Some(one), Some(other)) if one != other => u64::from_be_bytes(*one).cmp(&u64::from_be_bytes(*other)),
+        _ if one.first() != other.first() => one.first().cmp(&other.first()),
+        _ => one.cmp(other),
+    }
+}
+
 /// Sorts items, adds up the weights of equal ones, and drops those that cancel.
 #[inline]
-pub fn consolidate<T: Ord>(items: &mut Vec<(T, i64)>) {
+pub fn consolidate(items: &mut Vec<Item<'_>>) {
+    consolidate_by(items, |one, other| compare(one, other));
+}
+
+/// The same for anything that has an order.
+#[inline]
+pub fn consolidate_by<T>(items: &mut Vec<(T, i64)>, order: impl Fn(&T, &T) -> Ordering) {
     if items.len() > 1 {
-        items.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        items.sort_unstable_by(|one, other| order(&one.0, &other.0));
         items.dedup_by(|next, kept| {
-            let is_same = next.0 == kept.0;
+            let is_same = order(&next.0, &kept.0).is_eq();
             if is_same {
                 kept.1 = kept.1.saturating_add(next.1);
             }

@@ -156,7 +156,7 @@ fn merge_leaf<'c>(mut list: &[u8], changes: &[Item<'c>], changed: &mut impl FnMu
         while !list.is_empty() {
             let mut rest = list;
             let (own, weight) = (items::take_bytes(&mut rest), items::take_number(&mut rest));
-            let order = own.cmp(item);
+            let order = items::compare(own, item);
             if order.is_le() {
                 list = rest;
             }

@@ -37,6 +37,10 @@ const LONGEST_TRANSACTION: Duration = Duration::from_secs(10);
 /// How long a checkpoint waits for the end of a source's transaction. After that it saves state, and shows no result.
 const TRANSACTION_WAIT: Duration = Duration::from_secs(1);
 
+/// Over a backlog, an epoch lasts this many times as long as the last barrier took, up to so many intervals.
+const BACKLOG_BARRIERS: u32 = 4;
+const BACKLOG_INTERVALS: u32 = 5;
+
 /// Why an epoch ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Occasion {
@@ -98,16 +102,16 @@ impl Coordinator {
 
     async fn checkpoint_until(&mut self, endings: Vec<oneshot::Receiver<Ending>>) -> Result<Vec<Ending>> {
         let mut endings = std::pin::pin!(join_all(endings.into_iter().map(answer)));
-        let mut interval = self.graph.checkpoint_interval;
-        if self.graph.deciding_sink().is_some() {
-            interval = interval.min(LONGEST_TRANSACTION);
-        }
+        let limit = if self.graph.deciding_sink().is_some() { LONGEST_TRANSACTION } else { Duration::MAX };
+        let interval = self.graph.checkpoint_interval.min(limit);
         loop {
+            let longest = self.intake.last_barrier().saturating_mul(BACKLOG_BARRIERS);
+            let longest = longest.min(interval.saturating_mul(BACKLOG_INTERVALS)).min(limit);
             tokio::select! {
                 biased;
                 endings = &mut endings => return Ok(endings),
                 () = self.cut_wanted.notified() => {}
-                () = tokio::time::sleep(interval) => {}
+                () = until_due(&self.intake, interval, longest) => {}
             }
             self.end_epoch(Occasion::Checkpoint).await?;
         }
@@ -260,5 +264,18 @@ impl Coordinator {
                 let _ = notices.send(Notice::Committed(commit));
             }
         }
+    }
+}
+
+/// Waits for `interval`, and then, up to `longest` in all, while the sources have more than the pipeline can take.
+///
+/// A barrier reads and writes each changed key once, however often it changed. So a pipeline that is behind catches up
+/// sooner with longer epochs, and its results are old anyway.
+async fn until_due(intake: &Intake, interval: Duration, longest: Duration) {
+    let started = tokio::time::Instant::now();
+    intake.was_full();
+    tokio::time::sleep(interval).await;
+    while started.elapsed() < longest && intake.was_full() {
+        tokio::time::sleep(interval / 4).await;
     }
 }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use chrono::Utc;
@@ -63,6 +64,8 @@ pub struct Intake {
     /// While it is set, no source begins a transaction.
     awaits_boundary: watch::Sender<bool>,
     transaction_ended: Notify,
+    was_full: AtomicBool,
+    last_barrier: Mutex<Duration>,
 }
 
 /// Nothing is in flight, and nothing enters, while this lives.
@@ -105,6 +108,8 @@ impl Intake {
             has_barriers: graph.has_barriers(),
             awaits_boundary: watch::Sender::new(false),
             transaction_ended: Notify::new(),
+            was_full: AtomicBool::new(false),
+            last_barrier: Mutex::default(),
         }
     }
 
@@ -154,6 +159,7 @@ impl Intake {
         if *self.awaits_boundary.borrow() && !self.entered.lock().0.unfinished.contains_key(&source) {
             drop(self.awaits_boundary.subscribe().wait_for(|awaits| !awaits).await);
         }
+        self.was_full.fetch_or(self.credits.available_permits() == 0, Ordering::Relaxed);
         let credits = self.acquire(size_bytes.div_ceil(CREDIT_BYTES).clamp(1, self.all_credits)).await?;
         let (timing, reread) = (timing(), self.rereads.in_chunk(&self.graph.nodes[source].name, &chunk));
         // A small input stays on one worker, so that it makes one file in a folder.
@@ -289,8 +295,21 @@ impl Intake {
         let (kind, credit) =
             (BarrierKind { is_mid_snapshot: unfinished.is_some(), is_last }, Arc::new(Semaphore::new(1)));
         let ticket = Ticket { _credits: credit.clone().acquire_owned().await.map_err(Error::fatal)?, _timing: None };
+        let started = Instant::now();
         self.enter(0, Work::Barrier(kind), None, ticket);
-        credit.acquire().await.map(drop).map_err(Error::fatal)
+        drop(credit.acquire().await.map_err(Error::fatal)?);
+        *self.last_barrier.lock() = started.elapsed();
+        Ok(())
+    }
+
+    /// How long the last barrier took.
+    pub fn last_barrier(&self) -> Duration {
+        *self.last_barrier.lock()
+    }
+
+    /// Whether a chunk has had to wait for room since this was last asked.
+    pub fn was_full(&self) -> bool {
+        self.was_full.swap(false, Ordering::Relaxed)
     }
 
     /// Ends the epoch.

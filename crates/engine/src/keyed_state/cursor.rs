@@ -7,8 +7,8 @@ use tailrace_core::{Result, StateEntry, StatePosition, StateTable};
 
 use super::block::{self, EntrySpans, Previous};
 use super::index::Index;
-use super::order;
 use super::run::Run;
+use super::{bloom, order};
 
 /// Look-ups that skip no more than this are read like a scan.
 const NEAR_BYTES: u64 = 1 << 10;
@@ -85,11 +85,13 @@ pub struct Finder {
     cursor: Option<RunCursor>,
     /// The cursor stands at the first entry from here on, which is in a block that ends at the second position.
     open: (StatePosition, StatePosition),
+    /// The index of the segment that was last asked, and some positions that are its own.
+    segment: Option<(RangeInclusive<StatePosition>, Arc<Index>)>,
 }
 
 impl Finder {
     pub fn new(table: StateTable, run: Run) -> Self {
-        Self { table, run, cursor: None, open: Default::default() }
+        Self { table, run, cursor: None, open: Default::default(), segment: None }
     }
 
     /// Moves to the first entry at `position` or after it, unless the run surely has none with this hash there.
@@ -104,7 +106,19 @@ impl Finder {
             }
             return Ok(true);
         }
-        Ok(self.run.content.may_contain(hash, position).await? && Box::pin(self.open_block(position)).await?)
+        if self.segment.as_ref().is_none_or(|(own, _)| !own.contains(&position)) {
+            Box::pin(self.open_segment(position)).await?;
+        }
+        let may_contain = self.segment.as_ref().is_some_and(|(_, index)| bloom::may_contain(&index.filter, hash));
+        Ok(may_contain && Box::pin(self.open_block(position)).await?)
+    }
+
+    async fn open_segment(&mut self, position: StatePosition) -> Result<()> {
+        let top = self.run.content.top().await?;
+        let number = top.find(position);
+        let index = self.run.content.segment(number).await?;
+        self.segment = index.map(|index| (position..=top.entries[number].last, index));
+        Ok(())
     }
 
     async fn open_block(&mut self, position: StatePosition) -> Result<bool> {

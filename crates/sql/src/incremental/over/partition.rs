@@ -67,7 +67,7 @@ impl Over {
             }
             differences.extend(results.into_iter().enumerate().map(|(row, it)| ((segment.columns(row), it), weight)));
         }
-        items::consolidate(&mut differences);
+        items::consolidate_by(&mut differences, Ord::cmp);
         for ((columns, result), weight) in differences {
             match result {
                 Ok(values) => out.push(&[columns, &values], weight),
