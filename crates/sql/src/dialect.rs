@@ -35,7 +35,7 @@ impl Dialect for Syntax {
         supports_array_typedef_with_brackets supports_filter_during_aggregation supports_select_wildcard_exclude
         supports_select_wildcard_replace supports_select_wildcard_ilike supports_select_wildcard_rename
         supports_prewhere supports_settings supports_select_format supports_comma_separated_trim
-        supports_notnull_operator supports_numeric_literal_underscores
+        supports_notnull_operator supports_numeric_literal_underscores supports_order_by_all
     }
 
     fn dialect(&self) -> TypeId {

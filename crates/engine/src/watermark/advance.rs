@@ -12,6 +12,8 @@ use crate::state::Missed;
 pub struct WatermarkAdvance {
     /// The watermark before the job and after it, unless nothing upstream declares event time.
     pub watermarks: Option<(i64, i64)>,
+    /// How high the watermark would be if no input had ended.
+    pub unended: i64,
     /// The highest event time so far.
     pub highest: i64,
     /// See [`Time::flushed`].
@@ -29,8 +31,17 @@ pub struct WatermarkAdvance {
 impl WatermarkAdvance {
     /// That of a source with no event time.
     pub fn untimed(ended: bool) -> Self {
-        let missed = Missed::default();
-        Self { watermarks: None, highest: i64::MIN, flushed: i64::MIN, missed, ended, is_idle: false, heard: None }
+        let (missed, unended) = (Missed::default(), i64::MAX);
+        Self {
+            watermarks: None,
+            unended,
+            highest: i64::MIN,
+            flushed: i64::MIN,
+            missed,
+            ended,
+            is_idle: false,
+            heard: None,
+        }
     }
 
     /// That of a node which reads both.
@@ -40,6 +51,7 @@ impl WatermarkAdvance {
         };
         Self {
             watermarks: lower(self.watermarks, other.watermarks),
+            unended: self.unended.min(other.unended),
             heard: lower(self.heard, other.heard),
             is_idle: self.is_idle && other.is_idle,
             highest: self.highest.max(other.highest),
@@ -54,7 +66,14 @@ impl WatermarkAdvance {
         let past =
             |pair: Option<(i64, i64)>, floor: i64| pair.map(|(before, after)| (before.max(floor), after.max(floor)));
         let (watermarks, heard) = (past(self.watermarks, from.watermark), past(self.heard, from.now));
-        Self { watermarks, heard, flushed: self.flushed.max(from.flushed), ..self }
+        let (unended, flushed) = (self.unended.max(from.watermark), self.flushed.max(from.flushed));
+        Self { watermarks, unended, heard, flushed, ..self }
+    }
+
+    /// The same, as if no input had ended.
+    pub fn without_end(self) -> Self {
+        let watermarks = self.watermarks.map(|(before, after)| (before.min(self.unended), after.min(self.unended)));
+        Self { watermarks, ended: false, ..self }
     }
 
     /// The time that the job's rows meet.

@@ -206,7 +206,8 @@ impl Splits {
 
     pub fn advance(&self, before: i64) -> WatermarkAdvance {
         let (watermarks, is_idle) = (Some((before, self.level())), self.active.is_empty() && self.unheard.is_empty());
-        WatermarkAdvance { watermarks, is_idle, highest: self.highest, ..WatermarkAdvance::untimed(self.has_fired()) }
+        let (unended, highest) = (self.watermark, self.highest);
+        WatermarkAdvance { watermarks, unended, is_idle, highest, ..WatermarkAdvance::untimed(self.has_fired()) }
     }
 
     pub fn report(&self) -> Report {

@@ -228,7 +228,7 @@ impl StageRun<'_> {
         let is_stateful = matches!(stage.plan.make, Make::Stateful(..));
         let advance = match barrier {
             // A later run may bring more changes, so the end of the input closes nothing at a barrier.
-            Some(_) => Some((WatermarkAdvance { ended: false, ..*self.advance }, own)),
+            Some(_) => Some((self.advance.without_end(), own)),
             None => (self.is_last && is_stateful && !stage.plan.at_barriers).then_some((*self.advance, then)),
         };
         let parts = (0..keyed.instances()).map(|number| {

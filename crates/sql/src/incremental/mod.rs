@@ -57,7 +57,10 @@ fn refuse_volatile(plan: &LogicalPlan) -> Result<()> {
     let mut name = None;
     plan.apply_expressions(|expr| {
         expr.apply(|part| {
-            if let (Expr::ScalarFunction(call), true) = (part, part.is_volatile_node()) {
+            // `error` counts as volatile only so that it is not computed ahead of its rows.
+            if let (Expr::ScalarFunction(call), true) = (part, part.is_volatile_node())
+                && call.name() != "error"
+            {
                 name.get_or_insert(call.name().to_owned());
             }
             Ok(datafusion_common::tree_node::TreeNodeRecursion::Continue)

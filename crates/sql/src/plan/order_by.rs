@@ -41,7 +41,7 @@ pub(super) fn key_column(key: Expr, others: &[Named]) -> Named {
     let mut taken = others.iter().map(|(_, name, _)| name.clone()).collect();
     (
         Some(TableReference::bare("order by")),
-        crate::words::free_name("order by", &mut taken),
+        crate::words::free_name("sort key", &mut taken),
         Typed::new(key, DataType::Binary),
     )
 }

@@ -10,7 +10,7 @@ fn rows(count: i64) -> impl Iterator<Item = Value> {
 #[test]
 fn an_append_only_input_keeps_one_value_for_max_and_three_rows_for_a_top_three() {
     for query in
-        ["select k, max(n), arg_min(id, n), sum(x) from log group by k", "select * from log order by n limit 3"]
+        ["select k, max(n), arg_min(id, n), sum(x) from log group by k", "select id, n from log order by n limit 3"]
     {
         let project = Project::new(over_table(query).to_string());
         assert!(!after(&project, rows(30_000)).is_empty());
