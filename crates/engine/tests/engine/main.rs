@@ -1,6 +1,7 @@
 //! The engine's promises, checked with operators that live in memory.
 
 mod acks;
+mod backlog;
 mod behaviour;
 mod cluster;
 mod ending;
