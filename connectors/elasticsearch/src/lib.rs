@@ -52,7 +52,7 @@ impl Operator for Elasticsearch {
         let (probed, shared) = (cluster.clone(), addressing.clone());
         let sink = SinkPlan::new(move || Indexer::new(cluster.clone(), shared.clone(), limits));
         let sink = match input.mode.is_updating() {
-            true => sink.applies_changes(addressing.key_of_changes()?),
+            true => sink.applies_changes(self.index, addressing.key_of_changes()?),
             false => addressing.key().into_iter().fold(sink, SinkPlan::key),
         };
         Ok(sink.encoded(writer).guarantee(Delivery::AtLeastOnce, cause).single().overlaps().probe(move || {

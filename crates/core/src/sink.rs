@@ -120,6 +120,8 @@ pub struct PlannedSink {
     pub key: Option<Vec<usize>>,
     /// What it does with an updating input.
     pub takes: Takes,
+    /// The copy that it applies changes to.
+    pub target: Option<String>,
     /// Whether it takes rows between `prepare` and `commit`.
     pub overlaps: bool,
     /// Whether nothing that it writes outlasts the run.
@@ -145,6 +147,7 @@ impl SinkPlan {
             single: false,
             key: None,
             takes: Takes::Appends,
+            target: None,
             overlaps: false,
             ephemeral: false,
             claim: None,
@@ -182,8 +185,10 @@ impl SinkPlan {
     /// It keeps a copy of an [updating input](crate::Planning::changes), by this [key](Self::key). It gets each key at
     /// most once an epoch: as its new row, or in a batch of [deletes](Batch::deletes). With no columns, the copy has at
     /// most one row.
-    pub fn applies_changes(mut self, key: impl IntoIterator<Item = usize>) -> Self {
-        self.0.takes = Takes::ChangesByKey;
+    ///
+    /// `target` names the copy, such as its table. Another one would lack the rows so far, so a run refuses that edit.
+    pub fn applies_changes(mut self, target: impl Into<String>, key: impl IntoIterator<Item = usize>) -> Self {
+        (self.0.takes, self.0.target) = (Takes::ChangesByKey, Some(target.into()));
         self.key(key)
     }
 

@@ -15,7 +15,10 @@ impl Graph {
             let own = match &node.role {
                 NodeRole::Source(source) => source.definition(),
                 NodeRole::Processor(plan) => plan.definition.clone(),
-                NodeRole::Sink(_) => String::new(),
+                NodeRole::Sink(sink) => {
+                    let key = Vec::from_iter(sink.plan.key.iter().flatten().map(usize::to_string)).join(", ");
+                    sink.plan.target.as_ref().map_or_else(String::new, |target| format!("{target} by {key}"))
+                }
             };
             let inputs = Vec::from_iter(node.inputs.iter().map(|edge| self.stream_name(edge)));
             let text = format!("{}\n{}\n{own}", node.kind, inputs.join(", "));

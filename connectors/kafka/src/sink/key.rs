@@ -59,6 +59,11 @@ impl Key {
         Ok(Some(Self { columns, writer }))
     }
 
+    /// The same row has the same key only with the same spelling.
+    pub fn spelling(&self) -> &str {
+        self.writer.as_ref().map_or("plain text", |writer| writer.format().extension())
+    }
+
     /// `encoder` is the instance's own, and is made when it is first needed.
     pub async fn of<'a>(&self, rows: &'a RecordBatch, encoder: &mut Option<Box<dyn Encoder>>) -> Result<Keys<'a>> {
         let Some(writer) = &self.writer else {

@@ -122,7 +122,9 @@ impl Operator for KafkaSink {
                 .overlaps(),
         };
         let sink = match &probed.envelope.key {
-            Some(key) if probed.applies_changes => sink.applies_changes(key.columns.clone()),
+            Some(key) if probed.applies_changes => {
+                sink.applies_changes(format!("{} with keys as {}", probed.topic, key.spelling()), key.columns.clone())
+            }
             Some(key) => sink.key(key.columns.clone()),
             None => sink,
         };

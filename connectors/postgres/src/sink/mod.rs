@@ -116,7 +116,8 @@ impl Operator for PostgresSink {
         let mut sink = SinkPlan::transactional(None, move || Transactional::new(plan.clone()));
         if let Some(claim) = claim {
             let key = probed.key.iter().map(|column| probed.projection[*column]);
-            sink = if applies_changes { sink.applies_changes(key) } else { sink.key(key) }.claims(claim);
+            sink = if applies_changes { sink.applies_changes(probed.table.sql(), key) } else { sink.key(key) }
+                .claims(claim);
         }
         Ok(sink.probe(move || transactional::probe(probed.clone())))
     }

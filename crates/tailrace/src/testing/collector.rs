@@ -60,7 +60,7 @@ impl Collector {
             .guarantee(Delivery::AtMostOnce, "its rows are in memory")
             .single()
             .ephemeral();
-        Ok(key.into_iter().fold(plan, SinkPlan::applies_changes))
+        Ok(key.into_iter().fold(plan, |plan, key| plan.applies_changes("memory", key)))
     }
 }
 

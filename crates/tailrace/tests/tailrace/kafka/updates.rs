@@ -74,6 +74,20 @@ fn table(project: &Project) -> Vec<Value> {
 }
 
 #[test]
+fn another_topic_or_key_is_refused_since_it_would_lack_the_rows_so_far() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let project = copying(json!("id"), operator(&kafka, &kafka.topic(1, COMPACTED)));
+    commit(&project, [json!({"id": 7, "n": 1})]);
+    let file: Value = serde_json::from_str(&project.read("p.yaml")).unwrap();
+    for (option, value) in [("topic", &*kafka.topic(1, COMPACTED)), ("key", "n"), ("key_format", "json")] {
+        let mut edited = file.clone();
+        edited["sinks"]["out"][option] = value.into();
+        project.write("p.yaml", edited.to_string());
+        assert_has(&project.exits(2, "run p.yaml").stderr, &["`out` was edited", "`--fresh`"]);
+    }
+}
+
+#[test]
 fn a_key_is_written_once_a_commit_and_a_delete_is_a_tombstone() {
     let Some(kafka) = Kafka::shared() else { return };
     for delivery in ["exactly_once", "at_least_once"] {
