@@ -82,7 +82,7 @@ impl Addressing {
         let mut columns = Vec::new();
         for (column, field) in input.fields().iter().enumerate() {
             let hint = match field.name().as_str() {
-                "_id" if !self.id.as_ref().is_some_and(|id| id.columns == [column]) => "set `id: _id`, or rename it",
+                "_id" if self.id.as_ref().is_none_or(|id| id.columns != [column]) => "set `id: _id`, or rename it",
                 "_index" if self.index.columns().all(|(used, _)| used != column) => {
                     "set `index: \"{_index}\"`, or rename it"
                 }

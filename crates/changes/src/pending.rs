@@ -115,7 +115,7 @@ impl Pending {
             let key = self.change(read).0;
             changes.clear();
             while read < self.slots.len() && changes.len() < PAGE_BYTES {
-                if read % PREFETCHED == 0 {
+                if read.is_multiple_of(PREFETCHED) {
                     self.prefetch(read);
                 }
                 let (own, change) = self.change(read);

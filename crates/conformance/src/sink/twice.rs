@@ -25,6 +25,10 @@ impl Sink for Twice {
         self.0.write(batch).await
     }
 
+    async fn clear(&mut self) -> Result<()> {
+        self.0.clear().await
+    }
+
     async fn flush(&mut self) -> Result<()> {
         self.0.flush().await
     }

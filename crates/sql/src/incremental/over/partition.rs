@@ -140,7 +140,8 @@ impl Over {
         self.emit([&Segment::new(&old), &Segment::new(&new)], &vec![Vec::new(); self.functions.len()], out).await
     }
 
-    /// The list of the rows before `start` that a segment must begin with.
+    /// The list of the rows before `start` that a segment must begin with. A row whose value changes in one function is
+    /// emitted with those of all, so these are the `margin` rows that can change, and then all that the first one reads.
     async fn margin_before(
         &self,
         rows: &Multiset<'_>,
@@ -148,26 +149,30 @@ impl Over {
         margin: usize,
         pages: &mut Pages<'_>,
     ) -> Result<Vec<u8>> {
-        let (mut leaves, mut reversed, mut count) = (rows.leaves(Direction::Backward, Some(start)), Vec::new(), 0);
-        let is_needed = |item: &[u8]| {
+        let (mut leaves, mut reversed) = (rows.leaves(Direction::Backward, Some(start)), Vec::new());
+        let is_read = |item: &[u8], by: &[u8]| {
             self.functions().any(|(function, first)| match function.reach() {
                 Reach::Near(_) => false,
-                Reach::Running(_) => sort_key_of(item) == sort_key_of(start),
+                Reach::Running(_) => sort_key_of(item) == sort_key_of(by),
                 Reach::BackTo(keys) => {
                     let part = |item, index: usize| cells(item).nth(1 + first + keys + index);
-                    sort_key_of(item) == sort_key_of(start) || part(item, 0) >= part(start, 1)
+                    sort_key_of(item) == sort_key_of(by) || part(item, 0) >= part(by, 1)
                 }
                 Reach::Partition => true,
             })
         };
+        let (mut first_changing, mut changing, mut further) = (start.to_vec(), 0, 0);
         'leaves: while let Some(leaf) = leaves.next(pages).await? {
             for (item, weight) in Vec::from_iter(items::iter(leaf)).into_iter().rev().filter(|(item, _)| *item < start)
             {
-                if count > 0 || !is_needed(item) {
-                    if count >= margin {
+                if changing < margin {
+                    item.clone_into(&mut first_changing);
+                    changing += weight as usize;
+                } else if further > 0 || !is_read(item, &first_changing) {
+                    if further >= margin {
                         break 'leaves;
                     }
-                    count += weight as usize;
+                    further += weight as usize;
                 }
                 items::put(&mut reversed, &[item], weight);
             }
@@ -196,7 +201,7 @@ impl Over {
         let (mut leaves, mut covered, mut unchanged) = (rows.leaves(Direction::Forward, Some(start)), 0, 0);
         while let Some(leaf) = leaves.next(pages).await? {
             for (item, weight) in items::iter(leaf).filter(|(item, _)| *item >= start) {
-                if ends_early && covered > 0 && unchanged >= margin {
+                if ends_early && covered > 0 && unchanged >= margin.saturating_mul(2) {
                     return Ok((list, covered));
                 }
                 let passed = changes[covered..].iter().take_while(|(own, _)| *own <= item).count();

@@ -115,3 +115,14 @@ fn what_a_delete_could_not_cancel_is_refused() {
     }
     Project::new(over_table("select k, max(now()) from log group by k").to_string()).exits(0, "check p.yaml");
 }
+
+#[test]
+fn a_row_that_changes_in_one_function_keeps_its_values_in_the_others() {
+    for other in ["lag(id) over w", "rank() over w", "count(*) over (w range 3 preceding)"] {
+        let query = format!("select id, lead(id) over w, {other} from t window w as (order by n)");
+        let row = |id: i64| json!({"id": id, "n": if id < 6 { 1 } else { 10 * id }});
+        let [changed, whole] = [(); 2].map(|()| Project::new(over_table(&query).to_string()));
+        after(&changed, (0..12).filter(|id| *id != 6).map(row));
+        assert_eq!(after(&changed, [row(6)]), after(&whole, (0..12).map(row)), "{other}");
+    }
+}
