@@ -172,7 +172,7 @@ class Queries:
             framed = self.aggregate(x, True).format(f" over ({window} {self.pick('', f'range {frame}', f'groups {frame}')})")
             return self.pick(plain, framed, framed)
         value, nulls = self.number(x), self.pick("", "", " ignore nulls")
-        return self.pick(f"{self.pick('row_number()', 'ntile(3)')} over ({window})",
+        return self.pick(f"{self.pick('row_number()', 'ntile(3)', 'rank()', 'dense_rank()')} over ({window})",
                          f"{self.pick('lag', 'lead')}({value}{self.pick('', ', 2', ', 1, -7')}{nulls}) over ({window})",
                          f"{self.pick('first', 'last')}_value({value}{nulls}) over ({window} rows {frame})",
                          f"nth_value({value}, 2) over ({window} rows {frame})",

@@ -29,7 +29,8 @@ fn an_edit_that_could_change_a_result_says_what_to_reset_and_that_gives_the_righ
 
 #[test]
 fn another_key_a_new_reader_and_a_query_that_becomes_updating_are_refused() {
-    let edits: [(&str, fn(&mut Value)); 3] = [
+    type Edit = fn(&mut Value);
+    let edits: [(&str, Edit); 3] = [
         ("`t` was edited", |file| file["processors"]["t"]["key"] = "k".into()),
         ("`more` starts anew", |file| file["sinks"]["more"] = json!({"type": "file", "input": "q", "path": "m.jsonl"})),
         ("`plain` was edited", |file| file["processors"]["plain"]["query"] = "select distinct k from log".into()),
