@@ -86,7 +86,7 @@ class Queries:
         """A call, with `{}` where an `over` goes, as an integer."""
         x, y = self.number(name), self.number(name)
         call = self.pick("count(*)", f"count({x})", f"sum({x})", f"sum({x})", f"min({x})", f"max({x})", f"count(distinct {x})",
-                         f"sum(distinct {x})", f"count(distinct {name}.t)", f"bit_or({x})", f"avg({x})", f"median({x})",
+                         f"sum(distinct {x})", f"count(distinct {name}.t)", f"bit_or({x})", f"quantile_disc({x}, 0.3)", f"avg({x})", f"median({x})",
                          f"sum({x} * 0.1e0)", f"var_samp({x})", f"covar_pop({x}, {y})", f"sum({x} * 1.25)",
                          f"max({name}.t)", f"bool_or({x} > 1)")  # fmt: skip
         if not is_framed and self.chance.random() < 0.1:
@@ -104,11 +104,13 @@ class Queries:
 
     def join(self, depth: int) -> Relation:
         (left, x, rows), (right, y, more) = self.source(depth), self.source(depth)
-        (on, sparsity), kind = self.condition(x, y), self.pick("inner", "inner", "left", "left", "right", "full", ",", "using")
+        (on, sparsity), kind = self.condition(x, y), self.pick("inner", "inner", "left", "left", "right", "full", ",", "using", "semi", "anti")
         where = self.pick("true", "true", self.test(x), self.test(y), self.test(x, y))
         row = self.pick(self.row(x, y), f"{x}.a, {y}.a as b, {y}.c, {x}.t")
         joined = f"{left}, {right} where {on} and" if kind == "," else f"{left} {kind} join {right} on {on} where"
-        if kind == "using":
+        if kind in ("semi", "anti"):
+            row, where = self.row(x), self.pick("true", self.test(x))
+        elif kind == "using":
             row = f"b as a, {x}.a as b, {y}.b as c, {y}.t"
             joined = f"{left} {self.pick('inner', 'left', 'right', 'full')} join {right} using (b) where"
         return Relation(f"select {row} from {joined} {where}", rows * more // sparsity + rows + more)

@@ -21,7 +21,8 @@ use crate::types::Lambda;
 use crate::types::{Typed, item_type};
 
 /// Those whose first argument may stand in `within group (order by …)`.
-const ORDERED_SETS: [&str; 3] = ["percentile_cont", "approx_percentile_cont", "approx_percentile_cont_with_weight"];
+const ORDERED_SETS: [&str; 5] =
+    ["mode", "percentile_cont", "percentile_disc", "approx_percentile_cont", "approx_percentile_cont_with_weight"];
 
 /// The aggregate that tells which keys a grouping set leaves out.
 pub(crate) const GROUPING: &str = "grouping";

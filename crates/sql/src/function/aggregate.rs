@@ -125,8 +125,24 @@ pub(super) fn functions() -> Vec<Function> {
         .aliases(&["quantile_cont"])
         .planned(&[Double, Double], Double, plain),
         Function::new(
+            "percentile_disc",
+            "The first value that a fraction of the values is at or below. It also takes `within group`.",
+            "percentile_disc(0.75) within group (order by qty)",
+        )
+        .aliases(&["quantile_disc"])
+        .planned(&[Item, Double], Item, |call| match call.constant(1, "a fraction")?.double() {
+            0.0..=1.0 => plain(call),
+            _ => Err(PlanError::new("`percentile_disc` needs a fraction from 0 to 1")),
+        }),
+        Function::new(
+            "mode",
+            "The most frequent value, or the least of several. It also takes `within group`.",
+            "mode(item)",
+        )
+        .planned(&[Item], Item, plain),
+        Function::new(
             "approx_percentile_cont",
-            "About that value, in bounded memory. A third argument is the size of its sketch.",
+            "About what `percentile_cont` gives, in bounded memory. A third argument is the size of its sketch.",
             "approx_percentile_cont(qty, 1.0)",
         )
         .aliases(&["approx_quantile"])

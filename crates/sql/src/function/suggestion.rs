@@ -3,7 +3,7 @@
 use tailrace_core::PlanError;
 
 /// What Flink, Spark, MySQL and DataFusion call things, and how they are written here.
-const ELSEWHERE: [(&[&str], &str); 54] = [
+const ELSEWHERE: [(&[&str], &str); 53] = [
     (&["get_json_object", "json_query", "json_tuple", "json_unquote"], "json_extract_string(doc, '$.path')"),
     (&["parse_json", "try_parse_json"], "cast(text as json)"),
     (&["json_string"], "to_json(value)"),
@@ -12,7 +12,6 @@ const ELSEWHERE: [(&[&str], &str); 54] = [
     (&["collect_list", "collect"], "array_agg(value)"),
     (&["collect_set"], "array_agg(distinct value)"),
     (&["percentile", "percentile_approx", "approx_percentile"], "percentile_cont(value, fraction)"),
-    (&["mode"], "list_mode(array_agg(value))"),
     (&["days_in_month"], "day(last_day(date))"),
     (&["std", "stdev"], "stddev(value)"),
     (&["some", "any"], "bool_or(condition)"),

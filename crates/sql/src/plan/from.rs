@@ -4,11 +4,12 @@
 
 use std::sync::Arc;
 
-use datafusion_common::JoinType::{self, Full, Right};
+use datafusion_common::JoinType::{self, Full, Inner, Left, Right};
 use datafusion_common::TableReference;
 use datafusion_expr::sqlparser::ast::{
     self, BinaryOperator, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Spanned, TableFactor, TableWithJoins,
 };
+use datafusion_expr::sqlparser::parser::Parser;
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator};
 use tailrace_core::PlanError;
 
@@ -21,6 +22,7 @@ use crate::bind::binder::Binder;
 use crate::bind::binder::Scopes;
 use crate::bind::word::find;
 use crate::bind::{column, compare};
+use crate::dialect::Syntax;
 use crate::function::call;
 use crate::join::{Scanned, arrange, cannot_fail};
 use crate::message::mistake;
@@ -61,25 +63,28 @@ impl Planner<'_, '_> {
         // The places of the joins that are not yet arranged.
         let mut places = Vec::new();
         for step in steps {
-            if let Some(opening) = Opening::of(&step.relation) {
-                let span = self.text.keyword("unnest", step.relation.span());
-                let how = match step.join_operator {
-                    JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (false, on),
-                    JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (true, on),
-                    _ => {
-                        return Err(self
-                            .text
-                            .error(span, "`unnest` follows a comma, `cross join`, `join` or `left join`"));
-                    }
-                };
-                if may_only_append(&joined.plan) {
-                    joined.plan = arrange(joined.plan, Vec::new(), &places)?;
+            let opened = match (Opening::of(&step.relation), kind_of(&step.join_operator)) {
+                (Some(opening), Some((kind @ (Inner | Left), on @ (JoinConstraint::On(_) | JoinConstraint::None)))) => {
+                    Some((opening, (kind == Left, on)))
                 }
-                places.clear();
-                joined = self.open(joined, &opening, how, span)?;
-            } else {
+                _ => None,
+            };
+            let test = as_exists(&step);
+            if opened.is_none() && test.is_none() {
                 places.push(self.text.bytes(self.text.keyword("join", step.relation.span())));
                 joined = self.join(joined, step, visible)?;
+                continue;
+            } else if may_only_append(&joined.plan) {
+                joined.plan = arrange(joined.plan, Vec::new(), &places)?;
+            }
+            places.clear();
+            if let Some((opening, how)) = opened {
+                joined = self.open(joined, &opening, how, self.text.keyword("unnest", step.relation.span()))?;
+            } else if let Some(test) = test {
+                let mut around = Around { planner: self, visible: Some(visible) };
+                let condition = around.binder(joined.plan.schema(), &joined.hidden).condition("on", &test)?;
+                let columns = node::columns(&joined.plan);
+                joined.plan = node::project(clauses::filter(joined.plan, Some(condition))?, columns)?;
             }
         }
         if places.is_empty() || !may_only_append(&joined.plan) {
@@ -122,8 +127,7 @@ impl Planner<'_, '_> {
         let Some((kind, constraint)) = kind_of(&join.join_operator) else {
             return Err(self
                 .text
-                .error(span, "a join is inner, left, right, full or cross")
-                .hint("for a semi join, write `exists`"));
+                .error(span, "a join is inner, left, right, full or cross, or semi or anti with `on`"));
         };
         let (Joined { plan, mut hidden }, mut parameters) = (left, None);
         let right = match join.relation {
@@ -161,7 +165,7 @@ impl Planner<'_, '_> {
             merged.push((one, other));
         }
         if let JoinConstraint::On(condition) = &constraint {
-            let mut around = Around { planner: self, visible: Some(visible).filter(|_| kind == JoinType::Inner) };
+            let mut around = Around { planner: self, visible: Some(visible).filter(|_| kind == Inner) };
             let mut binder = around.binder(&both, &hidden);
             conditions.push(binder.condition("on", condition)?);
             binder.refuse_aggregates("on")?;
@@ -207,12 +211,26 @@ fn may_only_append(plan: &LogicalPlan) -> bool {
 
 fn kind_of(operator: &JoinOperator) -> Option<(JoinType, JoinConstraint)> {
     Some(match operator.clone() {
-        JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (JoinType::Inner, on),
-        JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinType::Left, on),
+        JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (Inner, on),
+        JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (Left, on),
         JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (Right, on),
         JoinOperator::FullOuter(on) => (Full, on),
         _ => return None,
     })
+}
+
+/// A semi or an anti join, as the condition that the rows of its left side must meet.
+fn as_exists(join: &Join) -> Option<ast::Expr> {
+    let (negated, condition) = match &join.join_operator {
+        JoinOperator::Semi(JoinConstraint::On(on)) | JoinOperator::LeftSemi(JoinConstraint::On(on)) => (false, on),
+        JoinOperator::Anti(JoinConstraint::On(on)) | JoinOperator::LeftAnti(JoinConstraint::On(on)) => (true, on),
+        _ => return None,
+    };
+    let mut subquery = Parser::new(&Syntax).try_with_sql("select 1").ok()?.parse_query().ok()?;
+    let ast::SetExpr::Select(select) = &mut *subquery.body else { return None };
+    select.from = vec![TableWithJoins { relation: join.relation.clone(), joins: Vec::new() }];
+    select.selection = Some(condition.clone());
+    Some(ast::Expr::Exists { subquery, negated })
 }
 
 /// A join whose right side reads columns of its left. Its condition becomes a filter of that side.

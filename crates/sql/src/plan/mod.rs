@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use datafusion_common::TableReference;
 use datafusion_expr::sqlparser::ast::{
-    Cte, ObjectName, OrderBy, Query, Select, SetExpr, Spanned, TableAlias, TableFactor, Values,
+    Cte, JoinConstraint, ObjectName, OrderBy, Query, Select, SetExpr, Spanned, TableAlias, TableFactor, Values,
 };
 use datafusion_expr::sqlparser::tokenizer::Span;
 use datafusion_expr::{LogicalPlan, LogicalPlanBuilder};
@@ -184,6 +184,10 @@ impl Planner<'_, '_> {
     }
 
     fn relation(&mut self, relation: TableFactor, visible: &[usize]) -> Result<LogicalPlan, PlanError> {
+        if let Some(opening) = unnest::Opening::of(&relation) {
+            let alone = Joined { plan: node::one_row(), hidden: Vec::new() };
+            return Ok(self.open(alone, &opening, (false, JoinConstraint::None), relation.span())?.plan);
+        }
         let (plan, alias) = match relation {
             TableFactor::Table { name, alias, args: None, sample: None, version: None, .. } => {
                 (self.named(&name, visible)?, alias)

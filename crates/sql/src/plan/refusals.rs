@@ -48,12 +48,9 @@ pub(super) fn select(text: &Text<'_>, select: &Select) -> Result<(), PlanError> 
 
 pub(super) fn relation(text: &Text<'_>, relation: &TableFactor) -> PlanError {
     match relation {
-        TableFactor::UNNEST { .. } => text
-            .error(
-                text.keyword("unnest", relation.span()),
-                "`unnest` follows the stream that has the array, and numbers items `with ordinality`",
-            )
-            .hint(UNNEST_IN_FROM),
+        TableFactor::UNNEST { .. } => {
+            text.error(text.keyword("unnest", relation.span()), "`unnest` numbers its items `with ordinality`")
+        }
         _ => text
             .error(relation.span(), "`from` takes the name of a stream, a window function, or a `select` in brackets"),
     }

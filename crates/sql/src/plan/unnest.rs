@@ -1,8 +1,12 @@
 //! `unnest` in `from`: each row on its left, once for each item of the arrays that are computed from it.
+//!
+//! `generate_series` and `range` there are the `unnest` of the functions of those names.
 
 use arrow::datatypes::DataType;
 use datafusion_common::{ScalarValue, TableReference};
-use datafusion_expr::sqlparser::ast::{self, JoinConstraint, TableAlias, TableFactor};
+use datafusion_expr::sqlparser::ast::{
+    self, FunctionArguments, JoinConstraint, TableAlias, TableFactor, TableFunctionArgs,
+};
 use datafusion_expr::sqlparser::tokenizer::Span;
 use datafusion_expr::{LogicalPlan, Operator, lit};
 use tailrace_core::PlanError;
@@ -17,6 +21,8 @@ use crate::function::call;
 use crate::node::{self, Named};
 use crate::types::Lambda;
 use crate::types::{self, Typed, item_type};
+
+const SERIES: [&str; 2] = ["generate_series", "range"];
 
 /// `unnest(arrays) with ordinality as alias(columns)`.
 pub(super) struct Opening {
@@ -40,6 +46,13 @@ impl Opening {
                     _ => None,
                 });
                 Some(Self { arrays: arrays.collect::<Option<_>>()?, has_ordinality: with_ordinality, alias })
+            }
+            TableFactor::Function { name, args, with_ordinality, alias, .. }
+            | TableFactor::Table { name, args: Some(TableFunctionArgs { args, .. }), with_ordinality, alias, .. } => {
+                let word = name.to_string().to_lowercase();
+                let own = TableAlias { explicit: true, name: word.as_str().into(), columns: Vec::new(), at: None };
+                let (arrays, alias) = (vec![call_of(name, args)], alias.or(Some(own)));
+                SERIES.contains(&word.as_str()).then_some(Self { arrays, has_ordinality: with_ordinality, alias })
             }
             _ => None,
         }
@@ -76,6 +89,20 @@ impl Opening {
         arrays.iter_mut().zip(given).for_each(|((name, _), given)| name.clone_from(&given.name.value));
         Ok(arrays.into_iter().map(|(name, array)| (Some(TableReference::bare(relation)), name, array)).collect())
     }
+}
+
+fn call_of(name: ast::ObjectName, args: Vec<ast::FunctionArg>) -> ast::Expr {
+    let list = ast::FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
+    ast::Expr::Function(ast::Function {
+        name,
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
 }
 
 fn length(array: &Typed) -> Result<Typed, PlanError> {

@@ -17,6 +17,7 @@ use super::extreme::Extreme;
 use super::fold::{Accumulators, Fold};
 use super::from_state::from_state;
 use super::mean;
+use super::ordered_set::OrderedSet;
 use super::percentile::Percentile;
 use crate::function::{Call, STRICT};
 use crate::rewrite::{self, normalized};
@@ -26,7 +27,7 @@ use crate::words::words;
 /// Those whose result depends on the order of their rows.
 const ORDERED: [&str; 4] = ["first_value", "last_value", "array_agg", "string_agg"];
 /// Those that compare their values.
-const COMPARING: [&str; 5] = ["min", "max", "median", "percentile_cont", "approx_distinct"];
+const COMPARING: [&str; 7] = ["min", "max", "median", "mode", "percentile_cont", "percentile_disc", "approx_distinct"];
 /// Holds any integer, and leaves room to add 10^18 of them.
 const WIDE_INTEGER: DataType = DataType::Decimal128(20, 0);
 
@@ -91,12 +92,18 @@ pub(super) fn fold(call: &Expr, schema: &DFSchema, order: Option<&Expr>) -> Resu
     let is_exact_mean = name == "avg" && !kinds[0].is_floating();
     params.args[0] = widened(name, Typed::new(params.args[0].clone(), kinds[0].clone()));
 
+    let ordered_set = OrderedSet::of(name, &params);
+    if ordered_set.is_some() {
+        params.args.truncate(1);
+        params.order_by.clear();
+    }
+
     let mut args = params.args.clone();
     let (state, result, start): (Vec<DataType>, DataType, Box<super::fold::Start>) = if is_own {
         let (own, is_greatest) = (kinds.clone(), name.ends_with("max"));
         (kinds.clone(), kinds[0].clone(), Box::new(move || Ok(Box::new(Extreme::new(own.clone(), is_greatest)) as _)))
     } else {
-        let (function, order) = datafusion(name, &written, &params, schema)?;
+        let (function, order) = datafusion(ordered_set.map_or(name, |_| "array_agg"), &written, &params, schema)?;
         args.extend(order);
         let state = Vec::from_iter(function.state_fields()?.iter().map(|field| field.data_type().clone()));
         let (result, function) = (function.field().data_type().clone(), Arc::new(function));
@@ -114,6 +121,8 @@ pub(super) fn fold(call: &Expr, schema: &DFSchema, order: Option<&Expr>) -> Resu
             (state.clone(), mean::totals_type(&state), Box::new(move || Ok(from_state(start()?, mean::totals))))
         } else if let Some(percentile) = Percentile::of(&params).filter(|_| name == "percentile_cont") {
             (state, result, Box::new(move || Ok(from_state(start()?, move |state| Ok(percentile.of_each(&state[0]))))))
+        } else if let Some(set) = ordered_set {
+            (state, kinds[0].clone(), Box::new(move || Ok(from_state(start()?, move |state| set.of_each(&state[0])))))
         } else {
             (state, result, Box::new(start))
         }

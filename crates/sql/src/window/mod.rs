@@ -19,6 +19,7 @@ mod key_ids;
 mod late;
 mod layout;
 mod mean;
+mod ordered_set;
 mod pane;
 mod panes;
 mod partial;

@@ -24,6 +24,18 @@ fn each_query_gives_a_databases_answer_in_its_order() {
         ("select name from t natural join (values ('b', 'Bo')) v (k, name)", json!([["Bo"]])),
         ("select id from t where (k, n) in (select k, max(n) from t group by k) order by id", json!([[2], [3]])),
         ("select k from t group by k having sum(n) >= all (select sum(n) from t group by k)", json!([["a"]])),
+        ("select id from t semi join t u on u.n = t.n and u.id <> t.id order by id", json!([[3], [4]])),
+        ("select id from t anti join t u on u.n > t.n", json!([[2]])),
+        (
+            "select low, count(id) from generate_series(0, 20, 10) g (low) left join t on n = low group by 1 order by 1",
+            json!([[0, 0], [10, 1], [20, 2]]),
+        ),
+        ("select count(*), count(id) from t full join range(3, 7) on id = range", json!([[6, 4]])),
+        (
+            "select mode(n), mode() within group (order by id desc), quantile_disc(k, 0.9), \
+             percentile_disc(0.25) within group (order by n desc) from t",
+            json!([[20, 4, "b", 30]]),
+        ),
         ("select sum(n / (select min(n) from t)) from t", json!([[8]])),
         (
             "select k, sum(sum(n)) over (order by k) from t group by k order by k",
