@@ -41,7 +41,7 @@ impl Addressing {
             let error = PlanError::new("its input is updating, and `create` never replaces a document").at("action");
             return Err(error.hint("remove it, or add `changelog: true` to get each change as a document"));
         }
-        let (id, input) = (Id::plan(&options.id, input)?, &input.schema);
+        let (id, input) = (Id::plan(options.id.as_deref().unwrap_or_default(), input)?, &input.schema);
         let index = Template::parse(&options.index, input).map_err(|error| error.at("index"))?;
         let (example, is_hidden) =
             (index.example(input).map_err(|error| error.at("index"))?, options.index.starts_with('.'));

@@ -14,8 +14,7 @@ pub(crate) struct Elasticsearch {
     pub index: String,
     /// The columns of each document's id. The default is the key of an updating input. With neither, the server makes
     /// an id up, and a row that is sent again is there twice.
-    #[serde(default)]
-    pub id: List<String>,
+    pub id: Option<List<String>>,
     /// What happens when a document of that id exists.
     #[serde(default)]
     pub action: Action,

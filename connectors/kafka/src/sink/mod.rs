@@ -44,8 +44,7 @@ pub(crate) struct KafkaSink {
     /// A format's name, or a map of its `type` and options. The default is `json`.
     format: Option<FormatOption>,
     /// The columns of a message's key, which stay in the value. The default is the key of an updating input.
-    #[serde(default)]
-    key: List<String>,
+    key: Option<List<String>>,
     /// The format of the key. The default is plain text for one column, and `json` for several.
     key_format: Option<FormatOption>,
     /// Headers, each as its name and the column whose plain text is its value.
@@ -103,7 +102,7 @@ impl Operator for KafkaSink {
         }
         let format = cx.format(self.format.as_ref(), Some("json"))?;
         let writer = Writer::new(format.for_topic(&self.topic).unwrap_or(format), &input.schema, None)?;
-        let key = Key::plan(cx, &input, &self.key, self.key_format, &self.topic)?;
+        let key = Key::plan(cx, &input, &self.key.unwrap_or_default(), self.key_format, &self.topic)?;
         let plan = Arc::new(Plan {
             cluster,
             envelope: Envelope::new(&input.schema, key, &self.headers, self.timestamp.as_deref())?,
