@@ -22,6 +22,7 @@ sinks:
 tests:
   - name: a cancelled order and a deleted one leave the revenue
     given:
+      customers: [{id: 1, country: DE}, {id: 2, country: FR}, {id: 3, country: DE}]
       log:
         - {op: insert, id: 1, customer_id: 1, total: 40, status: paid}
         - {op: insert, id: 2, customer_id: 2, total: 25, status: paid}

@@ -85,7 +85,7 @@ fn a_key_is_asked_for_once_unless_the_cache_has_no_room() {
         let (project, before) =
             (joining(&database, table, "select src.k from src join t using (k)", &keys(&[1; 40])), count());
         project.exits(0, "run p.yaml --workers 1 --option sources.src.max_rate=100");
-        count() - before
+        count().saturating_sub(before)
     };
     // A change of the schema by another test resets the statistics, and the next try then passes.
     assert!((0..5).any(|_| calls("1MiB") == 1) && (0..5).any(|_| calls("1B") > 1));
