@@ -29,6 +29,7 @@ pub fn register(registry: Registry) -> Registry {
     optional!(registry, tailrace_http, "http": Source, Sink);
     optional!(registry, tailrace_kafka, "kafka": Source, Sink);
     optional!(registry, tailrace_mqtt, "mqtt": Source, Sink);
+    optional!(registry, tailrace_mysql, "mysql": Source, Table, Sink);
     optional!(registry, tailrace_postgres, "postgres": Source, Table, Sink);
     optional!(registry, tailrace_serial, "serial": Source);
     optional!(registry, tailrace_voltdb, "voltdb": Table, Sink);
