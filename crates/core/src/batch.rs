@@ -19,13 +19,14 @@ pub struct Batch {
     pub(crate) rows: RecordBatch,
     pub(crate) encoded: Encoded,
     pub(crate) deletes: bool,
+    pub(crate) table: usize,
     pub(crate) rejections: Arc<dyn Rejections>,
 }
 
 impl Batch {
     /// A batch to drive a sink with.
     pub fn new(rows: RecordBatch, encoded: Encoded, rejections: Arc<dyn Rejections>) -> Self {
-        Self { rows, encoded, deletes: false, rejections }
+        Self { rows, encoded, deletes: false, table: 0, rejections }
     }
 
     /// The same batch, whose rows are or are not [deletes](Self::deletes).
@@ -37,6 +38,16 @@ impl Batch {
     /// are not [encoded](Self::encoded), and only their keys are sure to have values.
     pub fn deletes(&self) -> bool {
         self.deletes
+    }
+
+    /// The same batch, for the [table](Self::table) with this index.
+    pub fn for_table(self, table: usize) -> Self {
+        Self { table, ..self }
+    }
+
+    /// Which of the sink's [tables](crate::SinkPlan::tables) it is for. That is 0 in a sink with one input.
+    pub fn table(&self) -> usize {
+        self.table
     }
 
     /// The rows.

@@ -9,6 +9,7 @@ use arrow::compute::take_arrays;
 use bytes::Bytes;
 use serde_json::Value;
 
+use crate::database::Held;
 use crate::opaque::opaque;
 use crate::{Error, Result, SplitState};
 
@@ -196,6 +197,12 @@ pub struct ChunkData {
     pub unfinished: Option<Unfinished>,
     /// News of the source's splits.
     pub splits: Vec<(Arc<str>, SplitState)>,
+    /// The index of its table, in a source that has several.
+    pub table: usize,
+    /// Whether all earlier rows of its table go.
+    pub clears: bool,
+    /// What the source keeps in its service from now on.
+    pub held: Option<Held>,
 }
 
 opaque!(Chunk, ChunkData);
@@ -238,8 +245,21 @@ impl ChunkData {
 
 impl Chunk {
     fn new(split: Arc<str>, content: Content, places: Places) -> Self {
-        let (rejected, positions, metadata, splits) = Default::default();
-        Self(ChunkData { split, content, places, rejected, positions, metadata, skipped: 0, unfinished: None, splits })
+        let (rejected, positions, metadata, splits, skipped, unfinished, table, clears, held) = Default::default();
+        Self(ChunkData {
+            split,
+            content,
+            places,
+            rejected,
+            positions,
+            metadata,
+            skipped,
+            unfinished,
+            splits,
+            table,
+            clears,
+            held,
+        })
     }
 
     /// Records for the workers to decode.
@@ -306,6 +326,26 @@ impl Chunk {
     /// Says that it ends inside a transaction or a snapshot, which the next chunk that does not say so finishes.
     pub fn ends_inside(mut self, unfinished: Unfinished) -> Self {
         self.0.unfinished = Some(unfinished);
+        self
+    }
+
+    /// Says that its records are of the table with this index among the source's [tables](crate::database::tables).
+    pub fn table(mut self, index: usize) -> Self {
+        self.0.table = index;
+        self
+    }
+
+    /// Says that all earlier rows of its table go, before its own records come. A truncate does so, and so does the first
+    /// chunk of each copy of a table. Readers get a delete for each row that has not come again when the source has
+    /// [finished](Self::ends_inside) that transaction or snapshot. The plan must [say so](crate::SourcePlan::clears).
+    pub fn clears(mut self) -> Self {
+        self.0.clears = true;
+        self
+    }
+
+    /// Says what the source keeps in its service, such as a replication slot, so that it is never left behind unnoticed.
+    pub fn holds(mut self, held: Held) -> Self {
+        self.0.held = Some(held);
         self
     }
 

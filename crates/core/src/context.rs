@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::opaque::Opaque;
-use crate::{Error, Metrics, Positions, Result, SplitTimes};
+use crate::{Error, Metrics, Positions, Result, SinkTable, SplitTimes};
 
 /// An operator's state files.
 #[async_trait]
@@ -59,6 +59,11 @@ pub struct Context {
     pub positions: Positions,
     /// Set for a source that may read its splits in any order, because no result depends on it.
     pub split_times: Option<SplitTimes>,
+    /// Whether a source of files or messages is to [tell](crate::Read::Columns) of columns that `schema` lacks.
+    pub follows_columns: bool,
+    /// The tables that a source is to [copy again](crate::SourcePlan::clears), by their indexes. One with a single
+    /// table has the index 0. A table is asked for in each run, until a chunk that clears it is committed.
+    pub copy_again: BTreeSet<usize>,
     links: RunLinks,
 }
 
@@ -73,6 +78,10 @@ pub struct RunLinks {
     pub decides: bool,
     /// The last epoch that this transactional sink committed, if the state knows of one.
     pub last_commit: Option<u64>,
+    /// The tables of a sink, or the one that stands for its input.
+    pub tables: Arc<[SinkTable]>,
+    /// How often the results before this operator were rebuilt.
+    pub rebuilds: u64,
     /// See [`Context::splits_ahead`].
     pub ahead: Option<watch::Receiver<BTreeSet<Arc<str>>>>,
 }
@@ -111,6 +120,8 @@ impl Context {
             metadata: Vec::new(),
             positions: Positions::new(),
             split_times: None,
+            follows_columns: false,
+            copy_again: BTreeSet::new(),
             links: RunLinks::default(),
         }
     }

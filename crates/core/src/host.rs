@@ -10,6 +10,6 @@ pub use crate::processor_plan::{Make, MakeStateful, PlannedProcessor};
 pub use crate::registry::Entry;
 pub use crate::saved::SavedData;
 pub use crate::sink::PlannedSink;
-pub use crate::source::{Discover, FindMode, PlannedSource, Probe, ReadsFile};
+pub use crate::source::{Discover, FindMode, PlannedSource, Probe, ReadsFile, Retire};
 pub use crate::table::PlannedTable;
 pub use crate::transaction::Intent;

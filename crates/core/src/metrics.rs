@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use crate::TableProgress;
+
 /// A number that any thread may change and read. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Count(Arc<AtomicU64>);
@@ -49,6 +51,7 @@ pub struct Metrics {
     pub work_total: Count,
     named: Arc<Mutex<BTreeMap<String, Count>>>,
     lag_unit: OnceLock<&'static str>,
+    tables: Mutex<BTreeMap<String, TableProgress>>,
 }
 
 impl Metrics {
@@ -83,6 +86,25 @@ impl Metrics {
     /// A number of the operator's own, made on first use.
     pub fn named(&self, name: &str) -> Count {
         self.named.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone()
+    }
+
+    /// Changes the progress of one of a source's tables, which is made on first use.
+    pub fn table(&self, name: &str, change: impl FnOnce(&mut TableProgress)) {
+        change(self.tables.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default());
+    }
+
+    /// The progress of each of a source's tables.
+    pub fn all_tables(&self) -> BTreeMap<String, TableProgress> {
+        self.tables.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Takes over the counts of the same operator in the plan before, so that they cover the whole run.
+    pub fn continue_from(&self, earlier: &Self) {
+        let counts =
+            |it: &Self| [&it.records_in, &it.records_out, &it.dead_lettered, &it.skipped, &it.late].map(Count::clone);
+        counts(self).iter().zip(counts(earlier)).for_each(|(own, earlier)| own.set(earlier.get()));
+        earlier.all_named().into_iter().for_each(|(name, value)| self.named(&name).set(value));
+        earlier.all_tables().into_iter().for_each(|(name, progress)| self.table(&name, |own| *own = progress));
     }
 
     /// The operator's own numbers.

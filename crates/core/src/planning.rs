@@ -7,6 +7,7 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use serde_json::{Map, Value};
 
+use crate::database::TableName;
 use crate::format::{Format, FormatOption};
 use crate::{Mode, PlanError, Registry, Table, TimeColumn};
 
@@ -22,6 +23,11 @@ pub struct Input {
     pub times: Vec<TimeColumn>,
     /// What its rows mean. Unless they are append-only, its batches have [further columns](crate::changes).
     pub mode: Mode,
+    /// The table that it is, if it comes straight from a source that has `tables`.
+    pub table: Option<TableName>,
+    /// Whether the columns of a source behind it have [changed](crate::evolution) since they were first found. A sink
+    /// then adds and widens columns in its target, also in one that it did not create.
+    pub has_evolved: bool,
 }
 
 /// What a processor's `on_late` asks of its windows.
@@ -38,7 +44,7 @@ pub enum LateRows {
 impl Input {
     /// An input with no event time.
     pub fn new(port: usize, schema: SchemaRef) -> Self {
-        Self { port, schema, times: Vec::new(), mode: Mode::Append }
+        Self { port, schema, times: Vec::new(), mode: Mode::Append, table: None, has_evolved: false }
     }
 
     fn append_only(self) -> Result<Self, PlanError> {
@@ -49,7 +55,7 @@ impl Input {
 /// The refusal of an updating input, by an operator that did not ask for changes.
 pub fn only_appends() -> PlanError {
     PlanError::new("its input is updating, so rows change and go, but it can only append rows").at("input").hint(
-        "add `changelog: true` to get each change as a row, or write to one file, PostgreSQL, Kafka or Elasticsearch. \
+        "add `changelog: true` to get each change as a row, or write to one file, PostgreSQL, MySQL, Kafka or Elasticsearch. \
          A lake table needs Iceberg for updates, and there is no `iceberg` sink yet",
     )
 }
@@ -61,6 +67,10 @@ pub trait Streams {
     /// The same, as its changelog if it is updating.
     fn changelog(&mut self) -> Result<Input, PlanError> {
         self.input()
+    }
+    /// Each table of the source that `input` names, or else that one input.
+    fn tables(&mut self) -> Result<Vec<Input>, PlanError> {
+        Ok(vec![self.input()?])
     }
     /// The operator's `state_ttl`.
     fn state_ttl(&mut self) -> Option<Duration> {
@@ -133,6 +143,13 @@ impl<'a> Planning<'a> {
     /// Connects what the `input` option names, for an operator that also takes [rows that change](crate::changes).
     pub fn changes(&mut self) -> Result<Input, PlanError> {
         self.streams.input()
+    }
+
+    /// As [`changes`](Self::changes), for a sink that can write [several tables](crate::SinkPlan::tables). Where
+    /// `input` names a source with `tables`, it connects each of them, and their ports count from 0. Any other sink is
+    /// planned once for each table.
+    pub fn tables(&mut self) -> Result<Vec<Input>, PlanError> {
+        self.streams.tables()
     }
 
     /// Connects what the `input` option names. An updating stream comes as its append-only changelog, whose first

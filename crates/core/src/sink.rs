@@ -14,7 +14,7 @@ use crate::batch::Batch;
 use crate::format::Writer;
 use crate::opaque::opaque;
 use crate::source::Probe;
-use crate::{Context, Delivery, Guarantee, Result, Saved, TransactionalSink};
+use crate::{Context, Delivery, Guarantee, Result, Saved, SinkTable, TransactionalSink};
 
 /// The end of an epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,8 @@ pub enum Takes {
     Appends,
     /// See [`SinkPlan::applies_changes`].
     ChangesByKey,
+    /// See [`SinkTable::applies_rows`].
+    ChangesByRow,
     /// See [`SinkPlan::holds_result`].
     EachResult,
     /// As `EachResult`, but it gets only the result at the end of the run.
@@ -68,6 +70,12 @@ pub trait Sink: Send {
     /// The [key](SinkPlan::key) of a single sink that learns it from its service. It is asked once, after `open`.
     fn key(&self) -> Option<Vec<usize>> {
         None
+    }
+
+    /// Whether it can be given the rows of a first snapshot before that is whole. A table with a foreign key cannot. It
+    /// is asked once, after `open`.
+    fn takes_partial_snapshots(&self) -> bool {
+        true
     }
 
     /// Takes rows. An `Err` that is about a record fails all of them; [`Batch::reject`] fails one.
@@ -120,6 +128,8 @@ pub struct PlannedSink {
     pub key: Option<Vec<usize>>,
     /// What it does with an updating input.
     pub takes: Takes,
+    /// The tables of a database that it writes. Each has its own `writer`, `key` and `takes`.
+    pub tables: Arc<[SinkTable]>,
     /// The copy that it applies changes to.
     pub target: Option<String>,
     /// Whether it takes rows between `prepare` and `commit`.
@@ -147,6 +157,7 @@ impl SinkPlan {
             single: false,
             key: None,
             takes: Takes::Appends,
+            tables: Arc::default(),
             target: None,
             overlaps: false,
             ephemeral: false,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 
+use crate::database::Held;
 use crate::framing::Reader;
 use crate::opaque::opaque;
 use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Mode, PlanError, Positions, Result, Sharing};
@@ -17,6 +18,13 @@ use crate::{BoxFuture, Chunk, Context, Delivery, Error, Guarantee, Mode, PlanErr
 pub enum Read {
     /// Records, or only news of a position.
     Chunk(Chunk),
+    /// Chunks that must be in one epoch, such as those of several tables that share a position in a log. The last one
+    /// says what the source is [in the middle of](Chunk::ends_inside).
+    Chunks(Vec<Chunk>),
+    /// What follows needs these columns, which [`evolve`](crate::evolution::evolve) or
+    /// [`grow`](crate::evolution::grow) made of [`Context::schema`]. `read` is not called again. The run commits, is
+    /// planned anew, and opens a new instance at the last position.
+    Columns(SchemaRef),
     /// The input has ended, and `read` is not called again.
     End,
 }
@@ -76,6 +84,9 @@ pub type Probe = Arc<dyn Fn() -> BoxFuture<Result<()>> + Send + Sync>;
 /// See [`SourcePlan::changes`].
 pub type FindMode = Arc<dyn Fn(&Schema, &[&str]) -> Result<Mode, PlanError> + Send + Sync>;
 
+/// See [`SourcePlan::retires`].
+pub type Retire = Arc<dyn Fn(Held) -> BoxFuture<Result<()>> + Send + Sync>;
+
 /// Whether a source would read a file at this absolute path.
 pub type ReadsFile = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
@@ -106,6 +117,14 @@ pub struct PlannedSource {
     pub find_mode: Option<FindMode>,
     /// Whether a run with no position starts inside a snapshot.
     pub begins_with_snapshot: bool,
+    /// Whether its chunks may clear a table.
+    pub clears: bool,
+    /// Whether it copies a table again when it is asked to.
+    pub copies_again: bool,
+    /// Whether it gives several tables.
+    pub has_tables: bool,
+    /// Releases what it holds in its service.
+    pub retire: Option<Retire>,
     /// Whether its input ends by itself.
     pub ends: bool,
     /// Whether it is to hear of commits.
@@ -131,6 +150,9 @@ impl SourcePlan {
     /// are the records' [weights](crate::changes).
     pub const WEIGHT: &str = "weight";
 
+    /// The field of metadata that lists the columns whose values a change leaves as they were, and does not have.
+    pub const UNCHANGED: &str = "unchanged";
+
     /// A live source that cannot be read again, until the methods below say otherwise.
     pub fn new<S: Source + 'static>(make: impl Fn() -> S + Send + Sync + 'static) -> Self {
         Self(PlannedSource {
@@ -144,6 +166,10 @@ impl SourcePlan {
             mode: Mode::Append,
             find_mode: None,
             begins_with_snapshot: false,
+            clears: false,
+            copies_again: false,
+            has_tables: false,
+            retire: None,
             ends: false,
             commits: false,
             max_pending: None,
@@ -204,6 +230,30 @@ impl SourcePlan {
     /// takes its table for an empty one.
     pub fn begins_with_snapshot(mut self, begins: bool) -> Self {
         self.0.begins_with_snapshot = begins;
+        self
+    }
+
+    /// Where it is [updating](Self::changes), its chunks may [clear](Chunk::clears) a table. The engine then keeps the
+    /// keys of its rows. With `copies_again`, it also copies each table of [`Context::copy_again`] before it goes on, so
+    /// a result can be rebuilt.
+    pub fn clears(mut self, copies_again: bool) -> Self {
+        (self.0.clears, self.0.copies_again) = (true, copies_again);
+        self
+    }
+
+    /// It [discovers](Self::discover) the columns [of several tables](crate::database::of_tables), and takes no `schema`.
+    /// What [`changes`](Self::changes) is given is called for each table.
+    pub fn has_tables(mut self, has_tables: bool) -> Self {
+        self.0.has_tables = has_tables;
+        self
+    }
+
+    /// How `tailrace retire` releases what its chunks said that it [holds](Chunk::holds). That may be gone already.
+    pub fn retires<F>(mut self, retire: impl Fn(Held) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.0.retire = Some(Arc::new(move |held| Box::pin(retire(held))));
         self
     }
 

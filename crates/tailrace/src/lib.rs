@@ -66,6 +66,8 @@ pub mod operator {
     pub use tailrace_core::{InputOrder, Output, Parents, Processor, ProcessorPlan, Stateful, Time, TimeColumn};
     // Rows that change.
     pub use tailrace_core::{Barrier, LateRows, Mode, Unfinished, changes};
+    // Whole databases, and columns that change.
+    pub use tailrace_core::{SinkTable, TablePhase, TableProgress, database, evolution};
     // State.
     pub use tailrace_core::{Combine, KeyedState, StateEntries, StateEntry, StatePage, StatePosition, StateTable, row};
     pub use tailrace_core::{StateLookup, StateMatches};

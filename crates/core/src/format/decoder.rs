@@ -12,16 +12,22 @@ use crate::{Error, Frames, Result};
 pub struct Decoded {
     /// The good records, in order, with exactly the decoder's schema.
     pub rows: RecordBatch,
-    /// For each row, the index of its frame.
+    /// For each row, the index of its frame. A frame may give several rows.
     pub frames: Vec<u32>,
     /// The bad frames, in order, each with a reason that names the column or the limit.
     pub failed: Vec<(usize, Error)>,
+    /// The format's own [metadata](super::Format::metadata) by field, with a value for each row.
+    pub metadata: Vec<(&'static str, ArrayRef)>,
+    /// From a decoder that [follows](Decoder::follow_columns) its input, the columns that these frames need, if they need
+    /// others. They are the decoder's own in their order, some perhaps wider, and then any new ones. The frames are then
+    /// read again in a new plan, and all else here is dropped.
+    pub columns: Option<SchemaRef>,
 }
 
 impl Decoded {
     /// See the fields.
     pub fn new(rows: RecordBatch, frames: Vec<u32>, failed: Vec<(usize, Error)>) -> Self {
-        Self { rows, frames, failed }
+        Self { rows, frames, failed, metadata: Vec::new(), columns: None }
     }
 
     /// Decodes one frame at a time. `parse` reads a frame or fails it, and `columns` makes an array for each column of
@@ -56,6 +62,11 @@ impl Decoded {
 /// frames' [`layout`](Frames::layout).
 #[async_trait]
 pub trait Decoder: Send {
+    /// Asks it, before any frame, to [tell](Decoded::columns) of fields and values that its columns cannot hold. A column
+    /// that [is fixed](crate::database::ColumnInfo::is_fixed) never widens. If any column is
+    /// [pruned](crate::schema::pruned), nothing would read a new one, so none is told of.
+    fn follow_columns(&mut self) {}
+
     /// Decodes each frame by itself: a bad one never touches its neighbours. `Err` is for what is no frame's fault.
     async fn decode(&mut self, frames: &Frames) -> Result<Decoded>;
 }

@@ -12,18 +12,21 @@ mod writer;
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::framing::{Charset, Scanner, Scanning};
-use crate::{BoxFuture, Error, Frames, PlanError, Result};
+use crate::{BoxFuture, Error, Frames, Input, Mode, PlanError, Result};
 pub use decoder::{Decoded, Decoder};
 pub use encoder::{Encoded, Encoder, Encoding};
 pub use file_reading::*;
 pub use file_writing::*;
-pub use writer::Writer;
+pub use writer::{ChangeFormats, Writer};
+
+/// What the frame of a message with no value begins with. The message's key follows.
+pub const TOMBSTONE: &[u8] = b"\0tombstone\0";
 
 /// A format's name, or a map of its `type` and options.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +52,20 @@ pub trait Format: Send + Sync {
     /// Finds columns that hold everything in `samples` without loss.
     fn infer(&self, _samples: &[Frames]) -> Result<SchemaRef> {
         Err(Error::fatal("this format cannot tell its columns from the input: add a `schema` to the source"))
+    }
+
+    /// The fields of [metadata](Decoded::metadata) that its decoders give, for a source's `metadata` option. One called
+    /// [`UNCHANGED`](crate::SourcePlan::UNCHANGED) is a list of text.
+    fn metadata(&self) -> Vec<Field> {
+        Vec::new()
+    }
+
+    /// What its records mean, given a source's columns and the fields of metadata that the pipeline asks for. If that is
+    /// updating, its decoders give the field [`WEIGHT`](crate::SourcePlan::WEIGHT): 1, -1, or 0 for a row of nulls that
+    /// [clears](crate::Chunk::clears) the table. The engine then keeps the rows, fills in the values that
+    /// [`UNCHANGED`](crate::SourcePlan::UNCHANGED) lists, and passes over a change that changes nothing.
+    fn mode(&self, _columns: &Schema, _metadata: &[&str]) -> Result<Mode, PlanError> {
+        Ok(Mode::Append)
     }
 
     /// How the bytes of its streams stand for characters.
@@ -96,5 +113,27 @@ pub trait Format: Send + Sync {
     /// How files of `schema` are written, if not as a header and then records.
     fn file_writing(&self, _schema: &SchemaRef) -> Result<Option<Arc<dyn FileWriting>>, PlanError> {
         Ok(None)
+    }
+
+    /// As [`decoder`](Self::decoder), for a source whose pipeline asks for these fields of metadata. The decoder need
+    /// give no others, and fails a record that would be wrong without one of them.
+    fn source_decoder(&self, schema: &SchemaRef, _metadata: &[&str]) -> Result<Box<dyn Decoder>, PlanError> {
+        self.decoder(schema)
+    }
+
+    /// Whether its records are changes, each of which says what it does. While its stream is updating, its decoders
+    /// also take a frame of [`TOMBSTONE`] and a message's key.
+    fn reads_changes(&self) -> bool {
+        false
+    }
+
+    /// The format to write the keys of this topic, if that makes a difference.
+    fn for_keys(&self, _topic: &str) -> Option<Arc<dyn Format>> {
+        None
+    }
+
+    /// How `input` is written to this topic, if the format has records for changes.
+    fn for_changes(&self, _topic: &str, _input: &Input) -> Option<ChangeFormats> {
+        None
     }
 }

@@ -11,6 +11,17 @@ use super::encoder::{Encoded, Encoder, Encoding};
 use crate::framing::Framing;
 use crate::{Error, PlanError, Result};
 
+/// The parts of a format that has [records for changes](Format::for_changes).
+#[derive(Clone)]
+pub struct ChangeFormats {
+    /// For rows that are added, or that replace their key's row.
+    pub rows: Arc<dyn Format>,
+    /// For deletes, given every column with null outside the key.
+    pub deletes: Arc<dyn Format>,
+    /// For a message's key, given the key's columns.
+    pub keys: Arc<dyn Format>,
+}
+
 /// How a sink's rows become bytes: a format, the columns that go into a record, and the framing.
 #[derive(Clone)]
 pub struct Writer {

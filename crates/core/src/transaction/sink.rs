@@ -15,6 +15,12 @@ pub trait TransactionalSink: Send {
         Ok(())
     }
 
+    /// Whether it can be given the rows of a first snapshot before that is whole. A table with a foreign key cannot. It
+    /// is asked once, after `open`.
+    fn takes_partial_snapshots(&self) -> bool {
+        true
+    }
+
     /// Ends any transaction of this sink that is open, also one of an earlier run, so that it can never commit. Then
     /// gives the epoch that the last commit stored. It is called before the first write, and reconnects if it must.
     async fn roll_back(&mut self) -> Result<Option<u64>>;
