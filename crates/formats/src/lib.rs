@@ -5,12 +5,17 @@ mod bytes;
 mod charset;
 mod conform;
 mod csv;
+mod debezium;
 mod flat_rows;
 mod json;
+mod node;
 mod regex;
 mod text;
 mod values;
+mod waiting;
+mod warned;
 mod whole_record;
+mod widening;
 
 pub mod parquet;
 
@@ -25,6 +30,7 @@ pub fn register(registry: Registry) -> Registry {
         .with::<Avro>()
         .with::<bytes::Bytes>()
         .with::<csv::Csv>()
+        .with::<debezium::Debezium>()
         .with::<json::Json>()
         .with::<Parquet>()
         .with::<regex::Regex>()

@@ -121,8 +121,8 @@ pub trait Format: Send + Sync {
         self.decoder(schema)
     }
 
-    /// Whether its records are changes, each of which says what it does. While its stream is updating, its decoders
-    /// also take a frame of [`TOMBSTONE`] and a message's key.
+    /// Whether its records are changes, each of which says what it does. Its decoders then also take a frame of
+    /// [`TOMBSTONE`] and a message's key.
     fn reads_changes(&self) -> bool {
         false
     }

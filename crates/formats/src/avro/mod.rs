@@ -1,6 +1,7 @@
 //! The `avro` format: container files, and messages that are bare or name their schema.
 
 mod binary;
+pub(crate) mod connect;
 mod container;
 pub(crate) mod options;
 mod read;
@@ -8,25 +9,24 @@ mod read;
 mod registry;
 mod schema;
 mod settings;
+mod subject;
 mod write;
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::{Fields, SchemaRef};
-use parking_lot::Mutex;
+use arrow::datatypes::SchemaRef;
 use tailrace_core::format::{Decoder, Encoder, FileWriting, Format};
 use tailrace_core::framing::{Charset, Scanner, Scanning};
-use tailrace_core::schema::INFERRED;
-use tailrace_core::{BoxFuture, Error, Frames, Operator, PlanError, Planning, Result};
+use tailrace_core::{BoxFuture, Frames, Operator, PlanError, Planning, Result};
 
 use container::{ContainerScanner, ContainerWriting};
-use options::{Avro, SINGLE_OBJECT};
+use options::{Avro, SINGLE_OBJECT, without_registry};
 use read::AvroDecoder;
-use registry::Registry;
 use schema::Schema;
 use settings::Settings;
+use subject::Subject;
+pub(crate) use subject::Versions;
 use write::{AvroEncoder, Heading};
 
 fn load(folder: &Path, path: &str) -> Result<Arc<Schema>, PlanError> {
@@ -42,15 +42,8 @@ impl Operator for Avro {
     type Plan = Arc<dyn Format>;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<Self::Plan, PlanError> {
-        let registry_options = [
-            ("user", self.user.is_some()),
-            ("password", self.password.is_some()),
-            ("tls", self.tls.is_some()),
-            ("subject", self.subject.is_some()),
-            ("register", !self.register),
-        ];
-        if let Some((option, _)) = registry_options.into_iter().find(|(_, set)| *set && self.registry.is_none()) {
-            return Err(PlanError::new(format_args!("`{option}` needs a `registry`")).at_key(option));
+        if self.subject.is_some() && self.registry.registry.is_none() {
+            return Err(without_registry("subject"));
         }
         let listed = |(index, path): (usize, &String)| load(cx.folder(), path).map_err(|error| error.at(index));
         let schemas = self.schemas.iter().enumerate().map(listed).collect::<Result<Vec<_>, _>>();
@@ -59,18 +52,25 @@ impl Operator for Avro {
         let settings = Settings {
             schema: schema.transpose()?.or_else(|| schemas.last().cloned()),
             schemas,
-            registry: self.registry.as_ref().map(|url| Registry::new(url, &self, cx).map(Arc::new)).transpose()?,
+            registry: self.registry.plan(cx)?,
             compression: self.compression,
             spelling: self.times.plan()?,
-            warned: Mutex::default(),
+            warned: Default::default(),
         };
-        Ok(Arc::new(AvroFormat { settings: Arc::new(settings), subject: self.subject }))
+        Ok(Arc::new(AvroFormat { settings: Arc::new(settings), subject: self.subject, versions: Versions::SameScales }))
     }
 }
 
 struct AvroFormat {
     settings: Arc<Settings>,
     subject: Option<String>,
+    versions: Versions,
+}
+
+impl AvroFormat {
+    fn with_subject(&self, default: String, versions: Versions) -> Arc<dyn Format> {
+        Arc::new(Self { settings: self.settings.clone(), subject: self.subject.clone().or(Some(default)), versions })
+    }
 }
 
 impl Format for AvroFormat {
@@ -83,19 +83,7 @@ impl Format for AvroFormat {
     }
 
     fn infer(&self, samples: &[Frames]) -> Result<SchemaRef> {
-        let (mut fields, mut seen) = (Fields::empty(), HashSet::new());
-        for layout in samples.iter().filter(|frames| !frames.is_empty()).map(Frames::layout) {
-            if !layout.is_empty() && seen.insert(layout.as_ref()) {
-                let columns = Schema::parse(layout).and_then(|schema| schema.columns()).map_err(Error::fatal)?;
-                fields = schema::merge(&fields, &columns);
-            }
-        }
-        if fields.is_empty() {
-            return Err(Error::fatal("no record comes with its Avro schema: add a `schema` to the source"));
-        }
-        let mut columns = arrow::datatypes::Schema::new(fields);
-        columns.metadata.insert(INFERRED.to_owned(), String::new());
-        Ok(Arc::new(columns))
+        AvroDecoder::infer(&self.settings, samples)
     }
 
     fn charset(&self) -> Charset<'_> {
@@ -117,7 +105,8 @@ impl Format for AvroFormat {
             Some(registry) => {
                 let own_name = Some(&schema[schema.root].name).filter(|name| !name.is_empty());
                 let subject = self.subject.as_ref().or(own_name).ok_or_else(|| PlanError::new("it needs a `subject`"));
-                Heading::Registered(registry.clone(), subject?.clone())
+                let subject = Subject { name: subject?.clone(), versions: self.versions.if_evolved(columns) };
+                Heading::Registered(registry.clone(), subject)
             }
             None if self.settings.schemas.is_empty() => Heading::Known(Vec::new()),
             None => Heading::Known([&SINGLE_OBJECT[..], &schema.fingerprint().to_le_bytes()].concat()),
@@ -127,8 +116,11 @@ impl Format for AvroFormat {
     }
 
     fn for_topic(&self, topic: &str) -> Option<Arc<dyn Format>> {
-        let subject = self.subject.clone().or_else(|| Some(format!("{topic}-value")));
-        Some(Arc::new(Self { settings: self.settings.clone(), subject }))
+        Some(self.with_subject(format!("{topic}-value"), Versions::SameScales))
+    }
+
+    fn for_keys(&self, topic: &str) -> Option<Arc<dyn Format>> {
+        Some(self.with_subject(format!("{topic}-key"), Versions::OnlyFirst))
     }
 
     fn probe(&self) -> Option<BoxFuture<Result<()>>> {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tailrace_core::{PlanError, Planning, Result};
 
-use super::options::Avro;
+use super::options::RegistryOptions;
 use super::schema::Schema;
 
 pub(super) enum Registry {}
 
 impl Registry {
-    pub fn new(_url: &str, _options: &Avro, _cx: &Planning<'_>) -> Result<Self, PlanError> {
+    pub fn new(_url: &str, _options: &RegistryOptions, _cx: &Planning<'_>) -> Result<Self, PlanError> {
         let error = PlanError::new("this build has no client of a schema registry");
         Err(error.hint("build with the Cargo feature `registry`").at_key("registry"))
     }
@@ -23,7 +23,15 @@ impl Registry {
         match *self {}
     }
 
-    pub async fn id(&self, _subject: &str, _schema: &Schema) -> Result<u32> {
+    pub async fn look_up(&self, _subject: &str, _schema: &Schema) -> Result<Option<u32>> {
+        match *self {}
+    }
+
+    pub async fn latest(&self, _subject: &str) -> Result<Option<Arc<Schema>>> {
+        match *self {}
+    }
+
+    pub async fn register(&self, _subject: &str, _schema: &Schema) -> Result<Result<u32>> {
         match *self {}
     }
 }

@@ -10,11 +10,11 @@ use reqwest::{Client, StatusCode, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tailrace_core::{Error, PlanError, Planning, Result, tls};
+use tailrace_core::{Error, ErrorKind, PlanError, Planning, Result, tls};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::options::Avro;
+use super::options::RegistryOptions;
 use super::schema::{Library, Schema};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
@@ -56,7 +56,7 @@ struct Registered {
 }
 
 impl Registry {
-    pub fn new(url: &str, options: &Avro, cx: &Planning<'_>) -> Result<Self, PlanError> {
+    pub fn new(url: &str, options: &RegistryOptions, cx: &Planning<'_>) -> Result<Self, PlanError> {
         let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let not_a_url = || PlanError::new("this is not the URL of a registry").hint("such as `http://localhost:8081`");
         let mut url = parsed.ok_or_else(|| not_a_url().at("registry"))?;
@@ -135,25 +135,39 @@ impl Registry {
         library.parse(stored.schema.as_bytes()).map(Arc::new).map_err(Error::invalid)
     }
 
-    /// The id of `schema` under `subject`. It is looked up first, which takes no right to write.
-    pub async fn id(&self, subject: &str, schema: &Schema) -> Result<u32> {
-        // Some registries give a schema two versions if it is registered twice at once.
-        let _turn = self.schemas.lock().await;
-        let body = json!({"schema": schema.text});
-        let registered = match self.ask::<Registered>(&["subjects", subject], Some(&body)).await {
-            Err(error) if error.is_about_a_record() && self.registers => {
-                self.ask(&["subjects", subject, "versions"], Some(&body)).await
-            }
+    /// The id of `schema` under `subject`, or `None` if it is to be registered.
+    pub async fn look_up(&self, subject: &str, schema: &Schema) -> Result<Option<u32>> {
+        match self.ask::<Registered>(&["subjects", subject], Some(&json!({"schema": schema.text}))).await {
+            Err(error) if error.is_about_a_record() && self.registers => Ok(None),
             Err(error) if error.is_about_a_record() => {
                 Err(Error::fatal(format_args!("{error}: register the schema, or set `register: true`")))
             }
-            other => other,
+            found => found.map(|registered| Some(registered.id)),
+        }
+    }
+
+    /// The subject's last version, if it has one that this client may read.
+    pub async fn latest(&self, subject: &str) -> Result<Option<Arc<Schema>>> {
+        let latest = async {
+            self.schema(self.ask::<Registered>(&["subjects", subject, "versions", "latest"], None).await?.id).await
         };
-        let registered =
-            registered.map_err(|error| if error.is_about_a_record() { Error::fatal(error) } else { error });
-        registered
-            .map(|registered| registered.id)
-            .map_err(|error| error.context(format_args!("the subject `{subject}`")))
+        match latest.await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            found => Ok(found.ok()),
+        }
+    }
+
+    /// Makes `schema` a version of `subject`, and gives its id or the registry's refusal.
+    pub async fn register(&self, subject: &str, schema: &Schema) -> Result<Result<u32>> {
+        // Some registries give a schema two versions if it is registered twice at once.
+        let _turn = self.schemas.lock().await;
+        if let Some(id) = self.look_up(subject, schema).await? {
+            return Ok(Ok(id));
+        }
+        match self.ask::<Registered>(&["subjects", subject, "versions"], Some(&json!({"schema": schema.text}))).await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            outcome => Ok(outcome.map(|registered| registered.id)),
+        }
     }
 
     fn url_of(&self, path: &[&str]) -> Url {

@@ -1,10 +1,8 @@
 //! The format's options, settled.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use parking_lot::Mutex;
 use tailrace_core::{PlanError, Result};
 
 use super::container::Compression;
@@ -12,6 +10,7 @@ use super::registry::Registry;
 use super::schema::Schema;
 use super::write::Records;
 use crate::values::Spelling;
+use crate::warned::Warned;
 
 /// The options, settled.
 pub(super) struct Settings {
@@ -20,18 +19,10 @@ pub(super) struct Settings {
     pub registry: Option<Arc<Registry>>,
     pub compression: Compression,
     pub spelling: Spelling,
-    pub warned: Mutex<HashSet<String>>,
+    pub warned: Warned,
 }
 
 impl Settings {
-    pub fn warn_once(&self, message: String) {
-        let mut warned = self.warned.lock();
-        if warned.len() < MAX_WARNINGS && !warned.contains(&message) {
-            tracing::warn!("{message}");
-            warned.insert(message);
-        }
-    }
-
     pub fn records(&self, columns: &SchemaRef) -> Result<Records, PlanError> {
         match &self.schema {
             Some(schema) => Records::new(schema.clone(), columns),
@@ -39,5 +30,3 @@ impl Settings {
         }
     }
 }
-
-pub(super) const MAX_WARNINGS: usize = 100;

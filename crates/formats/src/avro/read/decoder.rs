@@ -1,22 +1,24 @@
 //! Finds each record's writer, and keeps the steps for each.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Fields, SchemaRef};
 use bytes::Bytes;
 use tailrace_core::format::{Decoded, Decoder};
 use tailrace_core::schema::INFERRED;
 use tailrace_core::{Error, Frames, PlanError, Result, async_trait};
 
-use super::node::Node;
 use super::resolve::resolve;
 use super::step::{Schemas, Step};
 use crate::avro::binary::{Cursor, put_sized};
-use crate::avro::options::{CONFLUENT, SINGLE_OBJECT};
+use crate::avro::options::{SINGLE_OBJECT, split_id};
 use crate::avro::schema::{READER, Schema};
 use crate::avro::settings::Settings;
+use crate::node::Node;
+use crate::waiting::wait_for;
+use crate::widening;
 
 /// Steps are forgotten past this many writers, and made again as they are needed.
 const MAX_WRITERS: usize = 256;
@@ -37,6 +39,8 @@ struct Plan {
     step: Step,
     /// Whether a record is [bytes with no length](Schema::is_bytes).
     is_raw: bool,
+    /// The writer's own columns, if the decoder follows them and they would change its own.
+    wider: Option<Fields>,
 }
 
 pub(in crate::avro) struct AvroDecoder {
@@ -45,6 +49,7 @@ pub(in crate::avro) struct AvroDecoder {
     reader: Option<Arc<Schema>>,
     rows: Node,
     plans: HashMap<Writer, Result<Plan>, ahash::RandomState>,
+    follows: bool,
 }
 
 impl AvroDecoder {
@@ -56,7 +61,34 @@ impl AvroDecoder {
             reader: reader.transpose().map_err(PlanError::new)?,
             rows: Node::new(&DataType::Struct(columns.fields().clone()), "", &settings.spelling)?,
             plans: HashMap::default(),
+            follows: false,
         })
+    }
+
+    /// Columns that hold the records of every writer in `samples`.
+    pub fn infer(settings: &Arc<Settings>, samples: &[Frames]) -> Result<SchemaRef> {
+        let decoder = Self::new(settings, &Arc::new(arrow::datatypes::Schema::empty())).map_err(Error::fatal)?;
+        let (mut fields, mut seen, mut first_error) = (Fields::empty(), HashSet::new(), None);
+        for run in samples.iter().filter(|frames| !frames.is_empty()).flat_map(|frames| runs(settings, frames)) {
+            let columns = match run.writer {
+                Ok(Writer::Bare) => continue,
+                Ok(writer) if !seen.insert(writer.clone()) => continue,
+                Ok(writer) => wait_for(decoder.schema_of(&writer)).and_then(|it| it.columns().map_err(Error::fatal)),
+                Err(error) => Err(error),
+            };
+            match columns {
+                Ok(columns) => fields = widening::merge(&fields, &columns),
+                Err(error) if error.is_about_a_record() => first_error = first_error.or(Some(error)),
+                Err(error) => return Err(error),
+            }
+        }
+        if fields.is_empty() {
+            let cause = first_error.map(|error| format!(" ({error})")).unwrap_or_default();
+            return Err(Error::fatal(format_args!(
+                "no record comes with its Avro schema{cause}: add a `schema` to the source"
+            )));
+        }
+        Ok(Arc::new(arrow::datatypes::Schema::new(fields).with_metadata([(INFERRED, "")])))
     }
 
     async fn schema_of(&self, writer: &Writer) -> Result<Arc<Schema>> {
@@ -87,11 +119,14 @@ impl AvroDecoder {
         let is_inferred = self.columns.metadata().contains_key(INFERRED);
         let resolved = resolve(schemas, self.columns.fields(), !is_inferred && self.reader.is_none());
         let (paths, what) = match is_inferred {
+            true if self.follows => (Vec::new(), ""),
             true => (resolved.unread, "is left out, since it was not there when the columns were inferred"),
             false => (resolved.unwritten, "is null where the writer's schema has no such field"),
         };
-        paths.iter().for_each(|path| self.settings.warn_once(format!("`{path}` {what}")));
-        Plan { is_raw: is_registered && writer.is_bytes(), writer, step: resolved.step }
+        paths.iter().for_each(|path| self.settings.warned.once(format!("`{path}` {what}")));
+        let found = self.follows.then(|| writer.columns().ok()).flatten();
+        let wider = found.filter(|found| widening::needed(&self.columns, found).is_some());
+        Plan { is_raw: is_registered && writer.is_bytes(), writer, step: resolved.step, wider }
     }
 
     /// Does all that may have to wait, so that a try that finds the registry unavailable leaves the columns empty.
@@ -109,14 +144,22 @@ impl AvroDecoder {
 
 #[async_trait]
 impl Decoder for AvroDecoder {
+    fn follow_columns(&mut self) {
+        self.follows = self.columns.metadata().contains_key(INFERRED) && self.reader.is_none();
+    }
+
     async fn decode(&mut self, frames: &Frames) -> Result<Decoded> {
         let runs = runs(&self.settings, frames);
         for writer in runs.iter().filter_map(|run| run.writer.as_ref().ok()) {
             self.prepare(writer.clone()).await?;
         }
         let (mut passed, mut failed) = (Vec::with_capacity(frames.len()), Vec::new());
+        let mut needed: Option<SchemaRef> = None;
         for Run { writer, header_bytes, frames: indexes } in runs {
             let plan = writer.and_then(|writer| self.plans[&writer].as_ref().map_err(Error::clone));
+            if let Ok(Plan { wider: Some(found), .. }) = &plan {
+                needed = widening::needed(needed.as_ref().unwrap_or(&self.columns), found).or(needed);
+            }
             for index in indexes {
                 let record = &frames.get(index)[header_bytes..];
                 match plan.clone().and_then(|plan| plan.read(self.reader.as_deref(), record, &mut self.rows)) {
@@ -133,7 +176,10 @@ impl Decoder for AvroDecoder {
         self.plans.retain(|_, plan| has_room && plan.is_ok());
         let arrays = self.rows.finish()?.as_struct().columns().to_vec();
         let options = RecordBatchOptions::new().with_row_count(Some(passed.len()));
-        Ok(Decoded::new(RecordBatch::try_new_with_options(self.columns.clone(), arrays, &options)?, passed, failed))
+        let rows = RecordBatch::try_new_with_options(self.columns.clone(), arrays, &options)?;
+        let mut decoded = Decoded::new(rows, passed, failed);
+        decoded.columns = needed;
+        Ok(decoded)
     }
 }
 
@@ -175,10 +221,8 @@ fn runs(settings: &Settings, frames: &Frames) -> Vec<Run> {
     });
     let mut runs: Vec<Run> = Vec::new();
     for (index, frame) in frames.iter().enumerate() {
-        let (writer, record) = match (frame.strip_prefix(&CONFLUENT), frame.strip_prefix(&SINGLE_OBJECT)) {
-            (Some(rest), _) if by_id && let Some((id, record)) = rest.split_first_chunk() => {
-                (Ok(Writer::Id(u32::from_be_bytes(*id))), record)
-            }
+        let (writer, record) = match (split_id(frame), frame.strip_prefix(&SINGLE_OBJECT)) {
+            (Some((id, record)), _) if by_id => (Ok(Writer::Id(id)), record),
             (_, Some(rest)) if by_fingerprint && let Some((sum, record)) = rest.split_first_chunk() => {
                 (Ok(Writer::Fingerprint(u64::from_le_bytes(*sum))), record)
             }

@@ -4,10 +4,10 @@
 //! straight into the columns, and what no column wants is passed over.
 
 mod decoder;
-mod node;
 mod resolve;
 mod scalar;
 mod spell;
 mod step;
 
 pub(super) use decoder::AvroDecoder;
+pub(super) use spell::as_underlying_json;

@@ -9,10 +9,10 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use tailrace_core::Error;
 use tailrace_core::schema::{is_misspelling, loose_name, type_name};
 
-use super::node::child_path;
 use super::scalar::Scalar;
 use super::step::{FieldStep, Schemas, Step};
 use crate::avro::schema::{DURATION_PARTS, Id, Kind, Logical, Member, Type, VALUE};
+use crate::node::child_path;
 use crate::values::Column;
 
 /// Unions of records within unions of records multiply the steps.

@@ -23,8 +23,12 @@ pub(super) fn spell(schema: &Schema, id: Id, cursor: &mut Cursor<'_>) -> Result<
 }
 
 pub(super) fn as_json(schema: &Schema, id: Id, cursor: &mut Cursor<'_>) -> Result<Value, Flaw> {
-    let values_left = 1024 + 16 * cursor.rest.len();
-    Spelling { schema, cursor, values_left }.value(id, MAX_DEPTH)
+    Spelling::new(schema, cursor, true).value(id, MAX_DEPTH)
+}
+
+/// The same with no regard to logical types, so a time is its number and a decimal its bytes.
+pub(in crate::avro) fn as_underlying_json(schema: &Schema, id: Id, cursor: &mut Cursor<'_>) -> Result<Value, Flaw> {
+    Spelling::new(schema, cursor, false).value(id, MAX_DEPTH)
 }
 
 struct Spelling<'a, 'b> {
@@ -32,13 +36,18 @@ struct Spelling<'a, 'b> {
     cursor: &'a mut Cursor<'b>,
     /// Records of nulls take no bytes, and can be nested to hold any number of them.
     values_left: usize,
+    is_logical: bool,
 }
 
-impl Spelling<'_, '_> {
+impl<'a, 'b> Spelling<'a, 'b> {
+    fn new(schema: &'a Schema, cursor: &'a mut Cursor<'b>, is_logical: bool) -> Self {
+        Self { values_left: 1024 + 16 * cursor.rest.len(), schema, cursor, is_logical }
+    }
+
     fn value(&mut self, id: Id, depth: usize) -> Result<Value, Flaw> {
         self.values_left = self.values_left.checked_sub(1).ok_or(Flaw::Items)?;
         let (own, inner) = (&self.schema[id], depth.checked_sub(1).ok_or(Flaw::Depth));
-        if let Some(logical) = own.logical {
+        if let Some(logical) = own.logical.filter(|_| self.is_logical) {
             return logical_value(logical, own.kind.size(), self.cursor);
         }
         Ok(match &own.kind {

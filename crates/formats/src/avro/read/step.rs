@@ -3,11 +3,11 @@
 use tailrace_core::Error;
 use tailrace_core::schema::MAX_DEPTH;
 
-use super::node::Node;
 use super::scalar::Scalar;
 use super::scalar::Stop;
 use crate::avro::binary::{Cursor, Flaw};
 use crate::avro::schema::{Extent, Id, Schema};
+use crate::node::Node;
 
 pub(super) enum Step {
     Scalar(Scalar),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Fields, SchemaRef, TimeUnit};
-use indexmap::IndexMap;
 use tailrace_core::schema::{timestamp, timestamp_nanos};
 
 use super::{Id, Kind, Logical, Schema};
@@ -107,36 +106,4 @@ fn nullable(field: Field) -> Field {
 fn map_of(value: Field) -> DataType {
     let pair = DataType::Struct(vec![Field::new("key", DataType::Utf8, false), value].into());
     DataType::Map(Field::new("entries", pair, false).into(), false)
-}
-
-/// Columns that hold all that those of either schema do. Any may be null, since a later schema may lack it.
-pub(in crate::avro) fn merge(one: &Fields, other: &Fields) -> Fields {
-    let mut kinds = IndexMap::<&str, DataType>::new();
-    for field in one.iter().chain(other) {
-        let known = kinds.entry(field.name()).or_insert_with(|| field.data_type().clone());
-        *known = wider(known, field.data_type());
-    }
-    kinds.into_iter().map(|(name, kind)| Field::new(name, kind, true)).collect()
-}
-
-fn wider(one: &DataType, other: &DataType) -> DataType {
-    use DataType::*;
-    match (one, other) {
-        (Struct(one), Struct(other)) => Struct(merge(one, other)),
-        (List(one), List(other)) => DataType::new_list(wider(one.data_type(), other.data_type()), true),
-        (Map(one, _), Map(other, _)) if let Struct(pair) = wider(one.data_type(), other.data_type()) => {
-            map_of(Field::clone(&pair[1]))
-        }
-        _ if one == other => one.clone(),
-        (Int32 | Int64, Int32 | Int64) => Int64,
-        (Int32 | Int64 | Float32 | Float64, Int32 | Int64 | Float32 | Float64) => Float64,
-        (Date32 | Timestamp(..), Date32 | Timestamp(..)) => tailrace_core::convert::wider(one, other),
-        (Binary | Utf8, Binary | Utf8) => Binary,
-        (&Decimal128(digits, scale), &Decimal128(other_digits, other_scale)) => {
-            let whole = (digits - scale as u8).max(other_digits - other_scale as u8);
-            let scale = scale.max(other_scale);
-            if whole + scale as u8 <= DECIMAL128_MAX_PRECISION { Decimal128(whole + scale as u8, scale) } else { Utf8 }
-        }
-        _ => Utf8,
-    }
 }

@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use serde_json::{Value, json};
 use tailrace_core::PlanError;
 use tailrace_core::convert::{canonical_type, item_of};
+use tailrace_core::database::ColumnInfo;
 use tailrace_core::schema::type_name;
 
 use super::Schema;
@@ -17,18 +18,29 @@ impl Schema {
     }
 }
 
+/// The name of a column's field.
+pub(in crate::avro) fn field_name(column: &str) -> Result<String, PlanError> {
+    let field = column.replace(char::is_whitespace, "_");
+    if field.starts_with(|c: char| !c.is_ascii_digit()) && field.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        return Ok(field);
+    }
+    let error = PlanError::new(format_args!("`{column}` cannot be the name of an Avro field"));
+    Err(error.hint("rename it with `as` in a query: a letter or `_`, and then also digits"))
+}
+
 fn record(columns: &Fields, name: &str) -> Result<Value, PlanError> {
     let fields = columns.iter().map(|column| {
-        let field = column.name().replace(char::is_whitespace, "_");
-        let is_name = field.starts_with(|c: char| !c.is_ascii_digit())
-            && field.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !is_name {
-            let error = PlanError::new(format_args!("`{}` cannot be the name of an Avro field", column.name()));
-            return Err(error.hint("rename it with `as` in a query: a letter or `_`, and then also digits"));
-        }
+        let field = field_name(column.name())?;
         let mut json = json!({"name": field, "type": of_field(column, &format!("{name}.{field}_record"))?});
         if column.is_nullable() {
             json["default"] = Value::Null;
+        }
+        // With these, a reader of this version finds the column in earlier records.
+        let former = ColumnInfo::of(column).former_names.into_iter().filter(|name| columns.find(name).is_none());
+        let aliases = Vec::from_iter(former.filter_map(|name| field_name(&name).ok()));
+        if !aliases.is_empty() {
+            json["aliases"] = aliases.into();
         }
         Ok(json)
     });

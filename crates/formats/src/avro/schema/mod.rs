@@ -13,7 +13,8 @@ use std::ops::Index;
 use arrow::datatypes::TimeUnit;
 use serde_json::Value;
 
-pub(super) use columns::{DURATION_PARTS, READER, VALUE, merge};
+pub(super) use columns::{DURATION_PARTS, READER, VALUE};
+pub(super) use derive::field_name;
 #[cfg(feature = "registry")]
 pub(super) use library::Library;
 
@@ -37,6 +38,8 @@ pub(super) struct Type {
     pub name: String,
     pub aliases: Vec<String>,
     pub logical: Option<Logical>,
+    /// The name and the parameters of the Kafka Connect type that a converter made it of.
+    pub connect: Option<Box<(String, Value)>>,
 }
 
 #[derive(Debug, PartialEq)]

@@ -68,7 +68,8 @@ impl Parser<'_> {
     fn add(&mut self, kind: Kind, json: &Value) -> Id {
         self.schema.extents.push(self.schema.extent_of(&kind));
         let (logical, aliases) = (logical(&kind, json), texts(&json["aliases"]));
-        self.schema.types.push(Type { kind, name: String::new(), aliases, logical });
+        let connect = json["connect.name"].as_str().map(|name| (name.to_owned(), json["connect.parameters"].clone()));
+        self.schema.types.push(Type { kind, name: String::new(), aliases, logical, connect: connect.map(Box::new) });
         self.schema.types.len() - 1
     }
 

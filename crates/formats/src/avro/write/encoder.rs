@@ -9,12 +9,13 @@ use tailrace_core::{Result, async_trait};
 use super::Records;
 use crate::avro::options::CONFLUENT;
 use crate::avro::registry::Registry;
+use crate::avro::subject::Subject;
 
 /// What a message begins with.
 pub(in crate::avro) enum Heading {
     Known(Vec<u8>),
     /// The id that the schema has under this subject. It is asked for before the first record.
-    Registered(Arc<Registry>, String),
+    Registered(Arc<Registry>, Subject),
 }
 
 pub(in crate::avro) struct AvroEncoder {
@@ -34,7 +35,7 @@ impl Encoder for AvroEncoder {
         let heading = match &self.heading {
             Heading::Known(heading) => heading.clone(),
             Heading::Registered(registry, subject) => {
-                [&CONFLUENT[..], &registry.id(subject, self.records.schema()).await?.to_be_bytes()].concat()
+                [&CONFLUENT[..], &subject.id(registry, self.records.schema()).await?.to_be_bytes()].concat()
             }
         };
         self.records.each(rows, |record| {

@@ -9,21 +9,21 @@ use tailrace_core::{PlanError, Result};
 
 use crate::values::{Column, Nulls, Spelling};
 
-pub(super) enum Node {
+pub(crate) enum Node {
     Scalar(Column),
     Struct(Members),
     /// Also a map, whose items are its entries.
     List(Box<Items>),
 }
 
-pub(super) struct Members {
+pub(crate) struct Members {
     fields: Fields,
     pub children: Vec<Node>,
     pub rows: usize,
     nulls: Nulls,
 }
 
-pub(super) struct Items {
+pub(crate) struct Items {
     field: FieldRef,
     is_map: bool,
     pub items: Node,
@@ -32,7 +32,7 @@ pub(super) struct Items {
 }
 
 /// What messages call the field `name` of the column at `path`.
-pub(super) fn child_path(path: &str, name: &str) -> String {
+pub(crate) fn child_path(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
 }
 
