@@ -4,7 +4,7 @@ use std::fmt;
 
 pub(super) use postgres_protocol::escape::escape_identifier as quoted;
 use postgres_protocol::escape::escape_literal;
-use tailrace_core::PlanError;
+use tailrace_core::{PlanError, database};
 
 /// The server cuts a longer name in silence.
 pub(super) const LONGEST_BYTES: usize = 63;
@@ -41,10 +41,38 @@ impl TableName {
         Ok(Self { written: written.to_owned(), schema, table })
     }
 
+    /// The table with exactly these names.
+    pub fn exact(schema: Option<&str>, table: &str) -> Self {
+        let is_plain = |letter: char| letter == '_' || letter.is_alphanumeric() && !letter.is_ascii_uppercase();
+        let shown = |name: &str| if name.chars().all(is_plain) { name.to_owned() } else { quoted(name) };
+        let written = Vec::from_iter(schema.into_iter().chain([table]).map(shown)).join(".");
+        Self { written, schema: schema.map(str::to_owned), table: table.to_owned() }
+    }
+
     /// The table of this name in the same schema.
     pub fn beside(&self, table: &str) -> Self {
-        let written = self.schema.as_ref().map_or(table.to_owned(), |schema| format!("{schema}.{table}"));
-        Self { written, schema: self.schema.clone(), table: table.to_owned() }
+        Self::exact(self.schema(), table)
+    }
+
+    /// Whether it holds `{table}` or `{schema}`.
+    pub fn is_template(&self) -> bool {
+        self.schema.iter().chain([&self.table]).any(|name| database::TableName::is_template(name))
+    }
+
+    /// The name for a source's table. It is already parsed, so that table's capitals, dots and quotes stay text.
+    pub fn fill(&self, source: &database::TableName) -> Result<Self, PlanError> {
+        let (schema, table) = (self.schema().map(|schema| source.fill(schema)), source.fill(&self.table));
+        schema.iter().chain([&table]).try_for_each(|name| check(name))?;
+        Ok(Self::exact(schema.as_deref(), &table))
+    }
+
+    pub fn schema(&self) -> Option<&str> {
+        self.schema.as_deref()
+    }
+
+    /// Its name without the schema.
+    pub fn table(&self) -> &str {
+        &self.table
     }
 
     pub fn sql(&self) -> String {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use tokio_postgres::Client;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::create;
+use super::schema::create;
 use crate::fault::Explain;
 use crate::name::TableName;
 
@@ -39,7 +39,8 @@ impl Epochs {
     pub async fn take_over(&mut self, client: &Client) -> Result<Option<u64>> {
         let columns = "owner text primary key, pipeline text not null, epoch bigint not null, \
             committed_at timestamptz not null";
-        create::ensure(client, &self.table, &format!("create table {} ({columns})", self.table.sql())).await?;
+        let created = create::table(client, &self.table, columns).await;
+        created.map_err(|error| error.context("`epoch_table`"))?;
         // A run that has been overtaken leaves the other in peace.
         self.read(client).await?;
         let (doing, lock) = ("end the session of an earlier run", xxh3_64(self.owner.as_bytes()).cast_signed());

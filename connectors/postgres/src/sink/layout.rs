@@ -1,38 +1,74 @@
-//! How the input's columns meet the table's, and the statements that write them.
+//! How the input's columns meet the table's.
+
+use std::sync::Arc;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Fields, Schema};
-use tailrace_core::{Error, Result, Target, convert};
+use tailrace_core::database::ColumnInfo;
+use tailrace_core::{Error, Result, Takes, Target, convert};
+use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Kind, Type};
 
-use super::plan::Plan;
+use super::plan::TablePlan;
 use crate::catalog::{Column, Form, Table};
-use crate::name::list;
+use crate::fault::Explain;
 
 const MONEY_DIGITS: u8 = 19;
+const FULL_TYPES: &str = "select attname::text, format_type(atttypid, atttypmod) from pg_attribute \
+    where attrelid = $1 and attnum > 0 and not attisdropped";
 
 pub(super) struct TargetLayout {
+    pub plan: Arc<TablePlan>,
     pub target: Target,
     /// For each field of the target, its column and the type in which its values are sent.
     pub columns: Vec<(Column, Type)>,
     /// Among those.
     pub key: Vec<usize>,
+    /// For a table with no key, the columns by which a delete finds its row, each with its full type.
+    pub compared: Vec<(usize, String)>,
+    /// The columns that are `not null` here because they are in the source.
+    pub required: Vec<usize>,
     pub table: Table,
     /// The columns of the input that the target meets.
     pub projection: Vec<usize>,
     /// A row with unchanged values whose key is new is inserted, since the table is a log that stores their list.
     pub inserts_partial_rows: bool,
-    /// See [`Plan::applies_changes`].
-    pub applies_changes: bool,
-    takes_copy: bool,
+    /// `COPY` can do what `insert` does.
+    pub takes_copy: bool,
 }
 
 impl TargetLayout {
-    pub fn new(plan: &Plan, table: Table) -> Result<Self> {
-        let has_list = plan.unchanged.is_some()
-            && plan.written.fields().last().is_some_and(|list| table.column(list.name()).is_ok());
-        let count = plan.projection.len() - usize::from(plan.unchanged.is_some() && !has_list);
-        let (projection, written) =
-            (plan.projection[..count].to_vec(), Schema::new(plan.written.fields()[..count].to_vec()));
+    /// Meets the input with `table`, and fails if the server would refuse every row.
+    pub async fn new(client: &Client, plan: &Arc<TablePlan>, table: Table) -> Result<Self> {
+        let mut layout = Self::meet_columns(plan, table)?;
+        if plan.takes == Takes::ChangesByRow {
+            layout.compared = layout.find_compared(client).await?;
+        }
+        layout.explain(client, &layout.insert(&layout.all()), layout.columns.len()).await?;
+        if plan.op.is_some() || plan.is_updating() && !layout.key.is_empty() {
+            layout.explain(client, &layout.delete(&layout.given(&layout.key), &[]), layout.key.len()).await?;
+        }
+        Ok(layout)
+    }
+
+    fn meet_columns(plan: &Arc<TablePlan>, table: Table) -> Result<Self> {
+        let names = Fields::from_iter(table.columns.iter().map(|at| Field::new(&at.name, DataType::Null, true)));
+        let mut kept = Vec::new();
+        for (index, field) in plan.written.fields().iter().enumerate() {
+            match plan.column_for(field, &names)?.map(|column| &table.columns[column]) {
+                Some(column) if column.is_generated && plan.key.contains(&index) => {
+                    return Err(Error::fatal(format_args!(
+                        "the key `{}` is a generated column of the table `{}`, so it cannot be written: make it a \
+                         plain column there",
+                        column.name, table.name
+                    )));
+                }
+                Some(column) if column.is_generated => {}
+                None if index >= plan.plain().len() || ColumnInfo::of(field).is_dropped => {}
+                _ => kept.push(index),
+            }
+        }
+        let written = Schema::new(Fields::from_iter(kept.iter().map(|index| plan.written.fields()[*index].clone())));
         let mut fields = Vec::new();
         for column in table.columns.iter().filter(|column| !column.is_generated) {
             let given = convert::find(written.fields(), &column.name)?;
@@ -51,47 +87,65 @@ impl TargetLayout {
             Ok((column.clone(), wire_type(column, field.data_type())))
         };
         let columns: Vec<_> = target.schema().fields().iter().map(|field| column(field)).collect::<Result<_>>()?;
-        let key = (0..columns.len()).filter(|field| plan.key.contains(&target.columns()[*field])).collect();
-        let takes_copy = !plan.applies_changes
-            && table.form != Form::Other
+        let (key, others): (_, Vec<_>) =
+            (0..columns.len()).partition(|field| plan.key.contains(&kept[target.columns()[*field]]));
+        let required = others.into_iter().filter(|field| {
+            let info = ColumnInfo::of(written.field(target.columns()[*field]));
+            plan.may_alter() && info.is_required && !columns[*field].0.is_nullable
+        });
+        let takes_copy = table.form != Form::Other
             && !table.has_row_security
             && columns.iter().all(|(column, wire)| !column.is_array && (column.item == *wire || is_text(&column.item)));
-        let inserts_partial_rows = has_list && plan.op.is_none();
         Ok(Self {
+            plan: plan.clone(),
+            required: required.collect(),
+            projection: kept.iter().map(|index| plan.projection[*index]).collect(),
+            inserts_partial_rows: kept.contains(&plan.plain().len()) && plan.op.is_none(),
+            compared: Vec::new(),
             target,
             columns,
             key,
             table,
-            projection,
-            inserts_partial_rows,
-            applies_changes: plan.applies_changes,
             takes_copy,
         })
     }
 
+    /// A dropped column is left out, since the table keeps values that the source no longer knows.
+    async fn find_compared(&self, client: &Client) -> Result<Vec<(usize, String)>> {
+        let name = &self.table.name;
+        if self.table.form == Form::Other {
+            return Err(Error::fatal(format_args!(
+                "`{name}` is a view or a foreign table, in which one of several equal rows cannot be deleted: write to \
+                 a table, or name a `key`"
+            )));
+        }
+        let types = client.query_typed(FULL_TYPES, &[(&self.table.oid, Type::OID)]).await;
+        let types = types.trying(&format!("look at the table `{name}`"))?;
+        let compared = types.iter().filter_map(|row| {
+            let at = self.position(row.get(0))?;
+            let column = &self.columns[at].0;
+            // A cast to a length would cut a value that was refused to one that is stored.
+            let kind = if column.item == Type::VARCHAR { column.type_sql() } else { row.get(1) };
+            let field = self.plan.written.field(self.projection[self.target.columns()[at]]);
+            (!ColumnInfo::of(field).is_dropped).then_some((at, kind))
+        });
+        Ok(compared.collect())
+    }
+
+    /// Has the server plan a statement, which is when it finds that a right or a key's unique index is missing.
+    async fn explain(&self, client: &Client, statement: &str, parameters: usize) -> Result<()> {
+        let (name, arguments) = (&self.table.name, vec!["null"; parameters].join(", "));
+        let planning = format!("prepare trial as {statement}; explain execute trial({arguments}); deallocate trial");
+        match client.batch_execute(&planning).await {
+            Err(error) if error.code() == Some(&SqlState::INVALID_COLUMN_REFERENCE) => Err(Error::fatal(format_args!(
+                "the table `{name}` has no primary key or unique index on exactly the columns of `key`: add one"
+            ))),
+            planned => planned.trying(&format!("write to the table `{name}`")),
+        }
+    }
+
     pub fn all(&self) -> Vec<usize> {
         (0..self.columns.len()).collect()
-    }
-
-    fn names(&self, columns: &[usize]) -> String {
-        list(columns.iter().map(|column| self.columns[*column].0.sql()))
-    }
-
-    /// A query of the rows that come as one array for each of these columns.
-    fn given(&self, columns: &[usize]) -> String {
-        let columns = || (1..).zip(columns.iter().map(|column| &self.columns[*column]));
-        format!(
-            "select {} from unnest({}) as given({})",
-            list(columns().map(|(at, (column, _))| format!("c{at}::{}", column.type_sql()))),
-            list(columns().map(|(at, (_, wire))| format!("${at}::pg_catalog.{}[]", wire.name()))),
-            list(columns().map(|(at, _)| format!("c{at}"))),
-        )
-    }
-
-    /// The fastest way in, where it can do what `insert` does.
-    pub fn copy(&self) -> Option<String> {
-        let statement = format!("copy {} ({}) from stdin (format binary)", self.table.sql, self.names(&self.all()));
-        (self.takes_copy && self.key.is_empty()).then_some(statement)
     }
 
     /// The columns that are not among `left_out`.
@@ -99,70 +153,15 @@ impl TargetLayout {
         (0..self.columns.len()).filter(|column| !left_out.contains(column)).collect()
     }
 
-    /// Inserts whole rows. Where a key is there already, only the columns `replaced` change.
-    pub fn insert(&self, replaced: &[usize]) -> String {
-        let (table, all) = (&self.table.sql, self.all());
-        let insert = format!("insert into {table} ({}) overriding system value {}", self.names(&all), self.given(&all));
-        match self.assignments(replaced, "excluded") {
-            _ if self.key.is_empty() => insert,
-            changes if changes.is_empty() => format!("{insert} on conflict ({}) do nothing", self.names(&self.key)),
-            changes => format!("{insert} on conflict ({}) do update set {changes}", self.names(&self.key)),
-        }
+    /// The written column of exactly this name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|(column, _)| column.name == name)
     }
 
-    /// Sets these columns, which include the key, in the rows that are there, and counts those rows.
-    pub fn update(&self, columns: &[usize]) -> String {
-        let (table, given) =
-            (&self.table.sql, format!("({}) as changed ({})", self.given(columns), self.names(columns)));
-        let meet = self.meet(&[]);
-        match self.assignments(columns, "changed") {
-            changes if changes.is_empty() => format!("select from {table} as stored, {given} where {meet}"),
-            changes => format!("update {table} as stored set {changes} from {given} where {meet}"),
-        }
-    }
-
-    /// The condition that a `stored` row has the key of a `changed` one, in which the columns `nulls` are null. Unlike
-    /// `is not distinct from`, it can use an index.
-    fn meet(&self, nulls: &[usize]) -> String {
-        let terms = self.key.iter().map(|column| match (self.columns[*column].0.sql(), nulls.contains(column)) {
-            (name, true) => format!(" and stored.{name} is null"),
-            (name, false) => format!(" and stored.{name} = changed.{name}"),
-        });
-        format!("true{}", String::from_iter(terms))
-    }
-
-    /// Inserts or replaces rows that `on conflict` cannot find, since their key is empty or has these `nulls`.
-    pub fn upsert_by_nulls(&self, nulls: &[usize]) -> String {
-        let (table, all, meet) = (&self.table.sql, self.all(), self.meet(nulls));
-        let names = self.names(&all);
-        let update = match self.assignments(&all, "changed") {
-            changes if changes.is_empty() => String::new(),
-            changes => format!(", updated as (update {table} as stored set {changes} from changed where {meet})"),
-        };
-        format!(
-            "with changed ({names}) as ({}){update} insert into {table} ({names}) overriding system value \
-             select * from changed where not exists (select from {table} as stored where {meet})",
-            self.given(&all)
-        )
-    }
-
-    /// Deletes rows whose key is empty or has these `nulls`.
-    pub fn delete_by_nulls(&self, nulls: &[usize]) -> String {
-        let (table, key) = (&self.table.sql, &self.key);
-        if key.is_empty() {
-            return format!("delete from {table}");
-        }
-        let (given, names, meet) = (self.given(key), self.names(key), self.meet(nulls));
-        format!("delete from {table} as stored using ({given}) as changed ({names}) where {meet}")
-    }
-
-    fn assignments(&self, columns: &[usize], from: &str) -> String {
-        let others = columns.iter().filter(|column| !self.key.contains(column));
-        list(others.map(|column| format!("{0} = {from}.{0}", self.columns[*column].0.sql())))
-    }
-
-    pub fn delete(&self) -> String {
-        format!("delete from {} where ({}) in ({})", self.table.sql, self.names(&self.key), self.given(&self.key))
+    /// Whether the table takes two spellings of this key column for one key, while the input tells them apart. A change
+    /// of spelling then comes as a delete and an upsert, in either order.
+    pub fn is_loose_key(&self, column: usize) -> bool {
+        self.plan.is_updating() && self.columns[column].0.item.name() == "citext"
     }
 }
 

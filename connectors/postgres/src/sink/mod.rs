@@ -1,35 +1,45 @@
 //! The `postgres` sink.
+//!
+//! Each epoch is one transaction over all of its tables. Rows are [sent](sending) to a table as they come, unless their
+//! order could matter to its [`constraints`]. Those are [staged](staging), and applied together when the epoch ends.
 
 mod cells;
 mod changes;
-mod create;
+mod constraints;
 mod epochs;
 mod layout;
 mod loader;
 mod parcel;
 mod plan;
+mod refusal;
+mod schema;
+mod sending;
+mod staging;
+mod statements;
 mod transactional;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::options::List;
-use tailrace_core::{Operator, PlanError, Planning, SinkPlan, schema};
+use tailrace_core::{Input, Operator, PlanError, Planning, SinkPlan, Takes, database};
 
-use super::name::TableName;
+use super::name::{LONGEST_BYTES, TableName};
 use super::server::ServerOptions;
-use plan::Plan;
+use plan::{Plan, TableOptions, TablePlan};
 use transactional::Transactional;
 
 const EPOCH_TABLE: &str = "tailrace_epochs";
 
-/// Writes rows to a PostgreSQL table, each epoch in one transaction.
+/// Writes rows to PostgreSQL tables, each epoch in one transaction.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct PostgresSink {
     #[serde(flatten)]
     server: ServerOptions,
-    /// `NAME` or `SCHEMA.NAME`, as in SQL.
+    /// `NAME` or `SCHEMA.NAME`, as in SQL. For a source with `tables`, `{table}` and `{schema}` stand for the names of
+    /// each of them.
     table: String,
     /// Columns that have a unique index in the table. A row then replaces the one with its key. For an updating
     /// input, the default is the input's key.
@@ -40,11 +50,12 @@ pub(crate) struct PostgresSink {
     /// With `key`, a column that lists the columns whose stored values a row leaves as they are. The default is the
     /// column in which a `cdc` source gives that list, or else the column called `unchanged`.
     unchanged: Option<String>,
-    /// Creates the table if it is missing, with `key` as its primary key, or as a unique one if it may hold nulls.
+    /// Creates a table and its schema if they are missing, with `key` as the primary key, or as a unique one if it may
+    /// hold nulls. Adds and widens the columns of a table that is there.
     #[serde(default)]
     create: bool,
     /// The table in which each transaction stores its epoch. It is created if it is missing. The default is
-    /// `tailrace_epochs`, in the schema that `table` names.
+    /// `tailrace_epochs`, in the schema that `table` names if that is the same for all tables.
     epoch_table: Option<String>,
 }
 
@@ -53,72 +64,69 @@ impl Operator for PostgresSink {
     type Plan = SinkPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
-        let (server, input) = (self.server.plan(cx)?, cx.changes()?);
-        let (input, mode, applies_changes) = (input.schema, &input.mode, input.mode.is_updating());
-        let of_logs = [("op", &self.op), ("unchanged", &self.unchanged)];
-        if let Some((option, _)) = of_logs.iter().find(|(_, column)| applies_changes && column.is_some()) {
-            let error = PlanError::new(format_args!("`{option}` is for a log of changes, and the input is updating"));
-            return Err(error.hint("remove it: the sink applies the input's changes by itself").at_key(option));
-        }
-        if applies_changes && mode.key().is_none() && self.key.is_none() {
-            let hint =
-                "name the columns that tell its rows apart in `key`, or add `changelog: true` to append each change";
-            return Err(PlanError::new("its input is updating, and has no key to find a row by")
-                .hint(hint)
-                .at("input"));
-        }
-        let table = TableName::parse(&self.table).map_err(|error| error.at("table"))?;
-        let epoch_table = self.epoch_table.as_deref().map_or(Ok(table.beside(EPOCH_TABLE)), TableName::parse);
+        let Self { server, table, key, op, unchanged, create, epoch_table } = self;
+        let (server, inputs, json) = (server.plan(cx)?, cx.tables()?, cx.format(None, Some("json"))?);
+        let options = TableOptions { key, op, unchanged, creates: create, json };
+        let template = TableName::parse(&table).map_err(|error| error.at("table"))?;
+        let schema = template.schema().filter(|schema| !database::TableName::is_template(schema));
+        let epoch_table = epoch_table.as_deref().map(TableName::parse).transpose();
         let epoch_table = epoch_table.map_err(|error| error.at("epoch_table"))?;
-        if epoch_table.sql() == table.sql() {
-            return Err(PlanError::new("rows and epochs cannot share a table").at("table"));
+        let epoch_table = epoch_table.unwrap_or_else(|| TableName::exact(schema, EPOCH_TABLE));
+        if epoch_table.is_template() {
+            let error =
+                PlanError::new("one table holds the epochs of all tables").hint("name it without a placeholder");
+            return Err(error.at("epoch_table"));
         }
 
-        let op = self.op.map(|op| schema::column(&input, &op)).transpose().map_err(|error| error.at("op"))?;
-        if op.is_some_and(|op| !input.field(op).data_type().is_string()) {
-            return Err(PlanError::new("this column is not text").at("op"));
+        let names = table_names(&template, &inputs, &epoch_table).map_err(|error| error.at("table"))?;
+        let (mut tables, mut sink_tables) = (Vec::new(), Vec::new());
+        for (input, name) in inputs.iter().zip(names) {
+            let table = TablePlan::new(&options, tables.len(), name, input).map_err(|mut error| {
+                input.table.iter().for_each(|source| error.message = format!("`{source}`: {}", error.message));
+                error
+            })?;
+            sink_tables.push(table.sink_table(input));
+            tables.push(Arc::new(table));
         }
-        if op.is_some() && self.key.is_none() {
-            return Err(PlanError::new("`op` needs a `key`, which says what to delete").at_key("op"));
-        }
-        let unchanged =
-            changes::unchanged_column(&input, self.unchanged.as_deref(), self.key.is_some() && !applies_changes)?;
-        let plain = (0..input.fields().len()).filter(|column| ![op, unchanged].contains(&Some(*column)));
-        // With `op` the table is a copy, which has no use for the list. Any other table may be a log, which has.
-        let created: Vec<_> = plain.clone().chain(unchanged.filter(|_| op.is_none())).collect();
-        let created = input.project(&created).map_err(PlanError::new)?;
-        let projection: Vec<_> = plain.chain(unchanged).collect();
-        let written = Arc::new(input.project(&projection).map_err(PlanError::new)?);
-        let key = self.key.map(|key| schema::columns(&created, &key)).transpose();
-        let key = key.map_err(|error| error.at("key"))?.unwrap_or_else(|| mode.key().unwrap_or_default().to_vec());
-        let has_null_keys = applies_changes && key.iter().any(|column| created.field(*column).is_nullable());
-        let create = self.create.then(|| create::statement(&table, &created, &key, has_null_keys)).transpose();
-        let create = create.map_err(|error| error.at("create"))?;
 
+        let plan = Arc::new(Plan { server, tables, epoch_table, creates: create });
+        let (made, probed) = (plan.clone(), plan.clone());
+        let mut sink = SinkPlan::transactional(None, move || Transactional::new(made.clone()));
         // Each would wait for a row that the other has locked until both commit.
-        let claim = (applies_changes || !key.is_empty())
-            .then(|| format!("the keys of {} at {}", table.sql(), server.address()));
-        let json = cx.format(None, Some("json"))?;
-        let plan = Arc::new(Plan {
-            server,
-            table,
-            epoch_table,
-            written,
-            projection,
-            key,
-            applies_changes,
-            op,
-            unchanged,
-            create,
-            json,
-        });
-        let probed = plan.clone();
-        let mut sink = SinkPlan::transactional(None, move || Transactional::new(plan.clone()));
-        if let Some(claim) = claim {
-            let key = probed.key.iter().map(|column| probed.projection[*column]);
-            sink = if applies_changes { sink.applies_changes(probed.table.sql(), key) } else { sink.key(key) }
-                .claims(claim);
+        for table in plan.tables.iter().filter(|table| table.takes != Takes::Appends || !table.key.is_empty()) {
+            sink = sink.claims(format!("the keys of {} at {}", table.name.sql(), plan.server.address()));
         }
-        Ok(sink.probe(move || transactional::probe(probed.clone())))
+        Ok(sink.tables(template.sql(), sink_tables).probe(move || transactional::probe(probed.clone())))
     }
+}
+
+/// The table that each input is written to.
+fn table_names(template: &TableName, inputs: &[Input], epoch_table: &TableName) -> Result<Vec<TableName>, PlanError> {
+    let (mut names, mut sources) = (Vec::new(), HashMap::new());
+    for input in inputs {
+        let name = match &input.table {
+            Some(source) => template.fill(source).map_err(|error| {
+                PlanError::new(format_args!("`{source}`: {}, which allows {LONGEST_BYTES} bytes", error.message))
+                    .hint("add less to `{table}` or `{schema}`, or add the table to the source's `exclude`")
+            })?,
+            None if template.is_template() => {
+                return Err(PlanError::new("`{table}` and `{schema}` need an `input` that is a source with `tables`")
+                    .hint("write the table's name"));
+            }
+            None => template.clone(),
+        };
+        if name.sql() == epoch_table.sql() {
+            return Err(PlanError::new(format_args!("rows and epochs cannot share a table, `{name}`"))
+                .hint("name another `epoch_table`"));
+        }
+        if let Some(source) = &input.table
+            && let Some(first) = sources.insert(name.sql(), source)
+        {
+            let lacking = if first.table == source.table { "{schema}" } else { "{table}" };
+            return Err(PlanError::new(format_args!("`{first}` and `{source}` would both be written to `{name}`"))
+                .hint(format_args!("put `{lacking}` in the name, as in \"copy_{{schema}}.{{table}}\"")));
+        }
+        names.push(name);
+    }
+    Ok(names)
 }

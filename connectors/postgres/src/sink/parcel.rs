@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, new_null_array};
 use arrow::compute::cast;
@@ -10,18 +11,19 @@ use arrow::datatypes::DataType;
 use bytes::{BufMut, Bytes, BytesMut};
 use tailrace_core::changes::weight_of_op;
 use tailrace_core::convert::Failures;
-use tailrace_core::{Error, Result};
+use tailrace_core::{Error, Result, Takes};
 use tokio_postgres::types::{IsNull, Kind, ToSql, Type, to_sql_checked};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::cells::{Cells, Encoding};
 use super::changes;
 use super::layout::TargetLayout;
-use super::plan::Plan;
 
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xFF\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_TRAILER: i16 = -1;
 
 pub(super) struct Parcel {
+    pub layout: Arc<TargetLayout>,
     columns: Vec<Cells>,
     /// The rows of `columns` that can be sent, in order.
     pub rows: Vec<usize>,
@@ -38,7 +40,8 @@ pub(super) struct Array<'a>(&'a Cells, &'a [usize]);
 
 impl Parcel {
     /// Also gives the rows of the batch that cannot be sent.
-    pub fn new(plan: &Plan, layout: &TargetLayout, batch: &RecordBatch) -> Result<(Self, Vec<(usize, Error)>)> {
+    pub fn new(layout: &Arc<TargetLayout>, batch: &RecordBatch) -> Result<(Self, Vec<(usize, Error)>)> {
+        let plan = &layout.plan;
         let (fitted, mut failures) = (layout.target.fit(&batch.project(&layout.projection)?)?, Failures::new());
         let mut columns = Vec::new();
         for (array, (column, wire)) in fitted.rows.columns().iter().zip(&layout.columns) {
@@ -46,7 +49,7 @@ impl Parcel {
                 .push(Encoding { name: &column.name, json: &plan.json, failures: &mut failures }.encode(array, wire)?);
         }
         // No null equals another, so such rows would pile up. In an updating input, null is a key like any other.
-        for key in layout.key.iter().filter(|_| !plan.applies_changes) {
+        for key in layout.key.iter().filter(|_| !plan.is_updating()) {
             for row in (0..fitted.kept.len()).filter(|row| columns[*key].is_null(*row)) {
                 failures
                     .entry(row)
@@ -71,19 +74,52 @@ impl Parcel {
         let rows = (0..fitted.kept.len()).filter(|row| !failures.contains_key(row)).collect();
         let mut failed = fitted.failed;
         failed.extend(failures.into_iter().map(|(row, reason)| (fitted.kept[row], Error::invalid(reason))));
-        Ok((Self { columns, rows, origins: fitted.kept, deletes, unchanged }, failed))
+        Ok((Self { layout: layout.clone(), columns, rows, origins: fitted.kept, deletes, unchanged }, failed))
     }
 
     /// Rows that each delete their key. Their other values are dropped, since one that the table cannot hold must not
-    /// keep an older row there. A key that it cannot hold has no row to delete.
-    pub fn of_deletes(plan: &Plan, layout: &TargetLayout, batch: &RecordBatch) -> Result<Self> {
+    /// keep an older row there. A key that it cannot hold has no row to delete. With no key, all values count.
+    pub fn of_deletes(layout: &Arc<TargetLayout>, batch: &RecordBatch) -> Result<Self> {
+        let finds_row = |column: usize| layout.plan.takes == Takes::ChangesByRow || layout.plan.key.contains(&column);
         let columns = batch.schema_ref().fields().iter().zip(batch.columns()).enumerate();
-        let keys = columns.map(|(column, (field, values))| match plan.key.contains(&column) {
+        let keys = columns.map(|(column, (field, values))| match finds_row(column) {
             true => (field.name(), values.clone()),
             false => (field.name(), new_null_array(field.data_type(), values.len())),
         });
-        let (parcel, _) = Self::new(plan, layout, &RecordBatch::try_from_iter(keys)?)?;
+        let (parcel, _) = Self::new(layout, &RecordBatch::try_from_iter(keys)?)?;
         Ok(Self { deletes: vec![true; parcel.origins.len()], ..parcel })
+    }
+
+    pub fn is_delete(&self, row: usize) -> bool {
+        self.deletes.get(row) == Some(&true)
+    }
+
+    pub fn is_null(&self, row: usize, column: usize) -> bool {
+        self.columns[column].is_null(row)
+    }
+
+    pub fn has_null_key(&self, row: usize) -> bool {
+        self.layout.key.iter().any(|column| self.is_null(row, *column))
+    }
+
+    /// A column that the source is known to require, and in which a row has a null even so.
+    pub fn null_in_required(&self) -> Option<&str> {
+        let lacks = |row: usize, column: usize| {
+            self.is_null(row, column) && !self.is_delete(row) && !self.unchanged(row).contains(&column)
+        };
+        let column = self.layout.required.iter().find(|column| self.rows.iter().any(|row| lacks(*row, **column)))?;
+        Some(&self.layout.columns[*column].0.name)
+    }
+
+    /// What a row is known by when its epoch is written again.
+    pub fn hash(&self, row: usize) -> i64 {
+        let seed = 2 * self.layout.plan.index as u64 + u64::from(self.is_delete(row));
+        self.columns.iter().fold(seed, |hash, cells| xxh3_64_with_seed(cells.get(row), hash)).cast_signed()
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        let indexes = size_of::<usize>() * self.origins.len() * (self.columns.len() + 2);
+        indexes + self.columns.iter().map(Cells::size_bytes).sum::<usize>()
     }
 
     /// Takes those of `rows` whose key is empty or holds a null, by the columns that are null.
@@ -142,16 +178,38 @@ impl Parcel {
     /// The last of `rows` for each key, since one statement may not meet a key twice: those that delete, and the rest.
     pub fn latest(&self, rows: &[usize], key: &[usize]) -> (Vec<usize>, Vec<usize>) {
         if key.is_empty() {
-            return rows.iter().partition(|row| self.deletes.get(**row) == Some(&true));
+            return rows.iter().partition(|row| self.is_delete(**row));
         }
         let (mut seen, mut latest) = (HashSet::with_capacity(rows.len()), rows.to_vec());
         latest.reverse();
         latest.retain(|row| seen.insert(self.key_of(*row, key)));
-        latest.into_iter().rev().partition(|row| self.deletes.get(*row) == Some(&true))
+        latest.into_iter().rev().partition(|row| self.is_delete(*row))
     }
 
-    pub fn arrays<'a>(&'a self, columns: impl IntoIterator<Item = usize>, rows: &'a [usize]) -> Vec<Array<'a>> {
-        columns.into_iter().map(|column| Array(&self.columns[column], rows)).collect()
+    /// Some rows as the parameters of a statement: an array for each of `columns`.
+    pub fn arrays<'a>(&'a self, columns: &[usize], rows: &'a [usize]) -> Vec<(Array<'a>, Type)> {
+        let array = |column: &usize| (Array(&self.columns[*column], rows), array_of(&self.layout.columns[*column].1));
+        columns.iter().map(array).collect()
+    }
+}
+
+fn array_of(wire: &Type) -> Type {
+    match *wire {
+        Type::BOOL => Type::BOOL_ARRAY,
+        Type::INT2 => Type::INT2_ARRAY,
+        Type::INT4 => Type::INT4_ARRAY,
+        Type::INT8 => Type::INT8_ARRAY,
+        Type::FLOAT4 => Type::FLOAT4_ARRAY,
+        Type::FLOAT8 => Type::FLOAT8_ARRAY,
+        Type::NUMERIC => Type::NUMERIC_ARRAY,
+        Type::BYTEA => Type::BYTEA_ARRAY,
+        Type::DATE => Type::DATE_ARRAY,
+        Type::TIMESTAMP => Type::TIMESTAMP_ARRAY,
+        Type::TIMESTAMPTZ => Type::TIMESTAMPTZ_ARRAY,
+        Type::UUID => Type::UUID_ARRAY,
+        Type::JSON => Type::JSON_ARRAY,
+        Type::JSONB => Type::JSONB_ARRAY,
+        _ => Type::TEXT_ARRAY,
     }
 }
 
