@@ -19,3 +19,9 @@ def server(name: str, folder: Path) -> Iterator[dict[str, str]]:
         yield dict(re.findall(r"export (\w+)='(.*)'", printed))
     finally:
         subprocess.run([str(SCRIPT), "clean", name], env=environment, check=True)
+
+
+def home(name: str) -> Path:
+    """Installs it, and gives the folder that it is in."""
+    subprocess.run([str(SCRIPT), "install", name], check=True)
+    return Path(os.environ.get("SERVERS_DIR") or SCRIPT.parent.parent / "target/servers", name, "home").resolve()
