@@ -1,6 +1,5 @@
 //! Whether a run is well, and if not, which operator is at fault.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -46,7 +45,8 @@ impl Problem {
 
 impl Health {
     pub fn of(watched: &Watched, viewer: &Viewer<'_>) -> Self {
-        let (run, history) = (watched.run.get(), watched.status.history());
+        let (run, history) = (watched.run(), watched.status.history());
+        let run = run.as_deref();
         let problems = watched.status.problems().into_iter().map(|problem| {
             // Joins go on with the rows that a table has.
             let failing = problem.severity == Severity::Outage && !history.tables.contains_key(&problem.operator);
@@ -60,8 +60,7 @@ impl Health {
         }
         problems.extend(run.into_iter().flat_map(|run| held_watermarks(run, viewer)));
 
-        let sources = run.iter().flat_map(|run| run.graph.sources());
-        let closed = sources.filter(|(_, node, _)| !node.gauges.has_opened.load(Relaxed));
+        let closed = run.iter().flat_map(|run| run.graph.sources().filter(|(_, node, _)| !run.has_opened(node)));
         let waiting_for = Vec::from_iter(closed.map(|(_, node, _)| node.name.clone()));
         let status = match () {
             () if watched.stop.is_cancelled() => Standing::Stopping,

@@ -4,18 +4,21 @@
 //! `sample` of the counts, from which come the rates and the bottleneck.
 
 mod access;
+mod database;
 mod health;
 mod lag;
+mod links;
 mod prometheus;
 mod routes;
 mod sample;
 mod server;
+mod totals;
 mod view;
 mod viewer;
 mod watched;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use chrono::Utc;
 use tailrace_engine::{Graph, Status};
@@ -24,16 +27,15 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::access::Access;
-use self::sample::Samples;
 pub(crate) use self::server::addresses;
 use crate::cli::Console;
-use watched::{Run, Watched};
+use watched::Watched;
 
 /// The server, which ends when this is dropped.
 pub(crate) struct Watch {
     pub address: SocketAddr,
     watched: Arc<Watched>,
-    tasks: JoinSet<()>,
+    _tasks: JoinSet<()>,
 }
 
 impl Watch {
@@ -45,25 +47,19 @@ impl Watch {
         console: Console,
     ) -> std::io::Result<Self> {
         let listener = TcpListener::bind(addresses).await?;
-        let (address, run) = (listener.local_addr()?, OnceLock::new());
+        let (address, run) = (listener.local_addr()?, Default::default());
         // A token that is not UTF-8 must not count as none.
         let token = std::env::var_os(access::TOKEN_VARIABLE).map(|token| token.to_string_lossy().into_owned());
         let access = Access::new(address, token);
         let watched = Arc::new(Watched { status, run, started: Utc::now(), stop, access, console });
         let mut tasks = JoinSet::new();
         tasks.spawn(server::serve(listener, routes::all(watched.clone())));
-        Ok(Self { address, watched, tasks })
+        tasks.spawn(watched.clone().keep_sampling());
+        Ok(Self { address, watched, _tasks: tasks })
     }
 
-    /// Shows the graph from now on.
-    pub fn show(&mut self, graph: &Graph, workers: usize) {
-        let watched = self.watched.clone();
-        watched.run.get_or_init(|| Run { graph: graph.clone(), workers, samples: Samples::new(graph).into() });
-        self.tasks.spawn(async move {
-            while let Some(run) = watched.run.get() {
-                tokio::time::sleep(sample::PERIOD).await;
-                run.samples.lock().take(&run.graph);
-            }
-        });
+    /// Shows the graph from now on. If it is a new plan of the same run, the charts and the counts go on.
+    pub fn show(&self, graph: &Graph, workers: usize) {
+        self.watched.show(graph, workers);
     }
 }

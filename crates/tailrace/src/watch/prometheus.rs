@@ -2,18 +2,23 @@
 
 use std::fmt::Write;
 
-use tailrace_core::Metrics;
-use tailrace_engine::{Node, NodeRole};
+use tailrace_core::database::RETAINED_LOG_BYTES;
+use tailrace_core::{Metrics, TableProgress};
+use tailrace_engine::{Graph, Node, NodeRole};
 
 use super::access::Payloads;
+use super::database;
 use super::health::Health;
 use super::lag::Lag;
+use super::totals::Totals;
 use super::watched::Watched;
 
 /// A name, less its prefix; what it means; and an operator's value, if it has one. A name in `_total` is a counter.
 type Family = (&'static str, &'static str, fn(&Node) -> Option<f64>);
+type TimeFamily = (&'static str, &'static str, fn(&Node, &Totals) -> Option<f64>);
+type TableFamily = (&'static str, &'static str, fn(&TableProgress) -> Option<u64>);
 
-const OF_OPERATORS: [Family; 13] = [
+const OF_OPERATORS: [Family; 11] = [
     ("records_in_total", "Records that came in, with those that failed to decode.", |node| {
         Some(node.metrics.records_in.get() as f64)
     }),
@@ -28,8 +33,8 @@ const OF_OPERATORS: [Family; 13] = [
         Some(node.metrics.late.get() as f64)
     }),
     ("source_progress_ratio", "The share of its input that a source has read in this run.", progress),
-    ("backpressure_seconds_total", "Time for which a source had records and the pipeline no room.", |node| {
-        is_source(node).then(|| node.gauges.held_back.read().as_secs_f64())
+    ("source_retained_log_bytes", "The log that a database keeps for a source.", |node| {
+        database::retained_log_bytes(node).map(|bytes| bytes as f64)
     }),
     ("watermark_timestamp_seconds", "The operator's watermark.", |node| {
         node.gauges.watermark().map(|micros| micros as f64 / 1e6)
@@ -43,12 +48,24 @@ const OF_OPERATORS: [Family; 13] = [
     ("state_disk_bytes", "The size of the files that the operator's state is in.", |node| {
         (!is_source(node)).then(|| node.metrics.state_disk_bytes.get() as f64)
     }),
-    ("worker_seconds_total", "Time of all workers in the operator: decoding, processing or encoding.", |node| {
-        Some(node.gauges.working.read().as_secs_f64())
+];
+
+const OF_TIMES: [TimeFamily; 3] = [
+    ("backpressure_seconds_total", "Time for which a source had records and the pipeline no room.", |node, totals| {
+        is_source(node).then_some(totals.held_back)
     }),
-    ("sink_seconds_total", "Time of all instances of a sink in writing and committing.", |node| {
-        node.sink().map(|_| node.gauges.writing.read().as_secs_f64())
+    ("worker_seconds_total", "Time of all workers in the operator: decoding, processing or encoding.", |_, totals| {
+        Some(totals.working)
     }),
+    ("sink_seconds_total", "Time of all instances of a sink in writing and committing.", |node, totals| {
+        node.sink().map(|_| totals.writing)
+    }),
+];
+
+const OF_TABLES: [TableFamily; 3] = [
+    ("source_table_copied_rows", "Rows of a table's last copy so far.", |table| Some(table.copied_rows)),
+    ("source_table_estimated_rows", "The database's estimate of a table that is copied.", |table| table.estimated_rows),
+    ("source_table_changes_total", "Changes of a table that were read from the log.", |table| Some(table.changes)),
 ];
 
 fn is_source(node: &Node) -> bool {
@@ -89,10 +106,25 @@ impl Text {
     fn single(&mut self, name: &str, help: &str, value: impl Into<Option<f64>>) {
         self.family(name, help, value.into().map(|value| (String::new(), value)));
     }
+
+    fn source_tables(&mut self, graph: &Graph) {
+        let tables = Vec::from_iter(graph.sources().flat_map(|(_, node, _)| {
+            let labels = |table: &str| format!("{},{}", operator(&node.name), label("table", table));
+            database::tables(node).into_iter().map(move |(name, progress)| (labels(&name), progress))
+        }));
+        let phases = tables.iter().map(|(labels, table)| {
+            let phase = serde_json::json!(table.phase);
+            (format!("{labels},{}", label("phase", phase.as_str().unwrap_or_default())), 1.0)
+        });
+        self.family("source_table_info", "Always 1. Its label says what the source is doing with the table.", phases);
+        for (name, help, value) in OF_TABLES {
+            self.family(name, help, tables.iter().filter_map(|(labels, it)| Some((labels.clone(), value(it)? as f64))));
+        }
+    }
 }
 
 pub(super) fn text(watched: &Watched) -> String {
-    let Some(run) = watched.run.get() else { return String::new() };
+    let Some(run) = watched.run() else { return String::new() };
     let (graph, history) = (&run.graph, watched.status.history());
     let health = Health::of(watched, &watched.viewer(Payloads::Withheld));
     let mut out = Text { text: String::new(), pipeline: label("pipeline", &graph.name) };
@@ -101,13 +133,20 @@ pub(super) fn text(watched: &Watched) -> String {
     for (name, help, value) in OF_OPERATORS {
         out.family(name, help, graph.operators().filter_map(|node| Some((operator(&node.name), value(node)?))));
     }
+    let totals = run.samples.lock().now(graph);
+    for (name, help, value) in OF_TIMES {
+        let operators = graph.operators().zip(&totals);
+        out.family(name, help, operators.filter_map(|(node, it)| Some((operator(&node.name), value(node, it)?))));
+    }
+    out.source_tables(graph);
     let lags = graph.operators().filter_map(|node| {
         let Lag { amount, unit } = Lag::of(node)?;
         Some((format!("{},{}", operator(&node.name), label("unit", unit)), amount as f64))
     });
     out.family("source_lag", "How much a source has yet to read, in the unit that its label names.", lags);
     let own = graph.operators().flat_map(|node| {
-        let named = node.metrics.all_named().into_iter().filter(|(name, _)| name != Metrics::LAG || !is_source(node));
+        let has_family = move |name: &str| is_source(node) && [Metrics::LAG, RETAINED_LOG_BYTES].contains(&name);
+        let named = node.metrics.all_named().into_iter().filter(move |(name, _)| !has_family(name));
         named.map(|(name, value)| (format!("{},{}", operator(&node.name), label("name", &name)), value as f64))
     });
     out.family("operator_value", "A number that the operator keeps itself.", own);

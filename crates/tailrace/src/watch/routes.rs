@@ -19,13 +19,14 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
-const FILES: [(&str, &str, &str); 16] = [
+const FILES: [(&str, &str, &str); 17] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/lists.css", STYLE, include_str!("page/lists.css")),
     ("/page.css", STYLE, include_str!("page/page.css")),
     ("/pictures.css", STYLE, include_str!("page/pictures.css")),
     ("/charts.js", SCRIPT, include_str!("page/charts.js")),
+    ("/database.js", SCRIPT, include_str!("page/database.js")),
     ("/elements.js", SCRIPT, include_str!("page/elements.js")),
     ("/figures.js", SCRIPT, include_str!("page/figures.js")),
     ("/graph.js", SCRIPT, include_str!("page/graph.js")),

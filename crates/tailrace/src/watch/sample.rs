@@ -1,12 +1,14 @@
 //! The counts at each of the last seconds, and the rates between two of them.
 
 use std::collections::VecDeque;
+use std::ops::{Add, Sub};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use tailrace_engine::{Graph, Node};
 
 use super::lag::Lag;
+use super::totals::Totals;
 
 pub(super) const PERIOD: Duration = Duration::from_secs(1);
 /// How many periods the charts show, and how many a current rate is taken over.
@@ -17,28 +19,23 @@ const RECENT: usize = 5;
 const TRAILING: Duration = Duration::from_secs(30);
 const HOLDING: Duration = Duration::from_secs(3);
 
-/// The oldest first, and never none.
-pub(super) struct Samples(VecDeque<Sample>);
+/// Operators are in the order of [`Graph::operators`].
+pub(super) struct Samples {
+    /// The oldest first, and never none.
+    taken: VecDeque<Sample>,
+    /// What the earlier plans of the run add to each operator's totals.
+    carried: Vec<Totals>,
+    /// Since when a split has held each operator's watermark back.
+    held_since: Vec<Option<DateTime<Utc>>>,
+}
 
+#[derive(Clone)]
 pub(super) struct Sample {
     at: Instant,
-    /// In the order of [`Graph::operators`].
     operators: Vec<Totals>,
     pub lag: Vec<Lag>,
     /// How far the lowest watermark is behind the clock.
     pub event_lag_seconds: Option<f64>,
-}
-
-/// One operator's records, and its time in seconds.
-pub(super) struct Totals {
-    pub records_in: f64,
-    pub records_out: f64,
-    further_out: Vec<u64>,
-    pub working: f64,
-    pub writing: f64,
-    pub held_back: f64,
-    /// Since when a split has held its watermark back.
-    held_since: Option<DateTime<Utc>>,
 }
 
 /// The time from one sample to a later one, or to itself.
@@ -48,54 +45,56 @@ pub(super) struct Period<'a> {
     pub to: &'a Sample,
 }
 
-impl Totals {
-    fn of(Node { metrics, gauges, .. }: &Node, before: Option<&Self>) -> Self {
-        let is_held = gauges.splits.lock().trailing >= Some(TRAILING);
-        Self {
-            records_in: metrics.records_in.get() as f64,
-            records_out: metrics.records_out.get() as f64,
-            further_out: gauges.further_out.lock().clone(),
-            working: gauges.working.read().as_secs_f64(),
-            writing: gauges.writing.read().as_secs_f64(),
-            held_back: gauges.held_back.read().as_secs_f64(),
-            held_since: is_held.then(|| before.and_then(|before| before.held_since).unwrap_or_else(Utc::now)),
-        }
-    }
-
-    /// The rows of one stream.
-    pub fn sent(&self, stream: usize) -> f64 {
-        match stream.checked_sub(1) {
-            None => self.records_out - self.further_out.iter().sum::<u64>() as f64,
-            Some(further) => self.further_out.get(further).map_or(0.0, |rows| *rows as f64),
-        }
-    }
-}
-
 impl Samples {
     pub fn new(graph: &Graph) -> Self {
-        let mut samples = Self(VecDeque::new());
+        let count = graph.operators().count();
+        let (carried, held_since) = (vec![Totals::default(); count], vec![None; count]);
+        let mut samples = Self { taken: VecDeque::new(), carried, held_since };
         samples.take(graph);
         samples
     }
 
+    /// These samples of `earlier`, for the plan that follows it.
+    pub fn continued(&self, earlier: &Graph, graph: &Graph) -> Self {
+        let position = |node: &Node| earlier.operators().position(|it| it.name == node.name);
+        let indexes = Vec::from_iter(graph.operators().map(position));
+        let reordered = |totals: &[Totals]| {
+            Vec::from_iter(indexes.iter().map(|index| index.map(|index| totals[index].clone()).unwrap_or_default()))
+        };
+        let taken = self.taken.iter().map(|it| Sample { operators: reordered(&it.operators), ..it.clone() });
+        let last = reordered(&self.now(earlier));
+        let carried = graph.operators().zip(last).map(|(node, last)| last.combined(&Totals::of(node, graph), Sub::sub));
+        let held_since = indexes.iter().map(|index| self.held_since[(*index)?]).collect();
+        Self { taken: taken.collect(), carried: carried.collect(), held_since }
+    }
+
+    /// Each operator's totals for the whole run.
+    pub fn now(&self, graph: &Graph) -> Vec<Totals> {
+        let operators = graph.operators().zip(&self.carried);
+        operators.map(|(node, carried)| Totals::of(node, graph).combined(carried, Add::add)).collect()
+    }
+
     pub fn take(&mut self, graph: &Graph) {
-        let before = |index: usize| self.0.back().map(|sample| &sample.operators[index]);
-        let operators = graph.operators().enumerate().map(|(index, node)| Totals::of(node, before(index))).collect();
+        for (node, since) in graph.operators().zip(&mut self.held_since) {
+            let is_held = node.gauges.splits.lock().trailing >= Some(TRAILING);
+            *since = is_held.then(|| since.unwrap_or_else(Utc::now));
+        }
+        let operators = self.now(graph);
         let live = graph.nodes.iter().filter(|node| !node.gauges.has_ended.load(std::sync::atomic::Ordering::Relaxed));
         let lowest = live.filter(|node| node.event_time.is_some()).filter_map(|node| node.gauges.watermark()).min();
         let behind = |watermark| Utc::now().timestamp_micros().saturating_sub(watermark) as f64 / 1e6;
-        self.0.push_back(Sample {
+        self.taken.push_back(Sample {
             at: Instant::now(),
             operators,
             lag: Lag::totals(graph),
             event_lag_seconds: lowest.map(behind),
         });
-        self.0.drain(..self.0.len().saturating_sub(SHOWN + 1));
+        self.taken.drain(..self.taken.len().saturating_sub(SHOWN + 1));
     }
 
     pub fn recent(&self) -> Period<'_> {
-        let last = self.0.len() - 1;
-        Period { from: &self.0[last.saturating_sub(RECENT)], to: &self.0[last] }
+        let last = self.taken.len() - 1;
+        Period { from: &self.taken[last.saturating_sub(RECENT)], to: &self.taken[last] }
     }
 
     /// The present rate of one of an operator's totals.
@@ -106,7 +105,7 @@ impl Samples {
         let recent = self.recent();
         let mut rises = self.all().rev().filter(|period| period.rate(operator, &total) > 0.0).map(|period| period.to);
         let Some(to) = rises.next() else { return 0.0 };
-        let from = rises.next().unwrap_or(&self.0[0]);
+        let from = rises.next().unwrap_or(&self.taken[0]);
         let (is_rare, is_overdue) = (from.at < recent.from.at, recent.to.at - to.at > 2 * (to.at - from.at));
         let period = if is_rare && !is_overdue && recent.is_at_work() { Period { from, to } } else { recent };
         period.rate(operator, total)
@@ -114,12 +113,12 @@ impl Samples {
 
     /// Since when a split has held an operator's watermark back, unless that has only just begun.
     pub fn held_since(&self, operator: usize) -> Option<DateTime<Utc>> {
-        self.recent().to.operators[operator].held_since.filter(|since| *since + HOLDING <= Utc::now())
+        self.held_since[operator].filter(|since| *since + HOLDING <= Utc::now())
     }
 
     /// Each period, the oldest first.
     pub fn all(&self) -> impl DoubleEndedIterator<Item = Period<'_>> {
-        self.0.iter().zip(self.0.iter().skip(1)).map(|(from, to)| Period { from, to })
+        self.taken.iter().zip(self.taken.iter().skip(1)).map(|(from, to)| Period { from, to })
     }
 }
 

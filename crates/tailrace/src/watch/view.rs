@@ -4,14 +4,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::Utc;
 use serde_json::{Value, json};
+use tailrace_core::TableProgress;
 use tailrace_engine::{Checkpoint, DeadLetter, Graph, History, Node, NodeRole, Payload};
 
 use super::health::Health;
 use super::lag::Lag;
-use super::prometheus;
-use super::sample::{Period, Samples, Totals};
+use super::links::Link;
+use super::sample::{Period, Samples};
+use super::totals::Totals;
 use super::viewer::Viewer;
 use super::watched::{Run, Watched};
+use super::{database, prometheus};
 
 pub(super) fn of(watched: &Watched, viewer: &Viewer<'_>) -> Value {
     let history = watched.status.history();
@@ -21,7 +24,7 @@ pub(super) fn of(watched: &Watched, viewer: &Viewer<'_>) -> Value {
         "started": watched.started.timestamp_millis(),
         "now": Utc::now().timestamp_millis(),
         "health": Health::of(watched, viewer),
-        "run": watched.run.get().map(|planned| run(viewer, planned, &history)),
+        "run": watched.run().map(|planned| run(viewer, &planned, &history)),
         "checkpoints": Value::from_iter(history.checkpoints.iter().map(checkpoint)),
         "deadLetters": Value::from_iter(letters),
         "payloads": viewer.payloads,
@@ -95,17 +98,27 @@ fn operator(viewer: &Viewer<'_>, (index, node): (usize, &Node), samples: &Sample
         "ended": gauges.has_ended.load(Relaxed),
         "watermark": gauges.watermark().map(|micros| micros.div_euclid(1000)),
         "splits": splits,
+        "retainedLogBytes": database::retained_log_bytes(node),
+        "tables": Value::from_iter(database::tables(node).into_iter().map(table_progress)),
+    })
+}
+
+fn table_progress((name, progress): (String, TableProgress)) -> Value {
+    json!({
+        "name": name,
+        "phase": progress.phase,
+        "copiedRows": progress.copied_rows,
+        "estimatedRows": progress.estimated_rows,
+        "changes": progress.changes,
     })
 }
 
 fn edges(graph: &Graph, samples: &Samples) -> Vec<Value> {
     let mut edges = Vec::new();
-    for node in &graph.nodes {
-        for edge in &node.inputs {
-            let (from, rate) =
-                (&graph.nodes[edge.node].name, samples.rate(edge.node, |totals| totals.sent(edge.stream)));
-            let stream = graph.stream_name(edge).split_once('.').map(|(_, stream)| stream.to_owned());
-            edges.push(json!({"from": from, "to": node.name, "stream": stream, "rate": rounded(rate)}));
+    for (index, node) in graph.nodes.iter().enumerate() {
+        for link in Link::all_into(node, graph) {
+            let (from, rate) = (&graph.nodes[link.from].name, samples.rate(index, |it| it.received(&link.name)));
+            edges.push(json!({"from": from, "to": node.name, "stream": link.label, "rate": rounded(rate)}));
         }
         let NodeRole::Processor(plan) = &node.role else { continue };
         let read = graph.tables.iter().filter(|table| plan.views.iter().any(|view| view.table() == table.name));

@@ -1,17 +1,15 @@
 //! The run that the page and the metrics show.
 
-use std::sync::OnceLock;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tailrace_engine::Node;
-use tailrace_engine::{Graph, Status};
+use tailrace_engine::{Graph, Node, Status};
 use tokio_util::sync::CancellationToken;
 
 use super::access::{Access, Payloads};
-use super::sample::MUCH;
-use super::sample::Period;
-use super::sample::Samples;
+use super::sample::{MUCH, PERIOD, Period, Samples};
 use super::viewer::Viewer;
 use crate::cli::Console;
 
@@ -19,7 +17,7 @@ use crate::cli::Console;
 pub(super) struct Watched {
     pub status: Status,
     /// Empty while the pipeline is planned, which may wait for a first record.
-    pub run: OnceLock<Run>,
+    pub run: Mutex<Option<Arc<Run>>>,
     pub started: DateTime<Utc>,
     pub stop: CancellationToken,
     pub access: Access,
@@ -27,13 +25,46 @@ pub(super) struct Watched {
     pub console: Console,
 }
 
+/// One plan of the run. There is another whenever a source's columns change.
 pub(super) struct Run {
     pub graph: Graph,
     pub workers: usize,
     pub samples: Mutex<Samples>,
+    /// The sources that opened under an earlier plan.
+    opened: Vec<String>,
+}
+
+impl Run {
+    /// A source that only opens again for a new plan counts as open, so that a migration does not fail `/readyz`.
+    pub fn has_opened(&self, source: &Node) -> bool {
+        source.gauges.has_opened.load(Relaxed) || self.opened.contains(&source.name)
+    }
 }
 
 impl Watched {
+    pub fn run(&self) -> Option<Arc<Run>> {
+        self.run.lock().clone()
+    }
+
+    pub fn show(&self, graph: &Graph, workers: usize) {
+        let (samples, opened) = match self.run() {
+            None => (Samples::new(graph), Vec::new()),
+            Some(earlier) => {
+                let opened = earlier.graph.sources().filter(|(_, node, _)| earlier.has_opened(node));
+                let opened = opened.map(|(_, node, _)| node.name.clone()).collect();
+                (earlier.samples.lock().continued(&earlier.graph, graph), opened)
+            }
+        };
+        *self.run.lock() = Some(Arc::new(Run { graph: graph.clone(), workers, samples: samples.into(), opened }));
+    }
+
+    pub async fn keep_sampling(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(PERIOD).await;
+            self.run().inspect(|run| run.samples.lock().take(&run.graph));
+        }
+    }
+
     pub fn viewer(&self, payloads: Payloads) -> Viewer<'_> {
         Viewer::new(payloads, &self.console)
     }

@@ -35,7 +35,7 @@ const cardWidth = (shown) =>
   2 * PADDING + Math.max(measure(shown.name, "600 15px"), measure(`${kindOf(shown)} 888K dead`, "11.5px"));
 
 /** @type {(edge: Edge, rate: string) => string} */
-const rateWords = ({ stream }, rate) => `${stream ? `${stream} ` : ""}${rate}/s`;
+const rateWords = ({ stream }, rate) => `${stream ? `${stream}: ` : ""}${rate}/s`;
 
 /**
  * It has room for any rate, so that the picture stays still while the rates change.
@@ -77,7 +77,7 @@ function label(edge, { x, y }) {
   return svg(
     "g",
     { class: "rate" },
-    svg("title", {}, `From ${from}${stream ? `.${stream}` : ""} to ${to}`),
+    svg("title", {}, `From ${from}${stream ? ` (${stream})` : ""} to ${to}`),
     svg("rect", { x: x - width / 2, y: y - LABEL_HEIGHT / 2, width, height: LABEL_HEIGHT, rx: 10 }),
     text("", x, y + 4, rateWords(edge, short(rate ?? 0))),
   );

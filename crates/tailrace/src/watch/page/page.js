@@ -1,5 +1,6 @@
 // Asks for the run's status each second, while the page can be seen, and shows it.
 
+import { showSourceTables } from "./database.js";
 import { html, place, say, show } from "./elements.js";
 import { counted, length } from "./figures.js";
 import { graph } from "./graph.js";
@@ -80,6 +81,7 @@ function showRun(run, status) {
   show(place("graph"), [graph(run, status)]);
   show(place("operators"), [operators(run.operators)]);
   show(place("splits"), splits(run.operators));
+  showSourceTables(run.operators);
   show(place("checkpoints"), checkpoints(status.checkpoints));
   place("unlock").hidden = status.payloads !== "need_token";
   place("withheld").hidden = status.payloads !== "withheld";

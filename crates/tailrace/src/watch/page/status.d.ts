@@ -70,6 +70,18 @@ export interface Operator {
   ended: boolean;
   watermark: number | null;
   splits: { active: number; slowest: string | null; idle: string[] } | null;
+  /** The log that a database keeps for a source. */
+  retainedLogBytes: number | null;
+  /** Those of a source that follows a database, by name. */
+  tables: TableProgress[];
+}
+
+export interface TableProgress {
+  name: string;
+  phase: "waiting" | "copying" | "following" | "skipped";
+  copiedRows: number;
+  estimatedRows: number | null;
+  changes: number;
 }
 
 export interface Table {
@@ -82,6 +94,7 @@ export interface Table {
 export interface Edge {
   from: string;
   to: string;
+  /** A further stream, one table of a database, or the number of its tables. */
   stream: string | null;
   /** Null from a table. */
   rate: number | null;

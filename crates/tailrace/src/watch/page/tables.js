@@ -26,6 +26,7 @@ const OPERATORS = [
   ["Late", ({ late }) => unlessNone(late)],
   ["Busy", ({ busy }) => html("span", {}, percent(busy), html("progress", { value: busy, "aria-hidden": "true" }))],
   ["Lag", ({ lag }) => (lag === null ? null : backlog(lag))],
+  ["Log held", ({ retainedLogBytes }) => (retainedLogBytes === null ? null : size(retainedLogBytes))],
   ["State in memory", ({ stateBytes }) => (stateBytes ? size(stateBytes) : null)],
   ["State on disk", ({ stateDiskBytes }) => (stateDiskBytes ? size(stateDiskBytes) : null)],
   ["Watermark (UTC)", ({ watermark }) => (watermark === null ? null : instant(watermark))],
@@ -46,7 +47,7 @@ const CHECKPOINTS = [
  * @param {Column<T>[]} columns
  * @param {T[]} rows
  */
-function table(columns, rows) {
+export function table(columns, rows) {
   const shown = columns.filter(([, cell]) => rows.some((row) => cell(row) !== null));
   const line = (/** @type {T} */ row) =>
     html("tr", {}, ...shown.map(([, cell]) => html("td", {}, cell(row) ?? html("span", { class: "none" }, "–"))));

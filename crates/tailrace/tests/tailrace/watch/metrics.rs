@@ -105,3 +105,30 @@ sinks:
         is_direct && operators.len() == 3 && operators[2]["stateDiskBytes"].as_u64() > Some(0)
     });
 }
+
+#[test]
+fn counts_and_charts_go_on_when_the_columns_change() {
+    let project = Project::new(
+        "
+checkpoint: {interval: 50ms}
+sources:
+  src: {type: file, path: '[01].jsonl', follow: true}
+sinks:
+  out: {type: file, input: src, path: out.jsonl}
+",
+    );
+    project.write("0.jsonl", "{\"id\": 1}\n".repeat(20_000));
+    let run = Watched::start_in(project, "");
+    let seconds = |status: &Value| status["run"]["history"].as_array().map_or(0, Vec::len);
+    let charted = seconds(&run.shows("/status.json", |status| seconds(status) >= 3));
+    let has_written = |rows| run.until(|run| Some(scrape(run)).filter(|values| counts(values, "out")[1] == Some(rows)));
+    let before = has_written(20_000);
+
+    run.project.write("1.jsonl", "{\"id\": 2, \"coupon\": \"spring\"}\n");
+    let after = has_written(20_001);
+    assert!(seconds(&run.json("/status.json")) >= charted);
+    assert!(run.project.read("stderr").contains("`coupon` was added"));
+    for (name, value) in before.iter().filter(|(name, _)| name.contains("_total")) {
+        assert!(after[name] >= *value, "{name} fell from {value} to {}", after[name]);
+    }
+}

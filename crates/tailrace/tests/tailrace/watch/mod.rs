@@ -1,6 +1,8 @@
 //! `--http`, as a scraper, a supervisor and a browser see it.
 
 mod browser;
+#[cfg(feature = "postgres")]
+mod database;
 mod health;
 mod metrics;
 mod privacy;
