@@ -11,12 +11,28 @@ use tailrace_core::{
 
 use crate::expiry::Expiry;
 use crate::keyed_rows::{KeyedRows, Rule, materialize};
+use crate::mirror::{Keeps, before_sink};
 
 const OP: &str = "op";
 
+/// What an adapter must know of the pipeline before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Upstream {
+    /// Its columns are declared.
+    #[default]
+    Fixed,
+    /// Its columns may change between runs.
+    Evolving,
+    /// They may, and its results may be computed again from the start. The adapter then takes away the rows that do not
+    /// come again.
+    Rebuildable,
+    /// It is a cluster, whose shards commit separately.
+    Cluster,
+}
+
 /// Each change as an append-only row, with a first column `op`. What cancels within an epoch is left out, and a key's
 /// delete comes before its insert.
-pub fn changelog(batches: &SchemaRef, mode: &Mode, is_cluster: bool) -> Result<ProcessorPlan, PlanError> {
+pub fn changelog(batches: &SchemaRef, mode: &Mode, upstream: Upstream) -> Result<ProcessorPlan, PlanError> {
     let columns = changes::columns(batches);
     if columns.fields().iter().any(|field| field.name().eq_ignore_ascii_case(OP)) {
         let error = PlanError::new("a changelog begins with the column `op`, and its input has one already");
@@ -24,7 +40,14 @@ pub fn changelog(batches: &SchemaRef, mode: &Mode, is_cluster: bool) -> Result<P
     }
     let step = |rule, key| KeyedRows { rule, key, columns: columns.fields().clone() }.plan(Expiry::Never);
     let whole_row = || Vec::from_iter(0..columns.fields().len());
+    let is_cluster = upstream == Upstream::Cluster;
     let mut stages = match mode {
+        Mode::Upsert { key } if matches!(upstream, Upstream::Evolving | Upstream::Rebuildable) => {
+            vec![before_sink(&columns, Some(key), Keeps::OldRows)?]
+        }
+        Mode::Retract { key: Some(key) } if upstream == Upstream::Rebuildable => {
+            vec![step(Rule::Unique, key.clone())?, before_sink(&columns, Some(key), Keeps::OldRows)?]
+        }
         Mode::Upsert { key } => vec![materialize(&columns, key, Expiry::Never)?],
         Mode::Retract { key: Some(key) } => vec![step(Rule::Consolidate, key.clone())?],
         // Across an exchange, a delete that passes at once could overtake the insert of its own row.
@@ -34,6 +57,9 @@ pub fn changelog(batches: &SchemaRef, mode: &Mode, is_cluster: bool) -> Result<P
         }
         _ => Vec::new(),
     };
+    if upstream == Upstream::Rebuildable && *mode == (Mode::Retract { key: None }) {
+        stages.insert(0, before_sink(&columns, None, Keeps::OldRows)?);
+    }
     let op = Arc::new(Field::new(OP, DataType::Utf8, false));
     let schema = Arc::new(Schema::new(Vec::from_iter([op].into_iter().chain(columns.fields().iter().cloned()))));
     let log = ProcessorPlan::new(schema.clone(), move || Log { schema: schema.clone() });
@@ -43,17 +69,19 @@ pub fn changelog(batches: &SchemaRef, mode: &Mode, is_cluster: bool) -> Result<P
 
 /// Upserts by `key`, with each key at most once an epoch. In a cluster, a row's delete and the insert that replaces it
 /// may come in either order and in different epochs.
-pub fn by_key(batches: &SchemaRef, mode: &Mode, key: &[usize], is_cluster: bool) -> Result<ProcessorPlan, PlanError> {
+pub fn by_key(batches: &SchemaRef, mode: &Mode, key: &[usize], upstream: Upstream) -> Result<ProcessorPlan, PlanError> {
     let columns = changes::columns(batches);
     let step = |rule| KeyedRows { rule, key: key.to_vec(), columns: columns.fields().clone() }.plan(Expiry::Never);
     let is_unique = mode.key().is_some_and(|own| own.iter().all(|column| key.contains(column)));
     let mut stages = Vec::new();
-    match mode {
-        Mode::Upsert { key: own } if is_unique && own.len() == key.len() => stages.push(step(Rule::Last)?),
-        _ => {
-            stages.extend(retractions(&columns, mode)?);
-            stages.push(step(if is_unique && !is_cluster { Rule::Unique } else { Rule::Checked })?);
-        }
+    if !matches!(mode, Mode::Upsert { key: own } if is_unique && own.len() == key.len()) {
+        stages.extend(retractions(&columns, mode)?);
+        stages.push(step(if is_unique && upstream != Upstream::Cluster { Rule::Unique } else { Rule::Checked })?);
+    }
+    if upstream == Upstream::Rebuildable {
+        stages.push(before_sink(&columns, Some(key), Keeps::Keys)?);
+    } else if stages.is_empty() {
+        stages.push(step(Rule::Last)?);
     }
     Ok(chain(stages, "by key"))
 }

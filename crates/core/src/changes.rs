@@ -13,6 +13,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, Schema, SchemaRef};
 const HIDDEN: &str = "tailrace.hidden";
 const WEIGHT: &str = "$weight";
 const SORT_KEY: &str = "$order";
+const UNCHANGED: &str = "$unchanged";
 
 /// What the rows of a stream mean. A key is the indexes of some columns.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -86,7 +87,7 @@ pub fn unweighted(schema: &Schema) -> SchemaRef {
 
 /// The columns of a batch that users see.
 pub fn columns(schema: &Schema) -> SchemaRef {
-    without(schema, &[WEIGHT, SORT_KEY])
+    without(schema, &[WEIGHT, SORT_KEY, UNCHANGED])
 }
 
 fn without(schema: &Schema, names: &[&str]) -> SchemaRef {
@@ -102,6 +103,17 @@ pub fn sort_key_field() -> FieldRef {
 /// Where the sort key is, if the rows have an order.
 pub fn sort_key(schema: &Schema) -> Option<usize> {
     schema.fields().iter().position(|field| is_hidden(field, SORT_KEY))
+}
+
+/// The column in which a source lists, for each change, the columns whose values it left as they were and does not have.
+/// Only the step that keeps the source's rows sees it.
+pub fn unchanged_field() -> FieldRef {
+    hidden(UNCHANGED, DataType::new_list(DataType::Utf8, true))
+}
+
+/// Where that column is, if the rows have it.
+pub fn unchanged(schema: &Schema) -> Option<usize> {
+    schema.fields().iter().position(|field| is_hidden(field, UNCHANGED))
 }
 
 /// The weight of each row, if the batch is of an updating stream.

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::opaque::Opaque;
-use crate::{Error, Metrics, Positions, Result, SinkTable, SplitTimes};
+use crate::{Batch, Error, Metrics, Positions, Result, SinkTable, SplitTimes};
 
 /// An operator's state files.
 #[async_trait]
@@ -19,11 +19,17 @@ pub trait StateFiles: Send + Sync {
     /// The content of one that the last snapshot has.
     async fn get(&self, name: &str) -> Result<Bytes>;
 
+    /// Writes one ahead of the snapshot. A later run deletes it unless a snapshot has [kept](crate::Saved::keep) it.
+    async fn put(&self, name: &str, bytes: Bytes) -> Result<()>;
+
     /// Fails if another run has taken the state.
     async fn check_owner(&self) -> Result<()> {
         Ok(())
     }
 }
+
+/// Fails the one row of a batch that a sink has read back from its state.
+pub type RejectRow = Arc<dyn Fn(Batch, Error) + Send + Sync>;
 
 /// An instance's view of the run. Clone it to keep it.
 #[derive(Clone)]
@@ -78,8 +84,10 @@ pub struct RunLinks {
     pub decides: bool,
     /// The last epoch that this transactional sink committed, if the state knows of one.
     pub last_commit: Option<u64>,
-    /// The tables of a sink, or the one that stands for its input.
+    /// The tables of a database that a sink writes.
     pub tables: Arc<[SinkTable]>,
+    /// Set for a sink.
+    pub reject_row: Option<RejectRow>,
     /// How often the results before this operator were rebuilt.
     pub rebuilds: u64,
     /// See [`Context::splits_ahead`].

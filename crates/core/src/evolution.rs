@@ -173,6 +173,25 @@ fn count_columns(kind: &DataType) -> usize {
     }
 }
 
+/// `grown` with each column that has widened as it was `before`, and [fixed](ColumnInfo::is_fixed). A database's
+/// columns cannot be held back so, since all of their values may need the wider type.
+pub fn without_widening(before: &Fields, grown: &Fields) -> Fields {
+    fn held_back(old: &Field, new: &Field) -> Field {
+        let kind = match (old.data_type(), new.data_type()) {
+            (DataType::Struct(old), DataType::Struct(new)) => DataType::Struct(without_widening(old, new)),
+            (DataType::List(old), DataType::List(new)) => DataType::List(held_back(old, new).into()),
+            (narrow, wide) if narrow != wide && ColumnInfo::of(new).system.is_empty() => {
+                return ColumnInfo { is_fixed: true, ..ColumnInfo::of(old) }.on(old.clone());
+            }
+            (_, same) => same.clone(),
+        };
+        new.clone().with_data_type(kind)
+    }
+    let own =
+        |new: &FieldRef| before.find(new.name()).map_or_else(|| Field::clone(new), |(_, old)| held_back(old, new));
+    grown.iter().map(own).collect()
+}
+
 /// `columns` without those that were dropped, in each table if they are of tables.
 pub fn without_dropped(columns: &Schema) -> SchemaRef {
     if let Some(tables) = database::tables(columns) {

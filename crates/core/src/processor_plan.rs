@@ -84,6 +84,8 @@ pub struct PlannedProcessor {
     pub mode: Mode,
     /// Whether it emits at barriers.
     pub at_barriers: bool,
+    /// Whether its state is what a sink holds, and so stays when the results before it are rebuilt.
+    pub outlasts_rebuilds: bool,
     /// What decides its results, besides its inputs.
     pub definition: String,
     /// How often it ticks.
@@ -113,7 +115,7 @@ opaque!(ProcessorPlan, PlannedProcessor);
 impl ProcessorPlan {
     fn of(schema: SchemaRef, make: Make) -> Self {
         let (streams, reads, tick, keys, times, detaches, order, views, steps, migration) = Default::default();
-        let (layouts, combiners, mode, at_barriers, definition) = Default::default();
+        let (layouts, combiners, mode, at_barriers, outlasts_rebuilds, definition) = Default::default();
         Self(PlannedProcessor {
             make,
             schema,
@@ -131,6 +133,7 @@ impl ProcessorPlan {
             combiners,
             mode,
             at_barriers,
+            outlasts_rebuilds,
             definition,
         })
     }

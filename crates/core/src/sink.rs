@@ -137,7 +137,7 @@ pub struct PlannedSink {
     /// Whether nothing that it writes outlasts the run.
     pub ephemeral: bool,
     /// What no other operator of the pipeline may use.
-    pub claim: Option<String>,
+    pub claims: Vec<String>,
     /// How `check --connect` tries its service.
     pub probe: Option<Probe>,
     /// The absolute path of a file that it writes, or of one like those.
@@ -161,7 +161,7 @@ impl SinkPlan {
             target: None,
             overlaps: false,
             ephemeral: false,
-            claim: None,
+            claims: Vec::new(),
             probe: None,
             written_file: None,
         })
@@ -226,9 +226,10 @@ impl SinkPlan {
         self
     }
 
-    /// Names something that no other operator of the pipeline may use, such as "the file /data/out.csv".
+    /// Names something that no other operator of the pipeline may use, such as "the file /data/out.csv". It may
+    /// claim several things.
     pub fn claims(mut self, what: impl Into<String>) -> Self {
-        self.0.claim = Some(what.into());
+        self.0.claims.push(what.into());
         self
     }
 

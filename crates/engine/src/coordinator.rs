@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use futures::future::{join_all, try_join_all};
 use tailrace_core::host::Opaque;
-use tailrace_core::{Commit, Cut, Delivery, Result, Takes};
+use tailrace_core::{Commit, Cut, Delivery, Result, SinkTable, Takes};
 use tokio::sync::{Notify, oneshot};
 
 use crate::failures::Failures;
@@ -25,7 +25,7 @@ use crate::shared::Shared;
 use crate::sink::writing::Prepared;
 use crate::sink::{Packer, Parcel, SinkHandle};
 use crate::source::SourceHandle;
-use crate::state::{Manifest, Snapshot, State};
+use crate::state::{Manifest, Snapshot, State, table_key, warn_of_left};
 use crate::status::{self, Checkpoint};
 use crate::supervisor::answer;
 use crate::ticker::Ticker;
@@ -48,7 +48,9 @@ enum Occasion {
     Opening,
     Checkpoint,
     /// After the last row.
-    Last(Ending),
+    Last {
+        has_input_ended: bool,
+    },
     /// After the last commit, so that the state says that nothing is left to finish.
     Closing,
 }
@@ -79,8 +81,9 @@ impl Coordinator {
     }
 
     fn shows_changes_early(&self) -> bool {
-        let mut plans = self.graph.nodes.iter().filter_map(Node::sink).map(|sink| &sink.plan);
-        plans.any(|plan| plan.takes == Takes::ChangesByKey && plan.guarantee.delivery != Delivery::ExactlyOnce)
+        let mut sinks = self.graph.nodes.iter().filter_map(Node::sink);
+        let applies = |table: &SinkTable| matches!(table.takes, Takes::ChangesByKey | Takes::ChangesByRow);
+        sinks.any(|sink| sink.plan.guarantee.delivery != Delivery::ExactlyOnce && sink.tables().iter().any(applies))
     }
 
     /// Commits epochs until every source has given its last chunk, and then closes the state.
@@ -91,13 +94,17 @@ impl Coordinator {
             endings = self.checkpoint_until(endings) => endings?,
             Err(error) = ticker.run() => return Err(error),
         };
-        let ending = if endings.contains(&Ending::Stopped) { Ending::Stopped } else { Ending::InputEnded };
+        let has_input_ended = !endings.contains(&Ending::Stopped);
         let ended = self.sources.iter().zip(endings).filter(|(_, ending)| *ending == Ending::InputEnded);
         self.intake.end_all(&Vec::from_iter(ended.map(|(source, _)| source.node))).await?;
-        self.end_epoch(Occasion::Last(ending)).await?;
+        self.end_epoch(Occasion::Last { has_input_ended }).await?;
         join_all(self.sources.drain(..).map(SourceHandle::finish)).await;
         self.end_epoch(Occasion::Closing).await?;
-        Ok(ending)
+        Ok(match self.intake.outgrown.columns(&self.graph) {
+            _ if has_input_ended => Ending::InputEnded,
+            needed if needed.is_empty() => Ending::Stopped,
+            needed => Ending::Outgrown(needed),
+        })
     }
 
     async fn checkpoint_until(&mut self, endings: Vec<oneshot::Receiver<Ending>>) -> Result<Vec<Ending>> {
@@ -125,13 +132,13 @@ impl Coordinator {
             self.failures.waiting.reopen();
             return Ok(());
         }
-        if let Occasion::Checkpoint | Occasion::Last(_) = occasion {
+        if let Occasion::Checkpoint | Occasion::Last { .. } = occasion {
             if self.state.is_kept() && self.shows_changes_early() {
                 self.commit(drained.clone(), occasion, false, started).await?;
             }
             self.intake.barrier(&drained, occasion != Occasion::Checkpoint).await?;
         }
-        self.commit(drained, occasion, matches!(occasion, Occasion::Last(_) | Occasion::Closing), started).await
+        self.commit(drained, occasion, matches!(occasion, Occasion::Last { .. } | Occasion::Closing), started).await
     }
 
     /// Cuts an epoch and commits it. The sources go on after the cut, unless the caller keeps `drained` too.
@@ -151,7 +158,7 @@ impl Coordinator {
 
         let mut saved = join_all(preparing).await;
         let proven =
-            self.failures.fail_fast.lock().judge(entered.end, occasion == Occasion::Last(Ending::InputEnded))?;
+            self.failures.fail_fast.lock().judge(entered.end, occasion == Occasion::Last { has_input_ended: true })?;
         // Dead letters go last, since the other sinks can reject rows until they are prepared.
         let (letters, are_new) = self.failures.waiting.take(cut.epoch);
         if let Some((_, copies)) = &self.copies {
@@ -160,7 +167,7 @@ impl Coordinator {
             saved.push(copies.prepare(cut).await);
         }
 
-        let reread = std::mem::take(&mut entered.reread);
+        let reread = entered.reread.drain(..).map(|(_, number)| number).collect();
         let mut manifest = self.manifest(entered, proven, occasion)?;
         self.state.rereads.remove(reread, &letters, &mut manifest);
         if let Some(warning) = &mut self.warning {
@@ -197,7 +204,7 @@ impl Coordinator {
         node.metrics.records_in.add(letters.len());
         let origin = Origin { node: 0, records: None, chunk: None, sequence: u64::MAX, epoch, letters: Vec::new() };
         let rows = Traced::new(DeadLetter::batch(letters)?, Arc::new(origin), None);
-        let packed = Packer::new(node, planned, &self.failures)?.pack(node.name.as_str().into(), rows, 1).await?;
+        let packed = Packer::new(node, planned, &self.failures).pack(node.name.as_str().into(), 0, rows, 1).await?;
         to.inlet.send(Parcel { sequence: 0, packed, more_to_come: None, _ticket: None, _chunk: None });
         Ok(())
     }
@@ -207,14 +214,23 @@ impl Coordinator {
         let closed = occasion == Occasion::Closing;
         let mut manifest = Manifest { epoch: entered.epoch, closed, proven, ..self.state.decided().clone() };
         manifest.front = entered.front.unwrap_or(manifest.front);
-        for (source, key, value) in entered.positions {
+        for ((source, _), key, value) in entered.positions {
             manifest.operator(&self.graph.nodes[source].name).move_position(key, value);
         }
         for (index, node, source) in self.graph.sources() {
-            manifest.operator(&node.name).unfinished = entered.unfinished.get(&index).copied();
+            let state = manifest.operator(&node.name);
+            state.unfinished = entered.unfinished.get(&index).copied();
+            let uncopied = entered.uncopied.range((index, 0)..(index + 1, 0));
+            state.copy_again = uncopied.map(|(_, stream)| table_key(node, *stream)).collect();
+            if let Some(held) = entered.held.get(&index) {
+                let left = state.held.replace(held.clone()).filter(|earlier| earlier.what != held.what);
+                left.iter().for_each(|left| warn_of_left(&node.name, left));
+            }
             // Columns that no record has fitted yet are inferred anew, perhaps with better options.
-            if source.inferred && node.metrics.records_out.get() > 0 && proven {
-                manifest.operator(&node.name).keep_inferred(&source.schema)?;
+            let are_proven =
+                node.metrics.records_out.get() > 0 && proven || source.plan.clears && state.has_positions();
+            if source.inferred && are_proven && !state.has_inferred() {
+                state.keep_inferred(&source.schema)?;
             }
         }
         manifest.operators.values_mut().for_each(|state| state.fresh = false);

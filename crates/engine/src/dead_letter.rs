@@ -61,6 +61,9 @@ pub(crate) struct Replay {
     /// The stream by which it reached the operator, unless that is its source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// The table that it is of, if it failed in a source that has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
     /// The layout of its frames, if the payload is a raw record that reached the decoder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Payload>,

@@ -1,6 +1,6 @@
 //! What the results over updating streams depend on, so that an edit of any of it is noticed.
 
-use crate::graph::{Definition, Graph, NodeRole};
+use crate::graph::{Definition, Graph, MIRROR, NodeRole};
 
 impl Graph {
     /// Gives a [`Definition`] to each node that needs one.
@@ -8,7 +8,8 @@ impl Graph {
         for index in 0..self.nodes.len() {
             let node = &self.nodes[index];
             let updating = node.inputs.iter().filter(|edge| self.mode(edge).is_updating());
-            let updating_inputs = Vec::from_iter(updating.map(|edge| self.nodes[edge.node].operator().to_owned()));
+            let mut updating_inputs = Vec::from_iter(updating.map(|edge| self.nodes[edge.node].operator().to_owned()));
+            updating_inputs.dedup();
             if updating_inputs.is_empty() && !node.mode().is_updating() {
                 continue;
             }
@@ -20,7 +21,11 @@ impl Graph {
                     sink.plan.target.as_ref().map_or_else(String::new, |target| format!("{target} by {key}"))
                 }
             };
-            let inputs = Vec::from_iter(node.inputs.iter().map(|edge| self.stream_name(edge)));
+            // What takes all tables of a source goes on when that gains or loses one.
+            let inputs = match node.kind == MIRROR || node.sink().is_some_and(|sink| sink.plan.tables.len() > 1) {
+                true => Vec::new(),
+                false => Vec::from_iter(node.inputs.iter().map(|edge| self.stream_name(edge))),
+            };
             let text = format!("{}\n{}\n{own}", node.kind, inputs.join(", "));
             let digest = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()));
             self.nodes[index].definition = Some(Definition { digest, updating_inputs });

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{Field, SchemaRef};
-use tailrace_core::format::Format;
+use tailrace_core::database::TableName;
+use tailrace_core::format::{Decoder, Format};
 use tailrace_core::host::{Make, PlannedProcessor, PlannedSink, PlannedSource};
-use tailrace_core::{Error, ErrorKind, Feed, InputOrder, Kind, Metrics, Mode, Stage, Table};
+use tailrace_core::{Feed, InputOrder, Kind, Metrics, Mode, PlanError, SinkTable, SourcePlan, Stage, Table};
 
 use crate::cluster::Exchange;
-use crate::{DeadLetter, EventTime, Gauges};
+use crate::state::names::operator_of;
+use crate::{EventTime, Gauges, OnError, Then};
 
 /// A planned pipeline, ready to run.
 #[derive(Clone)]
@@ -59,7 +61,21 @@ pub struct Node {
     pub definition: Option<Definition>,
     /// The exchange that it is an end of, in a cluster.
     pub exchange: Option<Exchange>,
+    /// For a source with `tables`, and for its [mirror](MIRROR), what each stream is.
+    pub tables: Arc<[SourceTable]>,
 }
+
+/// One of the tables of a source.
+#[derive(Clone)]
+pub struct SourceTable {
+    /// Its name in its database.
+    pub name: TableName,
+    /// The source, as if it gave only this table.
+    pub source: SourceNode,
+}
+
+/// The type of the node after a source whose tables may be cleared. It has a port and a stream for each of them.
+pub const MIRROR: &str = "mirror";
 
 /// The type of a node that turns an updating stream into what the operator behind it takes.
 pub const ADAPTER: &str = "changes";
@@ -80,7 +96,7 @@ pub struct Edge {
     pub node: usize,
     /// Which of that node's streams: 0 is the main one.
     pub stream: usize,
-    /// The reader's port; 0 for a sink.
+    /// The reader's port. For a sink, that is the index of a table.
     pub port: usize,
 }
 
@@ -122,44 +138,6 @@ pub struct SinkNode {
     pub commit_timeout: Duration,
 }
 
-/// What happens to a record that fails.
-#[derive(Clone)]
-pub struct OnError {
-    /// Tries after the first, for a failure that might not repeat.
-    pub retries: u32,
-    /// The wait before the first retry; it doubles with each.
-    pub backoff: Duration,
-    /// What happens when no try is left.
-    pub then: Then,
-    /// Chooses in place of `then`, from the dead letter that the record would be.
-    pub handler: Option<ErrorHandler>,
-    /// Whether the user wrote it, and so expects records to fail here.
-    pub written: bool,
-}
-
-/// See [`OnError::handler`].
-pub type ErrorHandler = Arc<dyn Fn(&DeadLetter) -> Then + Send + Sync>;
-
-impl Default for OnError {
-    fn default() -> Self {
-        Self { retries: 3, backoff: Duration::from_millis(100), then: Then::DeadLetter, handler: None, written: false }
-    }
-}
-
-/// The end of a record that has no try left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Then {
-    /// It is kept, with its reason.
-    DeadLetter,
-    /// It is counted and dropped.
-    Skip,
-    /// The run fails, and the record stays unread.
-    Stop,
-    /// The source is told that the message behind it failed. Where it cannot be told, the record is a dead letter.
-    Nack,
-}
-
 impl SourceNode {
     /// The columns that its readers see.
     pub fn output(&self) -> SchemaRef {
@@ -171,10 +149,27 @@ impl SourceNode {
         self.plan.resends && self.plan.max_pending.is_some()
     }
 
+    /// Whether its format gives this field of metadata, so that the connector is not asked for it.
+    pub(crate) fn is_from_format(&self, field: &str) -> bool {
+        let offered = self.plan.reader.as_ref().map(|reader| reader.format().metadata()).unwrap_or_default();
+        offered.iter().any(|offered| offered.name() == field || field == SourcePlan::WEIGHT)
+    }
+
+    /// A decoder of its records into `columns`.
+    pub(crate) fn decoder(&self, format: &dyn Format, columns: &SchemaRef) -> Result<Box<dyn Decoder>, PlanError> {
+        format.source_decoder(columns, &Vec::from_iter(self.metadata.iter().map(|(_, field)| field.as_str())))
+    }
+
+    /// The fields of metadata that the connector is asked for.
+    pub(crate) fn asked_metadata(&self) -> Vec<String> {
+        self.metadata.iter().map(|(_, field)| field.clone()).filter(|field| !self.is_from_format(field)).collect()
+    }
+
     /// What its changes mean. With no key, a delete finds its row by every column.
     pub(crate) fn definition(&self) -> String {
         let mode = self.plan.mode.describe(&self.schema);
         match self.plan.mode {
+            _ if self.plan.has_tables => String::new(),
             Mode::Retract { .. } => format!("{mode}: {}", tailrace_core::schema::describe(self.schema.fields())),
             _ => mode,
         }
@@ -184,6 +179,18 @@ impl SourceNode {
         let metadata = self.metadata.iter().map(|(field, _)| Arc::new(field.clone()));
         let fields: Vec<_> = decoded.fields().iter().cloned().chain(metadata).collect();
         Arc::new(arrow::datatypes::Schema::new_with_metadata(fields, decoded.metadata().clone()))
+    }
+}
+
+impl SinkNode {
+    /// The tables that it writes, or the one that stands for its input.
+    pub fn tables(&self) -> Arc<[SinkTable]> {
+        if !self.plan.tables.is_empty() {
+            return self.plan.tables.clone();
+        }
+        let mut only = SinkTable::of_columns(self.schema.clone());
+        (only.writer, only.key, only.takes) = (self.plan.writer.clone(), self.plan.key.clone(), self.plan.takes);
+        [only].into()
     }
 }
 
@@ -219,7 +226,7 @@ impl Graph {
 
     /// What the rows on an edge mean.
     pub fn mode(&self, edge: &Edge) -> Mode {
-        if edge.stream == 0 { self.nodes[edge.node].mode() } else { Mode::Append }
+        self.nodes[edge.node].mode_of(edge.stream)
     }
 
     /// Every node, and the sink of dead letters.
@@ -229,10 +236,7 @@ impl Graph {
 
     /// Each source with its index.
     pub fn sources(&self) -> impl Iterator<Item = (usize, &Node, &SourceNode)> {
-        self.nodes.iter().enumerate().filter_map(|(index, node)| match &node.role {
-            NodeRole::Source(source) => Some((index, node, source)),
-            _ => None,
-        })
+        self.nodes.iter().enumerate().filter_map(|(index, node)| Some((index, node, node.source()?)))
     }
 
     /// A node, and every node that its rows may have passed through.
@@ -276,17 +280,19 @@ impl Graph {
     pub fn stream_name(&self, edge: &Edge) -> String {
         let from = &self.nodes[edge.node];
         match (&from.role, edge.stream.checked_sub(1)) {
+            _ if let Some(table) = from.tables.get(edge.stream) => format!("{}.{}", from.operator(), table.name),
+            _ if from.kind == MIRROR => from.operator().to_owned(),
             (NodeRole::Processor(plan), Some(further)) => format!("{}.{}", from.name, plan.streams[further].0),
             _ if from.exchange.is_some() => format!("{}.{}", from.name, edge.stream),
             _ => from.name.clone(),
         }
     }
 
-    /// The columns of a source that its readers look at, unless one may look at all.
-    pub fn columns_read(&self, source: usize) -> Option<Vec<usize>> {
+    /// The columns of a stream that its readers look at, unless one may look at all.
+    pub fn columns_read(&self, source: usize, stream: usize) -> Option<Vec<usize>> {
         let mut columns: Vec<_> = self.nodes[source].event_time.iter().map(|time| time.path[0]).collect();
         for node in &self.nodes {
-            for edge in node.inputs.iter().filter(|edge| edge.node == source) {
+            for edge in node.inputs.iter().filter(|edge| (edge.node, edge.stream) == (source, stream)) {
                 let NodeRole::Processor(plan) = &node.role else { return None };
                 columns.extend(plan.reads.get(&edge.port)?);
             }
@@ -311,17 +317,41 @@ impl Node {
             role,
             definition: None,
             exchange: None,
+            tables: Arc::default(),
         }
     }
 
     /// The operator that the user wrote. One with an [adapter](ADAPTER), or with a key in a cluster, is several nodes.
     pub fn operator(&self) -> &str {
-        self.name.split_once('.').map_or(&self.name, |(operator, _)| operator)
+        operator_of(&self.name)
+    }
+
+    /// The source that it is, if it is one.
+    pub fn source(&self) -> Option<&SourceNode> {
+        match &self.role {
+            NodeRole::Source(source) => Some(source),
+            _ => None,
+        }
+    }
+
+    /// A source as if it gave only this stream.
+    pub fn source_of(&self, stream: usize) -> Option<&SourceNode> {
+        self.source().map(|source| self.tables.get(stream).map_or(source, |table| &table.source))
+    }
+
+    /// What the rows of one of its streams mean.
+    pub fn mode_of(&self, stream: usize) -> Mode {
+        match self.tables.get(stream) {
+            Some(table) => table.source.plan.mode.clone(),
+            None if stream == 0 => self.mode(),
+            None => Mode::Append,
+        }
     }
 
     /// The columns of one of its streams, or of a sink's input.
     pub fn columns(&self, stream: usize) -> SchemaRef {
         match (&self.role, stream.checked_sub(1)) {
+            (NodeRole::Source(_), _) if let Some(table) = self.tables.get(stream) => table.source.output(),
             (NodeRole::Source(source), _) => {
                 self.exchange.as_ref().map_or_else(|| source.output(), |end| end.columns(stream))
             }
@@ -389,22 +419,5 @@ impl Node {
             NodeRole::Sink(sink) => Some(sink),
             _ => None,
         }
-    }
-}
-
-impl OnError {
-    const LONGEST_WAIT: Duration = Duration::from_secs(60);
-
-    /// Whether a row that failed on this try, counted from 1, gets another.
-    pub(crate) fn tries_again(&self, error: &Error, attempt: u32) -> bool {
-        match error.kind() {
-            ErrorKind::Record => attempt <= self.retries,
-            kind => kind == ErrorKind::Unavailable,
-        }
-    }
-
-    /// The wait after this try. It doubles up to a minute, unless it starts longer.
-    pub(crate) fn wait(&self, attempt: u32) -> Duration {
-        self.backoff.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(Self::LONGEST_WAIT.max(self.backoff))
     }
 }

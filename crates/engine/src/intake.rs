@@ -3,7 +3,7 @@
 //! A chunk takes credits as it enters, and gives them back when all that was made from it has been written. That
 //! bounds every queue behind the door, and it makes a cut simple: whoever holds all credits has an empty pipeline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use chrono::Utc;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tailrace_core::database::Held;
 use tailrace_core::host::{ChunkData, Content};
 use tailrace_core::{Error, Places, Result, Unfinished};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
@@ -21,6 +22,7 @@ use crate::failures::Failures;
 use crate::job::{Activity, Job, JobMetadata, Work};
 use crate::job::{BarrierKind, Replayed, Ticket};
 use crate::lineage::Origin;
+use crate::outgrown::Outgrown;
 use crate::pace::Timing;
 use crate::queue::Queue;
 use crate::state::{Front, Rereads, State};
@@ -36,14 +38,18 @@ pub struct Entered {
     pub epoch: u64,
     /// The first sequence number of the next epoch.
     pub end: u64,
-    /// Changes to positions, in order, each with its source's node.
-    pub positions: Vec<(usize, String, Option<Value>)>,
+    /// Changes to positions, in order, each with its source's node and its chunk's sequence number.
+    pub positions: Vec<((usize, u64), String, Option<Value>)>,
+    /// By node, what sources have said that they keep in their services.
+    pub held: BTreeMap<usize, Held>,
+    /// The tables that sources have yet to begin to copy again, each as a node and a stream.
+    pub uncopied: BTreeSet<(usize, usize)>,
     /// Where a replay has moved the front of the dead letters.
     pub front: Option<Front>,
     /// By node, the sources that are in the middle of something at its end.
     pub unfinished: BTreeMap<usize, Unfinished>,
     /// The dead letters whose records were read again, by their numbers in [`Rereads`].
-    pub reread: Vec<u32>,
+    pub reread: Vec<((usize, u64), u32)>,
 }
 
 pub struct Intake {
@@ -61,6 +67,9 @@ pub struct Intake {
     follows_machine: bool,
     pub keeps_time: bool,
     has_barriers: bool,
+    /// Whether a plain copy shows the rows of a first snapshot before it is whole.
+    pub shows_snapshots: bool,
+    pub outgrown: Arc<Outgrown>,
     /// While it is set, no source begins a transaction.
     awaits_boundary: watch::Sender<bool>,
     transaction_ended: Notify,
@@ -82,6 +91,7 @@ impl Intake {
         state: &State,
         resumed: i64,
         options: &RunOptions,
+        outgrown: Arc<Outgrown>,
     ) -> Self {
         let all_credits = CREDITS_PER_WORKER * workers;
         let (ended, is_replay) = (vec![false; graph.nodes.len()].into(), options.replay.is_some());
@@ -91,7 +101,10 @@ impl Intake {
             let begins = source.plan.begins_with_snapshot && !stored.is_some_and(|stored| stored.has_positions());
             Some((index, if begins { Unfinished::Snapshot } else { stored?.unfinished? }))
         });
-        let unfinished = unfinished.collect();
+        let uncopied = graph
+            .sources()
+            .flat_map(|(index, node, _)| state.decided().copy_again(node).into_iter().map(move |table| (index, table)));
+        let (unfinished, uncopied) = (unfinished.collect(), uncopied.collect());
         let metadata = JobMetadata { now: resumed, ended, activity, is_replay };
         Self {
             graph: graph.clone(),
@@ -101,11 +114,13 @@ impl Intake {
             workers,
             queue,
             failures,
-            entered: Mutex::new((Entered { epoch, unfinished, ..Entered::default() }, metadata)),
+            entered: Mutex::new((Entered { epoch, unfinished, uncopied, ..Entered::default() }, metadata)),
             started: (options.starts_at.unwrap_or_else(Utc::now).timestamp_micros(), Instant::now()),
             follows_machine: options.starts_at.is_none(),
             keeps_time: graph.keeps_time(),
             has_barriers: graph.has_barriers(),
+            shows_snapshots: true,
+            outgrown,
             awaits_boundary: watch::Sender::new(false),
             transaction_ended: Notify::new(),
             was_full: AtomicBool::new(false),
@@ -148,37 +163,43 @@ impl Intake {
         self.credits.clone().acquire_many_owned(credits as u32).await.map_err(Error::fatal)
     }
 
-    /// Waits for room, queues the chunk for the workers, and gives its epoch.
-    pub async fn admit(&self, source: usize, mut chunk: ChunkData, timing: impl FnOnce() -> Timing) -> Result<u64> {
-        let size_bytes = match &chunk.content {
+    /// Waits for room, queues the chunks of one read for the workers, and gives their epoch.
+    pub async fn admit(&self, source: usize, chunks: Vec<ChunkData>, timing: impl FnOnce() -> Timing) -> Result<u64> {
+        let sizes = chunks.iter().map(|chunk| match &chunk.content {
             Content::Frames(frames) => frames.bytes().len(),
             Content::Rows(rows) => rows.get_array_memory_size(),
             Content::Deferred(rows) => rows.size_bytes(),
-        };
+        });
+        let size_bytes: usize = sizes.sum();
         self.failures.room().await;
-        if *self.awaits_boundary.borrow() && !self.entered.lock().0.unfinished.contains_key(&source) {
+        if *self.awaits_boundary.borrow() && !self.entered.lock().0.is_unfinished(source) {
             drop(self.awaits_boundary.subscribe().wait_for(|awaits| !awaits).await);
         }
         self.was_full.fetch_or(self.credits.available_permits() == 0, Ordering::Relaxed);
         let credits = self.acquire(size_bytes.div_ceil(CREDIT_BYTES).clamp(1, self.all_credits)).await?;
-        let (timing, reread) = (timing(), self.rereads.in_chunk(&self.graph.nodes[source].name, &chunk));
+        let timing = timing();
+        let rereads =
+            Vec::from_iter(chunks.iter().map(|chunk| self.rereads.in_chunk(&self.graph.nodes[source].name, chunk)));
         // A small input stays on one worker, so that it makes one file in a folder.
         let worker = timing.is_probe().then_some(0);
         let ticket = Arc::new(Ticket { _credits: credits, _timing: Some(timing) });
         let entered = &mut *self.entered.lock();
-        entered.0.positions.extend(chunk.positions.drain(..).map(|(key, value)| (source, key, value)));
-        entered.0.reread.extend(reread);
-        match chunk.unfinished {
-            Some(unfinished) => drop(entered.0.unfinished.insert(source, unfinished)),
-            None if entered.0.unfinished.remove(&source).is_some() => self.transaction_ended.notify_one(),
-            None => {}
+        match chunks.last().map(|last| last.unfinished) {
+            Some(Some(unfinished)) => drop(entered.0.unfinished.insert(source, unfinished)),
+            Some(None) if entered.0.unfinished.remove(&source).is_some() => self.transaction_ended.notify_one(),
+            _ => {}
         }
-        self.push(
-            entered,
-            Replayed { node: source, work: Work::Chunk(chunk.into()), letters: Vec::new() },
-            worker,
-            ticket,
-        );
+        for (mut chunk, reread) in chunks.into_iter().zip(rereads) {
+            let at = (source, entered.0.end);
+            entered.0.positions.extend(chunk.positions.drain(..).map(|(key, value)| (at, key, value)));
+            entered.0.reread.extend(reread.into_iter().map(|number| (at, number)));
+            entered.0.held.extend(chunk.held.take().map(|held| (source, held)));
+            if chunk.clears {
+                entered.0.uncopied.remove(&(source, chunk.table));
+            }
+            let job = Replayed { node: source, work: Work::Chunk(chunk.into()), letters: Vec::new() };
+            self.push(entered, job, worker, ticket.clone());
+        }
         Ok(entered.0.epoch)
     }
 
@@ -282,14 +303,15 @@ impl Intake {
     }
 
     fn unfinished(&self) -> Option<Unfinished> {
-        self.entered.lock().0.unfinished.values().max().copied()
+        let (entered, _) = &*self.entered.lock();
+        entered.unfinished.values().copied().chain(entered.uncopied.first().map(|_| Unfinished::Transaction)).max()
     }
 
     /// Has the results over updating streams catch up with the input, unless that is inside a transaction. What they
     /// have yet to take in is then part of their state.
     pub async fn barrier(&self, _drained: &Drained, is_last: bool) -> Result<()> {
         let unfinished = self.unfinished();
-        if !self.has_barriers || unfinished == Some(Unfinished::Transaction) {
+        if !self.has_barriers || unfinished.is_some_and(|it| it == Unfinished::Transaction || !self.shows_snapshots) {
             return Ok(());
         }
         let (kind, credit) =
@@ -315,8 +337,17 @@ impl Intake {
     /// Ends the epoch.
     pub fn cut(&self, _drained: &Drained) -> Entered {
         let (entered, _) = &mut *self.entered.lock();
-        let unfinished = entered.unfinished.clone();
-        let next = Entered { epoch: entered.epoch + 1, end: entered.end, unfinished, ..Entered::default() };
-        std::mem::replace(entered, next)
+        let (unfinished, uncopied) = (entered.unfinished.clone(), entered.uncopied.clone());
+        let next = Entered { epoch: entered.epoch + 1, end: entered.end, unfinished, uncopied, ..Entered::default() };
+        let mut entered = std::mem::replace(entered, next);
+        entered.positions.retain(|((source, sequence), ..)| self.outgrown.is_read(*source, *sequence));
+        entered.reread.retain(|((source, sequence), _)| self.outgrown.is_read(*source, *sequence));
+        entered
+    }
+}
+
+impl Entered {
+    fn is_unfinished(&self, source: usize) -> bool {
+        self.unfinished.contains_key(&source) || self.uncopied.range((source, 0)..(source + 1, 0)).next().is_some()
     }
 }

@@ -15,6 +15,7 @@ use crate::dead_letter::Chooser;
 use crate::failures::Failures;
 use crate::intake::Intake;
 use crate::keyed_state::Budget;
+use crate::outgrown::Outgrown;
 use crate::pace::Pace;
 use crate::queue::Queue;
 use crate::replay::{self, Replayer};
@@ -49,7 +50,7 @@ pub async fn run(mut graph: Graph, options: RunOptions) -> Result<Ending, RunErr
     let launch = Launch::new(Arc::new(graph), &state, &threads, &supervisor, &options);
     let ending = supervisor.guard(launch.run(state)).await;
     supervisor.finish().await?;
-    Ok(ending.unwrap_or(Ending::Stopped))
+    Ok(ending.filter(|ending| *ending == Ending::InputEnded || !options.stop.is_cancelled()).unwrap_or(Ending::Stopped))
 }
 
 /// What the parts of a run share.
@@ -60,6 +61,7 @@ struct Launch<'a> {
     options: &'a RunOptions,
     failures: Arc<Failures>,
     cut_wanted: Arc<Notify>,
+    outgrown: Arc<Outgrown>,
 }
 
 impl<'a> Launch<'a> {
@@ -72,7 +74,8 @@ impl<'a> Launch<'a> {
     ) -> Self {
         let cut_wanted = Arc::<Notify>::default();
         let failures = Arc::new(Failures::new(graph.clone(), state, cut_wanted.clone(), &options.print));
-        Self { graph, threads, supervisor, options, failures, cut_wanted }
+        let outgrown = Arc::new(Outgrown::new(&graph, options, &supervisor.stop));
+        Self { graph, threads, supervisor, options, failures, cut_wanted, outgrown }
     }
 
     async fn run(&self, state: State) -> Result<Ending> {
@@ -107,7 +110,8 @@ impl<'a> Launch<'a> {
         for (index, node, source) in self.graph.sources() {
             let (shard, shards) = shared.shard;
             let mut cx = self.context(node, &source.schema, &coordinator.state, shard, shards);
-            cx.metadata = source.metadata.iter().map(|(_, field)| field.clone()).collect();
+            (cx.metadata, cx.follows_columns) = (source.asked_metadata(), self.outgrown.follows(index));
+            (cx.stop, cx.copy_again) = (self.outgrown.stop.child_token(), coordinator.state.decided().copy_again(node));
             cx.split_times = shared.generators.get(&index).and_then(|generator| generator.split_times.clone());
             let lead = shared.alignment.lead(index);
             cx.inner_mut().ahead = lead.map(|lead| lead.splits.subscribe());
@@ -162,10 +166,20 @@ impl<'a> Launch<'a> {
         let queue = self.start_workers(&shared, inlets, &state).await;
         let resumed = shared.resumed.values().map(|progress| progress.now).max().unwrap_or(0);
         let workers = (queue, self.threads.workers());
+        let mut intake = Intake::new(
+            &self.graph,
+            workers,
+            self.failures.clone(),
+            &state,
+            resumed,
+            self.options,
+            self.outgrown.clone(),
+        );
+        intake.shows_snapshots = sinks.iter().all(|(_, sink)| sink.takes_partial_snapshots);
         let mut coordinator = Coordinator {
             graph: self.graph.clone(),
             shared,
-            intake: Arc::new(Intake::new(&self.graph, workers, self.failures.clone(), &state, resumed, self.options)),
+            intake: Arc::new(intake),
             state,
             failures: self.failures.clone(),
             cut_wanted: self.cut_wanted.clone(),
@@ -188,7 +202,8 @@ impl<'a> Launch<'a> {
         let (queue, mut opening) = (Arc::<Queue>::default(), Vec::new());
         for (number, sinks) in inlets.into_iter().enumerate() {
             let (graph, shared, failures) = (self.graph.clone(), shared.clone(), self.failures.clone());
-            let worker = Worker { number, graph, shared, failures, contexts: self.contexts(state, number), sinks };
+            let (contexts, outgrown) = (self.contexts(state, number), self.outgrown.clone());
+            let worker = Worker { number, graph, shared, failures, outgrown, contexts, sinks };
             opening.push(answer(worker.start(queue.clone(), self.threads.worker(number), self.supervisor)));
         }
         futures::future::join_all(opening).await;
@@ -210,10 +225,12 @@ impl<'a> Launch<'a> {
         let decided = state.decided();
         let saved = || decided.operators.get(&node.name).map(|state| state.saved.clone()).unwrap_or_default();
         let is_fed_by_workers = !node.inputs.is_empty();
+        let mut cx = self.context(node, &planned.schema, state, worker, of);
+        cx.inner_mut().tables = planned.plan.tables.clone();
         let task = SinkTask {
             node: node.clone(),
             planned: planned.clone(),
-            cx: self.context(node, &planned.schema, state, worker, of),
+            cx,
             failures: self.failures.clone(),
             recovery: (worker == 0).then(|| (decided.committed_epoch(), saved())),
             ordered: planned.plan.single && is_fed_by_workers,
@@ -242,7 +259,7 @@ impl<'a> Launch<'a> {
             self.graph.deciding_sink().is_some_and(|deciding_sink| deciding_sink.name == node.name);
         if let Some(stored) = state.decided().operators.get(&node.name) {
             (cx.fresh, cx.positions) = (stored.fresh, stored.positions.clone());
-            cx.inner_mut().last_commit = stored.last_commit;
+            (cx.inner_mut().last_commit, cx.inner_mut().rebuilds) = (stored.last_commit, stored.rebuilds);
         }
         cx
     }

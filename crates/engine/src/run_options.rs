@@ -1,9 +1,11 @@
 //! What a run is given besides its pipeline, and how it ends.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use tailrace_core::Error;
 use tokio_util::sync::CancellationToken;
@@ -38,6 +40,10 @@ pub struct RunOptions {
     pub replay: Option<Chooser>,
     /// Has a replay deliver dead letters that may overwrite a newer row, or that may have been read again.
     pub force: bool,
+    /// Whether the caller plans and runs it again when it has [outgrown](Ending::Outgrown) its columns.
+    pub plans_again: bool,
+    /// It is such a run, so its pipeline is the last run's and only the columns differ.
+    pub is_planned_again: bool,
     /// Makes it one shard of a cluster.
     pub share: Option<Share>,
 }
@@ -57,18 +63,22 @@ impl Default for RunOptions {
             starts_at: None,
             replay: None,
             force: false,
+            plans_again: false,
+            is_planned_again: false,
             share: None,
         }
     }
 }
 
 /// Why a run that went well is over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// Every source ended.
     InputEnded,
     /// It was asked to stop.
     Stopped,
+    /// These sources need these columns to go on. All that was read before is committed.
+    Outgrown(BTreeMap<String, SchemaRef>),
 }
 
 /// Why a run did not go well.

@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow::datatypes::SchemaRef;
 use tailrace_core::host::{ChunkData, Opaque};
-use tailrace_core::{Context, Error, ErrorKind, Read, Result, Source};
+use tailrace_core::{Context, Error, ErrorKind, Read, Result, Source, evolution};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
@@ -36,6 +37,8 @@ pub struct SourceTask {
     failures: Arc<Failures>,
     gauges: Arc<Gauges>,
     hears_commits: bool,
+    /// How many fields of metadata the source has, with those that its format gives.
+    all_metadata: usize,
     /// Whether it is so far ahead in event time that it is not read.
     pub is_paused: Option<watch::Receiver<bool>>,
     /// `None` if the source does not ask for acks.
@@ -72,7 +75,22 @@ impl SourceTask {
         let sender = (plan.commits || pending.is_some()).then_some(sender);
         let source = (plan.make)();
         let (gauges, hears_commits, is_paused) = (graph.nodes[node].gauges.clone(), plan.commits, None);
-        Self { node, source, cx, pace, intake, failures, gauges, hears_commits, is_paused, pending, notices, sender }
+        let all_metadata = planned.metadata.len();
+        Self {
+            node,
+            source,
+            cx,
+            pace,
+            intake,
+            failures,
+            gauges,
+            hears_commits,
+            all_metadata,
+            is_paused,
+            pending,
+            notices,
+            sender,
+        }
     }
 
     /// Starts it. The receiver hears when its last chunk has entered.
@@ -98,7 +116,14 @@ impl SourceTask {
         }
         self.gauges.has_opened.store(true, Relaxed);
         self.intake.set_outage(self.node, None);
-        let ending = self.read_all().await?;
+        let mut ending = self.read_all().await?;
+        if ending == Ending::InputEnded && self.cx.follows_columns {
+            // Its input has not ended if a decoder leaves a chunk to the next plan.
+            drop(self.intake.drain().await?);
+            if !self.intake.outgrown.is_read(self.node, u64::MAX) {
+                ending = Ending::Stopped;
+            }
+        }
         self.intake.set_waiting(self.node, false);
         if ending == Ending::InputEnded {
             self.gauges.has_ended.store(true, Relaxed);
@@ -142,23 +167,40 @@ impl SourceTask {
                 () = cx.stop.cancelled() => return Ok(Ending::Stopped),
                 Some(notice) = next(notices, pending) => self.hear(notice).await?,
                 read = read, if room > 0 => match read? {
-                    Read::Chunk(chunk) => self.admit(chunk.into_inner()).await?,
+                    Read::Chunk(chunk) => self.admit(vec![chunk.into_inner()]).await?,
+                    Read::Chunks(chunks) => self.admit(chunks.into_iter().map(Opaque::into_inner).collect()).await?,
+                    Read::Columns(columns) => return self.need(columns),
                     _ => return Ok(Ending::InputEnded),
                 },
             }
         }
     }
 
-    /// What was read enters even when the run is stopping: some sources cannot give it again.
-    async fn admit(&mut self, chunk: ChunkData) -> Result<()> {
-        self.intake.set_waiting(self.node, false);
-        let fits = chunk.metadata.len() == self.cx.metadata.len()
-            && chunk.metadata.iter().all(|field| field.len() == chunk.len());
-        if !fits && !chunk.is_empty() {
-            return Err(Error::fatal("the source did not give each record the metadata that it was asked for"));
+    fn need(&self, columns: SchemaRef) -> Result<Ending> {
+        if !self.intake.outgrown.can_plan_again {
+            return Err(Error::fatal(format_args!(
+                "its columns have changed ({}), and a run follows that only from its state: give the pipeline a `state`",
+                evolution::differences(&self.cx.schema, &columns).join(", ")
+            )));
         }
-        let messages = self.pending.as_mut().map(|pending| pending.identify(&chunk)).transpose()?.unwrap_or_default();
-        let (given, records) = (Instant::now(), chunk.len() + chunk.rejected.len());
+        self.intake.outgrown.need(self.node, columns, u64::MAX);
+        Ok(Ending::Stopped)
+    }
+
+    /// What was read enters even when the run is stopping: some sources cannot give it again.
+    async fn admit(&mut self, chunks: Vec<ChunkData>) -> Result<()> {
+        self.intake.set_waiting(self.node, false);
+        let mut messages = Vec::new();
+        for chunk in &chunks {
+            let fits = [self.cx.metadata.len(), self.all_metadata].contains(&chunk.metadata.len())
+                && chunk.metadata.iter().all(|field| field.len() == chunk.len());
+            if !fits && !chunk.is_empty() {
+                return Err(Error::fatal("the source did not give each record the metadata that it was asked for"));
+            }
+            messages
+                .extend(self.pending.as_mut().map(|pending| pending.identify(chunk)).transpose()?.unwrap_or_default());
+        }
+        let (given, records) = (Instant::now(), chunks.iter().map(|chunk| chunk.len() + chunk.rejected.len()).sum());
         let (delay, timing) = (self.pace.delay(records), self.pace.timing(records));
         let (node, stop, intake, gauges) = (self.node, self.cx.stop.clone(), self.intake.clone(), self.gauges.clone());
         let mut entering = pin!(async move {
@@ -166,7 +208,7 @@ impl SourceTask {
                 stop.run_until_cancelled(tokio::time::sleep(delay)).await;
             }
             let _held_back = gauges.held_back.start();
-            intake.admit(node, chunk, timing).await
+            intake.admit(node, chunks, timing).await
         });
         let epoch = loop {
             tokio::select! {

@@ -21,6 +21,10 @@ impl Sink for Twice {
         self.0.key()
     }
 
+    fn takes_partial_snapshots(&self) -> bool {
+        self.0.takes_partial_snapshots()
+    }
+
     async fn write(&mut self, batch: &Batch) -> Result<()> {
         self.0.write(batch).await
     }

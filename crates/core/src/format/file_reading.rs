@@ -47,6 +47,12 @@ pub trait FileReading: Send + Sync {
     /// The file's own columns, in the [types that operators use](crate::schema).
     fn schema(&self, file: Arc<dyn FileBytes>) -> Result<SchemaRef>;
 
+    /// The columns that a file needs, if the inferred ones that are `wanted` cannot hold it. They are as a decoder
+    /// [tells](super::Decoded::columns) them.
+    fn needed_columns(&self, _file: Arc<dyn FileBytes>, _wanted: &RowsWanted) -> Result<Option<SchemaRef>> {
+        Ok(None)
+    }
+
     /// Begins to read a file.
     fn open(&self, file: Arc<dyn FileBytes>, wanted: RowsWanted) -> Result<Box<dyn FileRows>>;
 }

@@ -40,7 +40,9 @@ impl<'a> Form<'a> {
 
 /// What the bytes of rows with these columns mean. Rows can be decoded only as columns with the same layout.
 pub fn layout(fields: &Fields) -> Result<String> {
-    Ok(fields.iter().map(|field| layout_of(field.data_type())).collect::<Result<Vec<_>>>()?.join(", "))
+    // A pruned column has no bytes, so a source may gain columns that nothing reads.
+    let stored = fields.iter().filter(|field| !field.data_type().is_null());
+    Ok(stored.map(|field| layout_of(field.data_type())).collect::<Result<Vec<_>>>()?.join(", "))
 }
 
 /// Stored state has these words, so they never change.

@@ -14,6 +14,10 @@ pub struct Intent {
     pub before: Option<u64>,
     /// The state file with its rows, unless its transaction decides the epoch.
     pub rows: Option<String>,
+    /// The state files with the rows that came before those, where they were too many for memory. Each has the
+    /// indexes of the rejected rows of each of its writes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spilled: Vec<(String, Vec<Vec<usize>>)>,
 }
 
 impl Intent {

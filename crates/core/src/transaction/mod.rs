@@ -6,6 +6,7 @@
 //! a service that has lost commits is noticed.
 
 mod epochs;
+mod kept;
 mod replay_buffer;
 pub(crate) mod sink;
 mod stored_rows;

@@ -1,85 +1,57 @@
-//! Makes a sink of a transactional one, by keeping the epoch's rows until they are committed.
+//! Makes a sink of a transactional one, by keeping the epoch's rows until they are committed. A source's
+//! transaction is one epoch however large it is, so rows that do not fit in memory are kept in state files.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::kept::{Kept, KeptRows, ReadBack, Refusal, Rejected};
 use super::sink::TransactionalSink;
-use super::{Intent, epochs, stored_rows};
+use super::stored_rows::{self, Rows};
+use super::{Intent, epochs};
 use crate::format::{Encoded, Writer};
-use crate::host::Rejections;
 use crate::opaque::Opaque;
 use crate::saved::SavedData;
-use crate::{Batch, Context, Cut, Error, ErrorKind, Result, Saved, Sink};
+use crate::{Batch, Context, Cut, Error, ErrorKind, Result, Saved, Sink, SinkTable};
 
 /// So many kept rows end the epoch early, which bounds their memory.
 const KEPT_BYTES: usize = 64 << 20;
+/// If the epoch goes on even so, they go to a state file when they take this much, and after that in smaller parts.
+const FIRST_SPILL_BYTES: usize = 80 << 20;
+const SPILL_BYTES: usize = 16 << 20;
 
 pub(crate) struct ReplayBuffer {
     sink: Box<dyn TransactionalSink>,
     writer: Option<Writer>,
+    tables: Arc<[SinkTable]>,
     cx: Context,
-    kept: Vec<Arc<Kept>>,
+    /// The state files with the epoch's earlier rows, each with its writes.
+    spilled: Vec<(String, Vec<Rejected>)>,
+    kept: Vec<Kept>,
     kept_bytes: usize,
     /// The service may have dropped the transaction.
     is_lost: bool,
     committed: Option<u64>,
 }
 
-/// One write of the open transaction.
-struct Kept {
-    batch: Batch,
-    rejected: Mutex<BTreeSet<usize>>,
-}
-
-/// Some rows of a write, by their indexes in it; all, if there are none.
-struct KeptRows(Arc<Kept>, Vec<u32>);
-
-impl Rejections for KeptRows {
-    fn reject(&self, row: usize, error: Error) {
-        let row = self.1.get(row).map_or(row, |row| *row as usize);
-        if self.0.rejected.lock().unwrap_or_else(PoisonError::into_inner).insert(row) {
-            self.0.batch.reject(row, error);
-        }
-    }
-}
-
-/// The first rejection of rows whose epoch is decided, and which so can be no dead letters.
-#[derive(Default)]
-struct Refusal(std::sync::OnceLock<Error>);
-
-impl Rejections for Refusal {
-    fn reject(&self, _row: usize, error: Error) {
-        self.0.get_or_init(|| error);
-    }
-}
-
-impl Kept {
-    /// The rows that were not rejected, with their indexes unless that is all.
-    fn accepted(&self) -> Result<(RecordBatch, Vec<u32>)> {
-        let (rows, rejected) = (self.batch.rows(), self.rejected.lock().unwrap_or_else(PoisonError::into_inner));
-        if rejected.is_empty() {
-            return Ok((rows.clone(), Vec::new()));
-        }
-        let indexes: Vec<_> =
-            (0..rows.num_rows()).filter(|row| !rejected.contains(row)).map(|row| row as u32).collect();
-        Ok((take_record_batch(rows, &UInt32Array::from(indexes.clone()))?, indexes))
-    }
-}
-
 impl ReplayBuffer {
     pub fn new(sink: Box<dyn TransactionalSink>, writer: Option<Writer>) -> Self {
-        let cx = Context::detached("");
-        Self { sink, writer, cx, kept: Vec::new(), kept_bytes: 0, is_lost: false, committed: None }
+        let (cx, (tables, spilled, kept)) = (Context::detached(""), Default::default());
+        Self { sink, writer, tables, cx, spilled, kept, kept_bytes: 0, is_lost: false, committed: None }
     }
 
-    async fn encode(&mut self, rows: &RecordBatch, deletes: bool) -> Result<Encoded> {
-        let Some(writer) = self.writer.as_ref().filter(|_| !deletes) else { return Ok(Encoded::default()) };
+    fn has_rows(&self) -> bool {
+        !self.kept.is_empty() || !self.spilled.is_empty()
+    }
+
+    async fn encode(&mut self, table: usize, rows: &RecordBatch, deletes: bool) -> Result<Encoded> {
+        let Some(writer) = self.tables[table].writer.as_ref().filter(|_| !deletes) else {
+            return Ok(Encoded::default());
+        };
         match writer.encode(&mut *writer.encoder()?, rows, 0).await? {
             (encoded, failed) if failed.is_empty() => Ok(encoded),
             (_, failed) => Err(Error::fatal(format_args!("cannot encode a row again: {}", failed[0].1))),
@@ -103,25 +75,40 @@ impl ReplayBuffer {
     /// Whether a commit whose outcome is unknown went through.
     async fn has_committed(&mut self, epoch: u64) -> Result<bool> {
         let found = self.roll_back().await?;
-        Intent { epoch, before: self.committed, rows: None }.is_committed(found, &*self.sink, &self.cx.operator)
+        Intent { epoch, before: self.committed, ..Intent::default() }.is_committed(
+            found,
+            &*self.sink,
+            &self.cx.operator,
+        )
     }
 
     fn rejected(&self) -> usize {
-        self.kept.iter().map(|kept| kept.rejected.lock().unwrap_or_else(PoisonError::into_inner).len()).sum()
+        let spilled = self.spilled.iter().flat_map(|(_, writes)| writes);
+        spilled.chain(self.kept.iter().map(|kept| &kept.rejected)).map(|rejected| rejected.rows().len()).sum()
     }
 
     /// Writes the epoch's rows in a new transaction.
     async fn write_again(&mut self) -> Result<()> {
+        for (state_file, rejected) in self.spilled.clone() {
+            self.offer_stored(&state_file, &rejected, None).await?;
+        }
         for kept in self.kept.clone() {
-            let (rows, indexes) = kept.accepted()?;
-            if rows.num_rows() > 0 {
-                let deletes = kept.batch.deletes();
-                let encoded =
-                    if indexes.is_empty() { kept.batch.encoded().clone() } else { self.encode(&rows, deletes).await? };
-                self.offer(Batch::new(rows, encoded, Arc::new(KeptRows(kept, indexes))).deleting(deletes)).await?;
-            }
+            self.offer_again(kept).await?;
         }
         self.sink.flush().await
+    }
+
+    async fn offer_again(&mut self, kept: Kept) -> Result<()> {
+        let ((rows, indexes), table, deletes) = (kept.accepted()?, kept.batch.table(), kept.batch.deletes());
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        let encoded = match kept.batch.encoded() {
+            encoded if indexes.is_empty() && !encoded.bytes().is_empty() => encoded.clone(),
+            _ => self.encode(table, &rows, deletes).await?,
+        };
+        self.offer(Batch::new(rows, encoded, Arc::new(KeptRows(kept, indexes))).deleting(deletes).for_table(table))
+            .await
     }
 
     async fn offer(&mut self, batch: Batch) -> Result<()> {
@@ -156,14 +143,44 @@ impl ReplayBuffer {
         }
     }
 
-    async fn finish_decided(&mut self, epoch: u64, state_file: &str) -> Result<()> {
-        let (bytes, refusal) = (self.cx.attachment(state_file).await?, Arc::<Refusal>::default());
-        let columns = self.cx.schema.clone();
-        for batch in stored_rows::read(&bytes, &columns)? {
-            let (rows, deletes) = batch?;
-            let encoded = self.encode(&rows, deletes).await?;
-            self.offer(Batch::new(rows, encoded, refusal.clone()).deleting(deletes)).await?;
+    /// Writes the rows of a state file, less those `rejected`. With no `refusal`, one that fails is a dead letter.
+    async fn offer_stored(&mut self, name: &str, rejected: &[Rejected], refusal: Option<&Arc<Refusal>>) -> Result<()> {
+        let writes = stored_rows::read(&self.cx.attachment(name).await?, &self.tables)?;
+        for (index, Rows { table, rows, deletes }) in writes.into_iter().enumerate() {
+            let batch = Batch::new(rows, Encoded::default(), refusal.cloned().unwrap_or_default());
+            let mut batch = batch.deleting(deletes).for_table(table);
+            if let Some(reject) = self.cx.inner().reject_row.clone().filter(|_| refusal.is_none()) {
+                batch.rejections = Arc::new(ReadBack(batch.clone(), reject));
+            }
+            self.offer_again(Kept { batch, rejected: rejected.get(index).cloned().unwrap_or_default() }).await?;
         }
+        Ok(())
+    }
+
+    fn stored(&self, rows_of: impl Fn(&Kept) -> Result<RecordBatch>) -> Result<Vec<u8>> {
+        let rows =
+            |kept: &Kept| Ok(Rows { table: kept.batch.table(), rows: rows_of(kept)?, deletes: kept.batch.deletes() });
+        stored_rows::write(&self.tables, self.kept.iter().map(rows).collect::<Result<_>>()?)
+    }
+
+    /// Moves the kept rows to a state file. The sink may yet reject some, so that holds them all.
+    async fn spill(&mut self) -> Result<()> {
+        let Some(state) = self.cx.inner().state_files.clone() else { return Ok(()) };
+        let name = format!("rows-{:016x}", RandomState::new().hash_one(self.spilled.len()));
+        self.kept.sort_by_key(|kept| kept.batch.table());
+        state.put(&name, self.stored(|kept| Ok(kept.batch.rows().clone()))?.into()).await?;
+        self.spilled.push((name, self.kept.drain(..).map(|kept| kept.rejected).collect()));
+        self.kept_bytes = 0;
+        Ok(())
+    }
+
+    async fn finish_decided(&mut self, intent: &Intent, last_rows: &str) -> Result<()> {
+        let (epoch, refusal) = (intent.epoch, Arc::<Refusal>::default());
+        for (state_file, rejected) in &intent.spilled {
+            let rejected = Vec::from_iter(rejected.iter().map(|rows| Rejected::of(rows.iter().copied())));
+            self.offer_stored(state_file, &rejected, Some(&refusal)).await?;
+        }
+        self.offer_stored(last_rows, &[], Some(&refusal)).await?;
         let flushed = self.sink.flush().await;
         match refusal.0.get() {
             Some(error) if error.kind() == ErrorKind::Unavailable => Err(error.clone()),
@@ -183,8 +200,14 @@ impl ReplayBuffer {
 #[async_trait]
 impl Sink for ReplayBuffer {
     async fn open(&mut self, cx: &Context) -> Result<()> {
+        let own = || SinkTable { writer: self.writer.clone(), ..SinkTable::of_columns(cx.schema.clone()) };
+        self.tables = if cx.inner().tables.is_empty() { [own()].into() } else { cx.inner().tables.clone() };
         self.cx = cx.clone();
         self.sink.open(cx).await
+    }
+
+    fn takes_partial_snapshots(&self) -> bool {
+        self.sink.takes_partial_snapshots()
     }
 
     async fn recover(&mut self, epoch: u64, saved: &[Value]) -> Result<()> {
@@ -199,7 +222,7 @@ impl Sink for ReplayBuffer {
         match Option::<Intent>::deserialize(saved.first().unwrap_or(&Value::Null)).map_err(Error::fatal)? {
             Some(intent) => match &intent.rows {
                 Some(_) if intent.is_committed(found, &*self.sink, &self.cx.operator)? => Ok(()),
-                Some(rows) => self.finish_decided(intent.epoch, rows).await,
+                Some(rows) => self.finish_decided(&intent, rows).await,
                 // Its transaction decided the epoch, so it did commit.
                 None => self.expect(Some(intent.epoch), found),
             },
@@ -210,7 +233,10 @@ impl Sink for ReplayBuffer {
 
     async fn write(&mut self, batch: &Batch) -> Result<()> {
         self.restore_transaction().await?;
-        let kept = Arc::new(Kept { batch: batch.clone(), rejected: Mutex::default() });
+        if self.kept_bytes >= if self.spilled.is_empty() { FIRST_SPILL_BYTES } else { SPILL_BYTES } {
+            self.spill().await?;
+        }
+        let kept = Kept { batch: batch.clone(), rejected: Rejected::default() };
         self.kept.push(kept.clone());
         let before_bytes = self.kept_bytes;
         self.kept_bytes += batch.rows().get_array_memory_size() + batch.encoded().bytes().len();
@@ -223,7 +249,7 @@ impl Sink for ReplayBuffer {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        if !self.is_lost && !self.kept.is_empty() {
+        if !self.is_lost && self.has_rows() {
             let outcome = self.sink.flush().await;
             self.survive(outcome)?;
         }
@@ -231,20 +257,22 @@ impl Sink for ReplayBuffer {
     }
 
     async fn prepare(&mut self, cut: Cut) -> Result<Saved> {
-        if self.kept.is_empty() {
+        if !self.has_rows() {
             return Ok(SavedData { last_commit: self.committed, ..SavedData::default() }.into());
         }
         let rows = (!self.cx.inner().decides).then(|| format!("rows-{}", cut.epoch));
-        let saved = Saved::new(&Intent { epoch: cut.epoch, before: self.committed, rows: rows.clone() })?;
-        let saved = Saved::from(SavedData { last_commit: Some(cut.epoch), ..saved.into_inner() });
+        let listed =
+            |writes: &[Rejected]| writes.iter().map(|rejected| rejected.rows().iter().copied().collect()).collect();
+        let spilled = self.spilled.iter().map(|(name, writes)| (name.clone(), listed(writes))).collect();
+        let intent = Intent { epoch: cut.epoch, before: self.committed, rows: rows.clone(), spilled };
+        let (last_commit, kept) = (Some(cut.epoch), self.spilled.iter().map(|(name, _)| name.clone()).collect());
+        let saved = Saved::from(SavedData { last_commit, kept, ..Saved::new(&intent)?.into_inner() });
         let Some(name) = rows else { return Ok(saved) };
-        let has_deletes = self.kept.iter().any(|kept| kept.batch.deletes());
-        let batches = self.kept.iter().map(|kept| Ok((kept.accepted()?.0, kept.batch.deletes())));
-        Ok(saved.attach(name, stored_rows::write(&self.cx.schema, has_deletes, batches)?))
+        Ok(saved.attach(name, self.stored(|kept| Ok(kept.accepted()?.0))?))
     }
 
     async fn commit(&mut self, epoch: u64) -> Result<()> {
-        if self.kept.is_empty() {
+        if !self.has_rows() {
             return Ok(());
         }
         // It stays lost if this future fails or is dropped, since the outcome is then unknown.
@@ -260,7 +288,7 @@ impl Sink for ReplayBuffer {
             self.sink.commit(epoch).await?;
         }
         (self.is_lost, self.kept_bytes, self.committed) = (false, 0, Some(epoch));
-        self.kept.clear();
+        (self.kept, self.spilled) = Default::default();
         Ok(())
     }
 

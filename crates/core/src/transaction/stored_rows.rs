@@ -1,6 +1,7 @@
-//! An epoch's rows in a snapshot, as an Arrow stream. Only an epoch that has deletes has a column of weights.
+//! An epoch's rows in a state file: an Arrow stream for each table, one after the other. Only a stream that has deletes
+//! has a column of weights, and only one of a database's tables has that table's name.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
@@ -8,43 +9,65 @@ use arrow::datatypes::{Field, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 
-use crate::{Error, Result, changes};
+use crate::{Error, Result, SinkTable, changes};
 
-/// Stores batches of rows that have `columns`, each with whether it [deletes](crate::Batch::deletes).
-pub(super) fn write(
-    columns: &Schema,
-    has_deletes: bool,
-    batches: impl Iterator<Item = Result<(RecordBatch, bool)>>,
-) -> Result<Vec<u8>> {
-    let weighted = has_deletes.then(|| changes::weighted(columns));
-    let mut stream = StreamWriter::try_new(Vec::new(), weighted.as_deref().unwrap_or(columns))?;
-    for batch in batches {
-        match (batch?, &weighted) {
-            ((rows, _), _) if rows.num_rows() == 0 => {}
-            ((rows, _), None) => stream.write(&rows)?,
-            ((rows, deletes), Some(schema)) => {
-                let weights: ArrayRef = Arc::new(Int64Array::from_value(if deletes { -1 } else { 1 }, rows.num_rows()));
-                stream.write(&RecordBatch::try_new(schema.clone(), [rows.columns(), &[weights]].concat())?)?;
-            }
-        }
-    }
-    Ok(stream.into_inner()?)
+/// The key of a table's name in the metadata of its stream.
+const TABLE: &str = "tailrace.sink_table";
+
+/// Rows of one write to a sink.
+pub(super) struct Rows {
+    pub table: usize,
+    pub rows: RecordBatch,
+    pub deletes: bool,
 }
 
-/// The batches that [`write`] stored.
-pub(super) fn read(bytes: &[u8], columns: &Schema) -> Result<impl Iterator<Item = Result<(RecordBatch, bool)>>> {
-    let stream = StreamReader::try_new(bytes, None)?;
-    if plain(&changes::unweighted(&stream.schema())) != plain(columns) {
-        return Err(Error::fatal(
-            "it has rows of other columns to finish: run the pipeline as it was and stop it cleanly",
-        ));
+/// Stores the rows of each table in their order.
+pub(super) fn write(tables: &[SinkTable], writes: Vec<Rows>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(writes.iter().map(|write| write.rows.get_array_memory_size()).sum());
+    let mut by_table = BTreeMap::<_, Vec<_>>::new();
+    for write in writes.into_iter().filter(|write| write.rows.num_rows() > 0) {
+        by_table.entry(write.table).or_default().push(write);
     }
-    let kept = Vec::from_iter(0..columns.fields().len());
-    Ok(stream.map(move |rows| {
-        let rows = rows?;
-        let deletes = changes::weights(&rows).is_some_and(|weights| weights.first() == Some(&-1));
-        Ok((rows.project(&kept)?, deletes))
-    }))
+    for (table, writes) in by_table {
+        let (table, has_deletes) = (&tables[table], writes.iter().any(|write| write.deletes));
+        let columns = if has_deletes { changes::weighted(&table.columns) } else { table.columns.clone() };
+        let mut schema = Schema::clone(&columns);
+        if let Some(name) = &table.name {
+            schema.metadata.insert(TABLE.to_owned(), serde_json::json!(name).to_string());
+        }
+        let mut stream = StreamWriter::try_new(&mut bytes, &schema)?;
+        for Rows { rows, deletes, .. } in writes {
+            if has_deletes {
+                let weights: ArrayRef = Arc::new(Int64Array::from_value(if deletes { -1 } else { 1 }, rows.num_rows()));
+                stream.write(&RecordBatch::try_new(columns.clone(), [rows.columns(), &[weights]].concat())?)?;
+            } else {
+                stream.write(&rows)?;
+            }
+        }
+        stream.finish()?;
+    }
+    Ok(bytes)
+}
+
+/// What [`write`] stored.
+pub(super) fn read(mut bytes: &[u8], tables: &[SinkTable]) -> Result<Vec<Rows>> {
+    let mut writes = Vec::new();
+    while !bytes.is_empty() {
+        let stream = StreamReader::try_new(&mut bytes, None)?;
+        let stored = changes::unweighted(&stream.schema());
+        let name = stored.metadata().get(TABLE).and_then(|name| serde_json::from_str(name).ok());
+        let table = tables.iter().position(|table| table.name == name && plain(&table.columns) == plain(&stored));
+        let table = table.ok_or_else(|| {
+            Error::fatal("it has rows of other columns to finish: run the pipeline as it was and stop it cleanly")
+        })?;
+        let kept = Vec::from_iter(0..stored.fields().len());
+        for rows in stream {
+            let rows = rows?;
+            let deletes = changes::weights(&rows).is_some_and(|weights| weights.first() == Some(&-1));
+            writes.push(Rows { table, rows: rows.project(&kept)?, deletes });
+        }
+    }
+    Ok(writes)
 }
 
 /// The metadata of a field is no part of the rows.

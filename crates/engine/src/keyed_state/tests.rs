@@ -24,6 +24,10 @@ struct Owner;
 
 #[async_trait]
 impl StateFiles for Owner {
+    async fn put(&self, name: &str, _bytes: Bytes) -> Result<()> {
+        unreachable!("it wrote {name}")
+    }
+
     async fn get(&self, _name: &str) -> Result<Bytes> {
         unreachable!()
     }

@@ -5,10 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write as _;
+use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use tailrace_core::{Context, Error, Result, Saved, schema};
+use tailrace_core::{Context, Error, Result, Saved, SinkTable, schema};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::last_writes::{LastWrites, Overwrites, StoredKeys};
@@ -30,12 +31,14 @@ pub struct KeyStart {
 /// The keys of one write to the sink.
 struct Write {
     keys: RecordBatch,
+    /// What their hashes start from, which is none in a table with no key.
+    seed: Option<u64>,
     orders: Vec<Order>,
     rejected: BTreeSet<usize>,
 }
 
 pub struct Keys {
-    columns: Vec<usize>,
+    tables: Arc<[SinkTable]>,
     cx: Context,
     pub guards_replay: bool,
     /// By their numbers.
@@ -45,8 +48,11 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub async fn open(columns: Vec<usize>, start: &KeyStart, cx: &Context) -> Result<Self> {
-        let key = cx.schema.project(&columns)?;
+    pub async fn open(tables: Arc<[SinkTable]>, start: &KeyStart, cx: &Context) -> Result<Self> {
+        // The key of a database's table never changes its meaning.
+        let key = tables[0]
+            .columns
+            .project(tables[0].key.as_deref().filter(|_| tables[0].name.is_none()).unwrap_or_default())?;
         // Keys are hashed as text, so they stay the same when an integer column is widened or becomes text.
         let described = key.fields().iter().map(|field| match field.data_type() {
             kind if kind.is_integer() || kind.is_string() => field.name().clone(),
@@ -55,17 +61,29 @@ impl Keys {
         let key = format!("1 ({})", Vec::from_iter(described).join(", "));
         let last_writes = LastWrites::open(key, start.stored.as_ref(), start.letters_until, cx).await?;
         let (cx, guards_replay) = (cx.clone(), start.guards_replay);
-        Ok(Self { columns, cx, guards_replay, writes: BTreeMap::new(), size_bytes: 0, last_writes })
+        Ok(Self { tables, cx, guards_replay, writes: BTreeMap::new(), size_bytes: 0, last_writes })
     }
 
-    fn of(&self, rows: &Traced) -> Result<Write> {
+    pub fn is_full(&self) -> bool {
+        self.size_bytes >= KEPT_BYTES
+    }
+
+    fn of(&self, table: usize, rows: &Traced) -> Result<Write> {
         let orders = (0..rows.rows.num_rows()).map(|row| rows.origin.order(rows.record(row))).collect();
-        Ok(Write { keys: rows.rows.project(&self.columns)?, orders, rejected: BTreeSet::new() })
+        let SinkTable { name, key, .. } = &self.tables[table];
+        let seed =
+            key.as_ref().map(|_| name.as_ref().map_or(0, |name| xxh3_64_with_seed(name.to_string().as_bytes(), 0)));
+        Ok(Write {
+            keys: rows.rows.project(key.as_deref().unwrap_or_default())?,
+            seed,
+            orders,
+            rejected: BTreeSet::new(),
+        })
     }
 
     /// Notes the rows of a write.
-    pub fn write(&mut self, number: u64, rows: &Traced) -> Result<()> {
-        let (write, before_bytes) = (self.of(rows)?, self.size_bytes);
+    pub fn write(&mut self, number: u64, table: usize, rows: &Traced) -> Result<()> {
+        let (write, before_bytes) = (self.of(table, rows)?, self.size_bytes);
         self.size_bytes += write.keys.get_array_memory_size() + size_of_val(&write.orders[..]);
         if (before_bytes..self.size_bytes).contains(&KEPT_BYTES) {
             self.cx.request_cut();
@@ -101,8 +119,8 @@ impl Keys {
     }
 
     /// The replayed rows that must not be written, each with the reason.
-    pub fn held_back(&self, rows: &Traced) -> Result<Vec<(usize, Error)>> {
-        let (write, mut newest, mut held) = (self.of(rows)?, HashMap::new(), Vec::new());
+    pub fn held_back(&self, table: usize, rows: &Traced) -> Result<Vec<(usize, Error)>> {
+        let (write, mut newest, mut held) = (self.of(table, rows)?, HashMap::new(), Vec::new());
         for (row, (key, order)) in write.hashes()?.into_iter().zip(write.orders).enumerate() {
             let Some(key) = key else { continue };
             let in_batch = newest.entry(key).or_insert(order);
@@ -146,7 +164,7 @@ impl Keys {
 impl Write {
     /// A key with a null in it replaces nothing, and has no hash. Hashes are stored, so a change needs a new version.
     fn hashes(&self) -> Result<Vec<Option<u64>>> {
-        let (mut hashes, mut text) = (vec![Some(0); self.orders.len()], String::new());
+        let (mut hashes, mut text) = (vec![self.seed; self.orders.len()], String::new());
         for column in self.keys.columns() {
             let (values, nulls) = (ArrayFormatter::try_new(column, &FormatOptions::new())?, column.logical_nulls());
             for (row, hash) in hashes.iter_mut().enumerate() {

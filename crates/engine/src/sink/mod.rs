@@ -10,7 +10,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tailrace_core::host::ChunkData;
+use tailrace_core::host::{ChunkData, Opaque};
 use tailrace_core::{Context, Cut, Error, Result, Sink};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
@@ -24,8 +24,7 @@ pub use keys::KeyStart;
 use keys::Keys;
 pub use last_writes::StoredKeys;
 pub use packer::{Packed, Packer};
-use writing::Prepared;
-use writing::Writing;
+use writing::{Prepared, ReadBack, Writing};
 
 /// A job begins its next round when all clones of this have been dropped.
 pub type Unwritten = mpsc::Sender<Infallible>;
@@ -57,6 +56,8 @@ pub struct Inlet {
 /// The coordinator's end of an instance.
 pub struct SinkHandle {
     pub inlet: Inlet,
+    /// See [`Sink::takes_partial_snapshots`].
+    pub takes_partial_snapshots: bool,
     /// Apart from the orders, so that a commit overtakes the next epoch's rows.
     commits: mpsc::UnboundedSender<(u64, oneshot::Sender<()>)>,
 }
@@ -100,22 +101,23 @@ impl SinkHandle {
 
 impl SinkTask {
     /// Starts the instance, and waits until it is open and has recovered.
-    pub async fn start(self, on: &Handle, supervisor: &Supervisor) -> SinkHandle {
+    pub async fn start(mut self, on: &Handle, supervisor: &Supervisor) -> SinkHandle {
         let ((orders, order_queue), (commits, commit_queue)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let handle = SinkHandle { inlet: Inlet { orders, ordered: self.ordered }, commits };
+        let inlet = Inlet { orders, ordered: self.ordered };
         let ((opened, ready), guard) = (oneshot::channel(), supervisor.clone());
-        let mut sink = (self.planned.plan.make)();
+        let (mut sink, read_back) = ((self.planned.plan.make)(), ReadBack::default());
+        let rejected = read_back.clone();
+        self.cx.inner_mut().reject_row = Some(Arc::new(move |row, error| rejected.lock().push((row, error))));
         supervisor.spawn(on, async move {
             let life = async {
                 self.open(&mut *sink).await.map_err(|error| error.context(&self.node.name))?;
-                let _ = opened.send(());
-                self.serve(&mut *sink, order_queue, commit_queue).await
+                let _ = opened.send(sink.takes_partial_snapshots());
+                self.serve(&mut *sink, read_back, order_queue, commit_queue).await
             };
             guard.guard(life).await;
             sink.close().await;
         });
-        answer(ready).await;
-        handle
+        SinkHandle { inlet, takes_partial_snapshots: answer(ready).await, commits }
     }
 
     async fn open(&self, sink: &mut dyn Sink) -> Result<()> {
@@ -129,15 +131,21 @@ impl SinkTask {
     async fn serve(
         &self,
         sink: &mut dyn Sink,
+        read_back: ReadBack,
         mut orders: mpsc::UnboundedReceiver<Order>,
         mut commits: mpsc::UnboundedReceiver<(u64, oneshot::Sender<()>)>,
     ) -> Result<()> {
         let name = &self.node.name;
-        let keys = match self.planned.plan.key.clone().or_else(|| sink.key()).filter(|_| self.ordered) {
-            Some(key) => Some(Keys::open(key, &self.keys, &self.cx).await.map_err(|error| error.context(name))?),
-            None => None,
+        let mut tables = self.planned.tables();
+        if let Some(key) = sink.key().filter(|_| tables[0].key.is_none()) {
+            tables = [tables[0].clone().key(key)].into();
+        }
+        let keys = match self.ordered && tables.iter().any(|table| table.key.is_some()) {
+            true => Some(Keys::open(tables, &self.keys, &self.cx).await.map_err(|error| error.context(name))?),
+            false => None,
         };
-        let mut writing = Writing::new(&self.node, &self.planned, sink, &self.failures, keys)?;
+        let mut writing = Writing::new(&self.node, &self.planned, sink, &self.failures, keys);
+        writing.read_back = read_back;
         let (mut early, mut next_sequence) = (BTreeMap::new(), 0);
         let mut is_prepared = false;
         loop {

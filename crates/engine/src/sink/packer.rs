@@ -1,10 +1,12 @@
 //! Rows made ready for a sink: given its schema, and encoded if it asks for that.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use tailrace_core::format::{Encoded, Encoder};
-use tailrace_core::{Error, Result, changes};
+use tailrace_core::{Error, Result, SinkTable, changes};
 
 use crate::failures::{FailedRow, Failures};
 use crate::lineage::Traced;
@@ -15,6 +17,8 @@ use crate::{Node, SinkNode};
 pub struct Packed {
     /// The stream that they came by.
     pub input: Arc<str>,
+    /// The index of the sink's table that they are for.
+    pub table: usize,
     pub rows: Traced,
     /// The same rows, with the sink's columns.
     pub values: RecordBatch,
@@ -41,9 +45,9 @@ impl Effect {
     }
 
     /// Says in a row's error what its failure leaves in the sink.
-    pub fn explain(self, sink: &SinkNode, error: Error) -> Error {
+    pub fn explain(self, table: &SinkTable, error: Error) -> Error {
         match self {
-            Self::Replace if sink.plan.key.is_some() => {
+            Self::Replace if table.key.is_some() => {
                 error.context("not written, so any earlier row with this key is still there and out of date")
             }
             Self::Delete => error.context("not deleted, so the row with this key is still there and out of date"),
@@ -54,23 +58,21 @@ impl Effect {
 
 pub struct Packer<'a> {
     node: &'a Node,
-    pub sink: &'a SinkNode,
+    pub tables: Arc<[SinkTable]>,
     failures: &'a Failures,
-    encoder: Option<Box<dyn Encoder>>,
-    /// The last batch's average, by which the next one's buffer is sized.
-    record_bytes: usize,
+    /// By table, each with the last batch's average size of a record, by which the next one's buffer is sized.
+    encoders: BTreeMap<usize, (Box<dyn Encoder>, usize)>,
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(node: &'a Node, sink: &'a SinkNode, failures: &'a Failures) -> Result<Self> {
-        let encoder = sink.plan.writer.as_ref().map(|writer| writer.encoder()).transpose()?;
-        Ok(Self { node, sink, failures, encoder, record_bytes: 0 })
+    pub fn new(node: &'a Node, sink: &SinkNode, failures: &'a Failures) -> Self {
+        Self { node, tables: sink.tables(), failures, encoders: BTreeMap::new() }
     }
 
     /// A row that cannot be encoded meets the sink's `on_error`.
-    pub async fn pack(&mut self, input: Arc<str>, rows: Traced, attempt: u32) -> Result<Vec<Packed>> {
+    pub async fn pack(&mut self, input: Arc<str>, table: usize, rows: Traced, attempt: u32) -> Result<Vec<Packed>> {
         let Some(weights) = changes::weights(&rows.rows) else {
-            return Ok(Vec::from_iter(self.pack_alike(input, rows, Effect::Add, attempt).await?));
+            return Ok(Vec::from_iter(self.pack_alike(input, table, rows, Effect::Add, attempt).await?));
         };
         let mut packed = Vec::new();
         // Deletes go first, since a new row may need a unique value that a deleted one holds.
@@ -81,7 +83,7 @@ impl<'a> Packer<'a> {
                 count if count == weights.len() => rows.clone(),
                 _ => rows.select(own)?,
             };
-            packed.extend(self.pack_alike(input.clone(), own, effect, attempt).await?);
+            packed.extend(self.pack_alike(input.clone(), table, own, effect, attempt).await?);
         }
         Ok(packed)
     }
@@ -89,39 +91,43 @@ impl<'a> Packer<'a> {
     async fn pack_alike(
         &mut self,
         input: Arc<str>,
+        table: usize,
         mut rows: Traced,
         effect: Effect,
         attempt: u32,
     ) -> Result<Option<Packed>> {
-        let (name, count) = (&self.node.name, rows.rows.num_rows());
-        let mut values = if effect == Effect::Clear { rows.rows.clone() } else { self.values(&rows.rows)? };
-        let encodes = matches!(effect, Effect::Add | Effect::Replace);
-        let (Some(writer), Some(encoder), true) = (&self.sink.plan.writer, &mut self.encoder, encodes) else {
-            return Ok(Some(Packed { input, rows, values, effect, encoded: Encoded::default(), attempt }));
+        let (name, count, planned) = (&self.node.name, rows.rows.num_rows(), &self.tables[table]);
+        let mut values = if effect == Effect::Clear { rows.rows.clone() } else { values_of(planned, &rows.rows)? };
+        let Some(writer) = planned.writer.as_ref().filter(|_| matches!(effect, Effect::Add | Effect::Replace)) else {
+            return Ok(Some(Packed { input, table, rows, values, effect, encoded: Encoded::default(), attempt }));
         };
-        let capacity_bytes = (self.record_bytes * count).min(16 << 20);
+        let (encoder, record_bytes) = match self.encoders.entry(table) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert((writer.encoder()?, 0)),
+        };
+        let capacity_bytes = (*record_bytes * count).min(16 << 20);
         let (encoded, failed) = retry!(name, writer.encode(&mut **encoder, &values, capacity_bytes).await)
             .map_err(|error| error.context(name))?;
-        self.record_bytes = encoded.bytes().len() / count * 9 / 8 + 1;
+        *record_bytes = encoded.bytes().len() / count * 9 / 8 + 1;
         if !failed.is_empty() {
             let good =
                 rows.select((0..count).filter(|row| failed.binary_search_by_key(row, |(row, _)| *row).is_err()))?;
             let failed = failed.into_iter().map(|(row, error)| FailedRow {
                 row,
-                error: effect.explain(self.sink, error),
+                error: effect.explain(planned, error),
                 attempts: attempt,
             });
             self.failures.settle_rows(self.node, &input, &rows, failed.collect()).await?;
-            (values, rows) = (self.values(&good.rows)?, good);
+            (values, rows) = (values_of(planned, &good.rows)?, good);
         }
-        Ok((rows.rows.num_rows() > 0).then_some(Packed { input, rows, values, effect, encoded, attempt }))
+        Ok((rows.rows.num_rows() > 0).then_some(Packed { input, table, rows, values, effect, encoded, attempt }))
     }
+}
 
-    fn values(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        if *rows.schema_ref() == self.sink.schema {
-            return Ok(rows.clone());
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
-        Ok(RecordBatch::try_new_with_options(self.sink.schema.clone(), changes::values(rows).to_vec(), &options)?)
+fn values_of(table: &SinkTable, rows: &RecordBatch) -> Result<RecordBatch> {
+    if *rows.schema_ref() == table.columns {
+        return Ok(rows.clone());
     }
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    Ok(RecordBatch::try_new_with_options(table.columns.clone(), changes::values(rows).to_vec(), &options)?)
 }

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use parking_lot::Mutex;
 use tailrace_core::host::Rejections;
-use tailrace_core::{Batch, Error, ErrorKind, Result, Saved, Sink};
+use tailrace_core::{Batch, Error, ErrorKind, Result, Saved, Sink, changes};
 
 use super::last_writes::StoredKeys;
 use super::packer::Effect;
 use super::{Keys, Packed, Packer};
 use crate::failures::{FailedRow, Failures};
+use crate::lineage::{Origin, Traced};
 use crate::retry::retry;
 use crate::status::{Raised, Severity};
 use crate::{Node, SinkNode};
@@ -18,6 +20,9 @@ use crate::{Node, SinkNode};
 /// Rejected rows, by the number of their write and then by row.
 type ByWrite = BTreeMap<u64, (Arc<Packed>, BTreeMap<usize, Error>)>;
 type Rejected = Mutex<ByWrite>;
+
+/// Rejected rows that the sink had read back from its state, each as a batch of its own.
+pub type ReadBack = Arc<Mutex<Vec<(Batch, Error)>>>;
 
 /// Where the rejections of one write go.
 struct OfWrite {
@@ -46,6 +51,9 @@ pub struct Writing<'a> {
     outage: Raised,
     /// `None` for a sink in which no row replaces another.
     keys: Option<Keys>,
+    pub read_back: ReadBack,
+    /// By table, the stream and the origin of its last write, and whether that was a change.
+    last: BTreeMap<usize, (Arc<str>, Arc<Origin>, bool)>,
 }
 
 impl<'a> Writing<'a> {
@@ -55,10 +63,10 @@ impl<'a> Writing<'a> {
         sink: &'a mut dyn Sink,
         failures: &'a Failures,
         keys: Option<Keys>,
-    ) -> Result<Self> {
-        let packer = Packer::new(node, planned, failures)?;
-        let (rejected, outage) = Default::default();
-        Ok(Self { node, sink, failures, packer, writes: 0, rejected, uncounted: 0, outage, keys })
+    ) -> Self {
+        let packer = Packer::new(node, planned, failures);
+        let (rejected, outage, read_back, last) = Default::default();
+        Self { node, sink, failures, packer, writes: 0, rejected, uncounted: 0, outage, keys, read_back, last }
     }
 
     pub async fn write(&mut self, packed: Packed) -> Result<()> {
@@ -66,23 +74,28 @@ impl<'a> Writing<'a> {
             return retry!(&self.node.name, self.sink.clear().await).map_err(|error| error.context(&self.node.name));
         }
         if let Some(keys) = self.keys.as_ref().filter(|keys| keys.guards_replay) {
-            let held = keys.held_back(&packed.rows)?;
+            let held = keys.held_back(packed.table, &packed.rows)?;
             return self.replay(packed, held).await;
         }
+        let has_each_key_once = packed.effect != Effect::Add;
         self.offer(packed).await?;
         while self.settle().await? {}
+        // Such an epoch cannot end early, but no later row of it can overtake these.
+        if let Some(keys) = self.keys.as_mut().filter(|keys| has_each_key_once && keys.is_full()) {
+            keys.settle(self.failures.has_letters())?;
+        }
         self.count();
         Ok(())
     }
 
     /// Writes replayed rows, less those that are held back. The next are judged by what became of these.
-    async fn replay(&mut self, Packed { input, rows, .. }: Packed, held: Vec<(usize, Error)>) -> Result<()> {
+    async fn replay(&mut self, Packed { input, table, rows, .. }: Packed, held: Vec<(usize, Error)>) -> Result<()> {
         let is_held = |row: &usize| held.binary_search_by_key(row, |(row, _)| *row).is_ok();
         let others = rows.select((0..rows.rows.num_rows()).filter(|row| !is_held(row)))?;
         let held = held.into_iter().map(|(row, error)| FailedRow { row, error, attempts: 1 });
         self.failures.settle_rows(self.node, &input, &rows, held.collect()).await?;
         if others.rows.num_rows() > 0 {
-            for packed in self.packer.pack(input, others, 1).await? {
+            for packed in self.packer.pack(input, table, others, 1).await? {
                 self.offer(packed).await?;
             }
         }
@@ -93,6 +106,7 @@ impl<'a> Writing<'a> {
     pub async fn flush(&mut self) -> Result<()> {
         loop {
             retry!(&self.node.name, self.sink.flush().await).map_err(|error| error.context(&self.node.name))?;
+            self.settle_read_back().await?;
             if !self.settle().await? {
                 self.count();
                 return self.keys.as_mut().map_or(Ok(()), |keys| keys.settle(self.failures.has_letters()));
@@ -120,11 +134,13 @@ impl<'a> Writing<'a> {
     async fn offer(&mut self, packed: Packed) -> Result<()> {
         self.writes += 1;
         if let Some(keys) = &mut self.keys {
-            keys.write(self.writes, &packed.rows)?;
+            keys.write(self.writes, packed.table, &packed.rows)?;
         }
         let (rows, encoded, deletes) = (packed.values.clone(), packed.encoded.clone(), packed.effect == Effect::Delete);
+        let table = packed.table;
+        self.last.insert(table, (packed.input.clone(), packed.rows.origin.clone(), packed.effect != Effect::Add));
         let rejections = OfWrite { number: self.writes, packed: Arc::new(packed), rejected: self.rejected.clone() };
-        let batch = Batch::new(rows, encoded, Arc::new(rejections)).deleting(deletes);
+        let batch = Batch::new(rows, encoded, Arc::new(rejections)).deleting(deletes).for_table(table);
         let result = retry!(&self.node.name, {
             // A write that is repeated starts with a clean sheet.
             self.rejected.lock().remove(&self.writes);
@@ -138,6 +154,25 @@ impl<'a> Writing<'a> {
             Err(error) => return Err(error.context(&self.node.name)),
         }
         self.uncounted += batch.rows().num_rows().cast_signed();
+        Ok(())
+    }
+
+    /// Such a row has no position, and gets no further try.
+    async fn settle_read_back(&mut self) -> Result<()> {
+        let rejected = std::mem::take(&mut *self.read_back.lock());
+        for (batch, error) in rejected {
+            let Some((input, origin, is_change)) = self.last.get(&batch.table()) else { return Err(error) };
+            let mut rows = batch.rows().clone();
+            if *is_change {
+                let weight: ArrayRef = Arc::new(Int64Array::from(vec![if batch.deletes() { -1 } else { 1 }]));
+                rows =
+                    RecordBatch::try_new(changes::weighted(rows.schema_ref()), [rows.columns(), &[weight]].concat())?;
+            }
+            let (rows, failed) =
+                (Traced::new(rows, origin.anew(origin.node), None), FailedRow { row: 0, error, attempts: 1 });
+            self.failures.settle_rows(self.node, input, &rows, vec![failed]).await?;
+            self.uncounted -= 1;
+        }
         Ok(())
     }
 
@@ -173,7 +208,7 @@ impl<'a> Writing<'a> {
             });
             let spent = spent.into_iter().map(|(row, error)| FailedRow {
                 row,
-                error: packed.effect.explain(self.packer.sink, error),
+                error: packed.effect.explain(&self.packer.tables[packed.table], error),
                 attempts: packed.attempt,
             });
             self.failures.settle_rows(self.node, &packed.input, &packed.rows, spent.collect()).await?;
@@ -181,7 +216,7 @@ impl<'a> Writing<'a> {
                 // A service that is unavailable costs no try.
                 let is_charged = retried.iter().any(|(_, error)| error.is_about_a_record());
                 let rows = packed.rows.select(retried.into_iter().map(|(row, _)| row))?;
-                again.push((packed.input.clone(), rows, packed.attempt, is_charged));
+                again.push(((packed.input.clone(), packed.table), rows, packed.attempt, is_charged));
             }
         }
         let Some(attempt) = again.iter().map(|(_, _, attempt, _)| *attempt).max() else {
@@ -189,8 +224,8 @@ impl<'a> Writing<'a> {
             return Ok(false);
         };
         tokio::time::sleep(on_error.wait(attempt)).await;
-        for (input, rows, attempt, is_charged) in again {
-            for packed in self.packer.pack(input, rows, attempt + u32::from(is_charged)).await? {
+        for ((input, table), rows, attempt, is_charged) in again {
+            for packed in self.packer.pack(input, table, rows, attempt + u32::from(is_charged)).await? {
                 self.offer(packed).await?;
             }
         }

@@ -3,9 +3,10 @@
 use super::manifest::{Manifest, OperatorState};
 use super::names::operator_of;
 use super::reset::Reset;
+use super::{columns, held, rebuild};
 use crate::cluster::EXCHANGE;
 use crate::keyed_state::StoredKeyed;
-use crate::{Graph, Node, NodeRole, RunOptions};
+use crate::{Graph, MIRROR, Node, NodeRole, RunOptions};
 
 /// The state that this run starts from, or why there is none.
 pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Result<Manifest, String> {
@@ -19,8 +20,29 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
     }
     let is_dropped = |name: &str| options.fresh || options.reset.iter().any(|reset| reset == operator_of(name));
     let before = manifest.clone();
-    manifest.operators.retain(|name, _| !is_dropped(name));
+    let starts_anew = |node: &Node| is_dropped(&node.name) || !before.operators.contains_key(&node.name);
+    manifest
+        .operators
+        .retain(|name, _| !is_dropped(name) || !options.fresh && rebuild::keeps_mirror(graph, name, starts_anew));
     manifest.proven &= !options.fresh;
+    let new = |node: &Node| OperatorState {
+        kind: node.described(),
+        fresh: is_dropped(&node.name),
+        definition: node.definition.as_ref().map(|definition| definition.digest.clone()),
+        ..OperatorState::default()
+    };
+    for mirror in graph.nodes.iter().filter(|node| node.kind == MIRROR && is_dropped(&node.name)) {
+        if manifest.operators.contains_key(&mirror.name) {
+            let source = &graph.nodes[mirror.inputs[0].node];
+            manifest.operators.insert(source.name.clone(), new(source));
+        }
+    }
+    let have_changed = columns::note(&before, &mut manifest, graph).map_err(|error| error.to_string())?;
+    if options.is_planned_again {
+        columns::adopt(&mut manifest, graph);
+    }
+    rebuild::apply(&mut manifest, graph, have_changed, &new);
+    held::check(&manifest, graph)?;
 
     let is_gone = |name: &String| graph.operators().all(|node| node.name != *name);
     if let Some((name, _)) = manifest
@@ -80,7 +102,7 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
     }
 
     for node in graph.operators() {
-        let new = OperatorState { kind: node.described(), fresh: is_dropped(&node.name), ..OperatorState::default() };
+        let new = new(node);
         if manifest.operators.get(&node.name).is_none_or(|stored| stored.kind != new.kind) {
             manifest.operators.insert(node.name.clone(), new);
         }
@@ -89,6 +111,7 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
         state.keyed.take_if(|_| node.fingerprints().is_empty());
         state.watermarks.take_if(|_| node.event_time.is_none());
     }
+    held::carry(&before, &mut manifest, graph);
     Reset { stored: &before, graph, is_dropped: &is_dropped }.apply(&mut manifest);
     Ok(manifest)
 }

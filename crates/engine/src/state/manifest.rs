@@ -9,16 +9,17 @@ use arrow::ipc::writer::StreamWriter;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tailrace_core::database::{self, Held};
 use tailrace_core::{Error, Positions, Result, Unfinished};
 
 use super::names::numbered;
 use super::positions::PositionLog;
 use super::seal;
-use crate::Store;
 use crate::keyed_state::StoredKeyed;
 use crate::sink::StoredKeys;
 use crate::store::damaged;
 use crate::watermark::stored::StoredWatermarks;
+use crate::{Node, Store};
 
 pub const FOLDER: &str = "manifests";
 /// Version 2 added runs of keyed state, and files of positions.
@@ -77,6 +78,18 @@ pub struct OperatorState {
     /// A source's inferred columns, as an empty Arrow IPC stream in base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inferred: Option<String>,
+    /// The same for a source with tables, compressed with Zstandard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tables: Option<String>,
+    /// What a source keeps in its service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Held>,
+    /// The tables that a source is to copy again, by their [keys](table_key).
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub copy_again: BTreeSet<String>,
+    /// How often the results before an adapter were rebuilt.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rebuilds: u64,
     /// What a source was in the middle of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Unfinished>,
@@ -102,7 +115,26 @@ pub struct OperatorState {
     pub state_files: BTreeSet<String>,
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
+/// What a manifest calls one of the streams of a source.
+pub fn table_key(source: &Node, stream: usize) -> String {
+    source.tables.get(stream).map_or_else(String::new, |table| table.name.to_string())
+}
+
 impl Manifest {
+    /// The streams of a source whose tables it is to copy again.
+    pub fn copy_again(&self, source: &Node) -> BTreeSet<usize> {
+        let Some(state) = self.operators.get(&source.name).filter(|state| !state.copy_again.is_empty()) else {
+            return BTreeSet::new();
+        };
+        (0..source.tables.len().max(1))
+            .filter(|stream| state.copy_again.contains(&table_key(source, *stream)))
+            .collect()
+    }
+
     /// The epoch that the sinks saved their values for. A run's first manifest bears a later number, which is void.
     pub fn committed_epoch(&self) -> u64 {
         if self.voided.last().is_some_and(|voided| voided.contains(&self.epoch)) {
@@ -146,14 +178,23 @@ impl OperatorState {
         self.saved.iter().any(|value| !value.is_null())
     }
 
+    pub fn has_inferred(&self) -> bool {
+        self.inferred.is_some() || self.tables.is_some()
+    }
+
     pub fn keep_inferred(&mut self, schema: &Schema) -> Result<()> {
-        self.inferred = Some(BASE64_STANDARD.encode(StreamWriter::try_new(Vec::new(), schema)?.into_inner()?));
+        let stream = StreamWriter::try_new(Vec::new(), schema)?.into_inner()?;
+        (self.inferred, self.tables) = match database::tables(schema) {
+            Some(_) => (None, Some(BASE64_STANDARD.encode(zstd::encode_all(&stream[..], 0)?))),
+            None => (Some(BASE64_STANDARD.encode(stream)), None),
+        };
         Ok(())
     }
 
     pub fn inferred_schema(&self) -> Result<Option<SchemaRef>> {
-        let Some(text) = &self.inferred else { return Ok(None) };
+        let Some(text) = self.inferred.as_ref().or(self.tables.as_ref()) else { return Ok(None) };
         let stream = BASE64_STANDARD.decode(text).map_err(Error::fatal)?;
+        let stream = if self.inferred.is_some() { stream } else { zstd::decode_all(&stream[..])? };
         Ok(Some(StreamReader::try_new(stream.as_slice(), None)?.schema()))
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! Everything else is written first and the manifest last, so a crash leaves either epoch whole.
 
+mod columns;
 mod fit;
+mod held;
 mod in_doubt;
 mod letters;
 mod manifest;
 pub(crate) mod names;
 mod ownership;
 mod positions;
+mod rebuild;
 mod reread;
 mod reset;
 pub(crate) mod seal;
@@ -28,12 +31,14 @@ use crate::keyed_state::{self, Budget, Files, Garbage};
 use crate::retry::retry;
 use crate::store::damaged;
 use crate::{DeadLetter, Graph, RunError, RunOptions, Store};
+pub(crate) use held::warn_of_left;
+pub use held::{forget_held, held};
 use in_doubt::InDoubtTransaction;
 pub(crate) use letters::Backlog;
 pub use letters::read_dead_letters;
 pub(crate) use manifest::Front;
 pub(crate) use manifest::Missed;
-pub(crate) use manifest::{DecidingSink, FOLDER as MANIFESTS, Manifest};
+pub(crate) use manifest::{DecidingSink, FOLDER as MANIFESTS, Manifest, table_key};
 use names::{numbered, random_id};
 pub(crate) use reread::Rereads;
 

@@ -11,6 +11,7 @@ use tailrace_core::{Error, Result};
 use super::manifest::Manifest;
 use super::{ownership, seal};
 use crate::Store;
+use crate::retry::retry;
 use crate::store::damaged;
 
 pub const FOLDER: &str = "attachments";
@@ -50,6 +51,11 @@ impl StateFiles for OfOperator {
             Some(bytes) => Ok(bytes),
             None => self.check_owner().await.and(Err(damaged(&*self.store, &name, "is missing"))),
         }
+    }
+
+    async fn put(&self, state_file: &str, bytes: Bytes) -> Result<()> {
+        let (name, sealed) = (name(&self.operator, state_file)?, seal::seal(bytes));
+        retry!("state", self.store.put(&name, sealed.clone()).await)
     }
 
     async fn check_owner(&self) -> Result<()> {

@@ -7,19 +7,29 @@ use std::collections::BTreeSet;
 
 use super::manifest::{Manifest, OperatorState};
 use super::names::operator_of;
-use crate::{ADAPTER, Graph, Node};
+use super::rebuild;
+use crate::{ADAPTER, Graph, MIRROR, Node};
 
 /// Refuses state from which a result would go on wrongly. `manifest` lacks the operators that this run resets.
 pub fn fit(manifest: &mut Manifest, graph: &Graph) -> Result<(), String> {
     // The operator behind it has gone or changed, and cannot come back unnoticed.
     let is_gone = |name: &str| graph.nodes.iter().all(|node| node.operator() != operator_of(name));
-    manifest.operators.retain(|name, state| !(state.kind.starts_with(ADAPTER) && is_gone(name)));
+    manifest
+        .operators
+        .retain(|name, state| !([ADAPTER, MIRROR].iter().any(|kind| state.kind.starts_with(kind)) && is_gone(name)));
     for node in &graph.nodes {
         let Some(why) = misfit(manifest, node) else { continue };
         let connected = connected(graph, node.operator());
         let is_connected = |name: &str| connected.contains(operator_of(name));
         let has_begun = |state: &OperatorState| state.has_positions() || state.keyed.iter().any(|it| it.has_rows());
         if manifest.operators.iter().any(|(name, state)| is_connected(name) && has_begun(state)) {
+            let name = node.operator();
+            if manifest.operators.contains_key(&node.name) && rebuild::is_possible(graph, name) {
+                return Err(format!(
+                    "{why}, so the result would be wrong. Change it back, or run once with `--reset {name}`, which \
+                     copies its tables again"
+                ));
+            }
             let flags = match graph.nodes.iter().all(|node| is_connected(&node.name)) {
                 true => "--fresh".to_owned(),
                 false => Vec::from_iter(connected.iter().map(|name| format!("--reset {name}"))).join(" "),

@@ -2,25 +2,31 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow::compute::take_arrays;
-use arrow::datatypes::{Int64Type, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use tailrace_core::format::{Decoded, Decoder};
 use tailrace_core::host::{ChunkData, Content};
-use tailrace_core::{Error, Frames, Mode, Result, schema};
+use tailrace_core::{Error, Frames, Mode, Result, evolution, schema};
 
+use super::metadata::Metadata;
 use crate::dead_letter::{Payload, Replay};
 use crate::failures::{FailedRow, Failure, Failures};
 use crate::lineage::{Origin, Traced};
+use crate::outgrown::Outgrown;
 use crate::retry::retry;
-use crate::{Node, SourceNode};
+use crate::{Edge, Graph, Node, SourceNode};
 
 const OLD_ROW_STANDS: &str = "not applied, so any earlier row with this key is still there and out of date";
 
 pub struct Decoding<'a> {
     node: &'a Node,
     source: &'a SourceNode,
+    /// The name of its stream, and of its table if the source has several.
+    stream: String,
+    table: Option<String>,
+    metadata: Metadata<'a>,
     failures: &'a Failures,
+    outgrown: &'a Outgrown,
     /// `None` for a source that gives only rows.
     decoder: Option<Box<dyn Decoder>>,
     /// A decoder of every column, if the other leaves some out.
@@ -28,47 +34,76 @@ pub struct Decoding<'a> {
 }
 
 impl<'a> Decoding<'a> {
-    /// `wanted` are the columns that some step reads, or `None` for all.
+    /// For one stream of the source with the index `index`.
     pub fn new(
-        node: &'a Node,
-        source: &'a SourceNode,
-        wanted: Option<&[usize]>,
+        graph: &'a Graph,
+        index: usize,
+        stream: usize,
         failures: &'a Failures,
+        outgrown: &'a Outgrown,
     ) -> Result<Self> {
+        let (node, wanted) = (&graph.nodes[index], graph.columns_read(index, stream));
+        let source = node.source_of(stream).filter(|_| stream < node.tables.len().max(1));
+        let source = source.ok_or_else(|| Error::fatal(format_args!("{}: it has no table {stream}", node.name)))?;
         let decoder = |schema: &SchemaRef| {
-            source.plan.reader.as_ref().map(|reader| reader.format().decoder(schema).map_err(Error::fatal)).transpose()
+            source
+                .plan
+                .reader
+                .as_ref()
+                .map(|reader| source.decoder(&**reader.format(), schema).map_err(Error::fatal))
+                .transpose()
         };
         let key = source.plan.mode.key().unwrap_or_default();
-        let pruned = wanted.map(|wanted| schema::pruned(&source.schema, &[wanted, key].concat()));
+        let pruned = wanted.map(|wanted| schema::pruned(&source.schema, &[&wanted[..], key].concat()));
         let pruned = pruned.filter(|pruned| *pruned != source.schema);
-        let (decoder, whole) = match pruned {
+        let (mut decoder, whole) = match pruned {
             Some(pruned) => (decoder(&pruned)?, decoder(&source.schema)?),
             None => (decoder(&source.schema)?, None),
         };
-        Ok(Self { node, source, failures, decoder, whole })
+        decoder.iter_mut().filter(|_| outgrown.follows(index)).for_each(|decoder| decoder.follow_columns());
+        let (table, metadata) = (node.tables.get(stream).map(|table| table.name.to_string()), Metadata::new(source));
+        let stream = graph.stream_name(&Edge { node: index, stream, port: 0 });
+        Ok(Self { node, source, stream, table, metadata, failures, outgrown, decoder, whole })
     }
 
-    /// The chunk's good records. The others meet the source's `on_error`.
+    /// The row that comes before those of a chunk that clears its table.
+    pub fn clearing(&self, chunk: &ChunkData, origin: &Origin) -> Result<Option<Traced>> {
+        let clears = chunk.clears && self.source.plan.mode.is_updating();
+        clears.then(|| Ok(Traced::new(self.metadata.clearing()?, origin.anew(origin.node), None))).transpose()
+    }
+
+    /// The chunk's good records, unless it is [left unread](Outgrown). The others meet the source's `on_error`.
     pub async fn decode(&mut self, chunk: &ChunkData, origin: &Arc<Origin>) -> Result<Option<Traced>> {
+        let mut decoded = match &chunk.content {
+            Content::Frames(frames) if !chunk.is_empty() => Some(decode(self.node, &mut self.decoder, frames).await?),
+            _ => None,
+        };
+        let needs = decoded.as_mut().and_then(|decoded| decoded.columns.take());
+        let needs = needs.map(|needed| evolution::grow(&self.source.schema, &needed)).transpose();
+        let needs = needs.map_err(|error| error.context(&self.node.name))?;
+        if !self.outgrown.admits(origin.node, origin.sequence, needs).await {
+            return Ok(None);
+        }
         let mut rejected = Vec::from_iter((chunk.len()..).zip(chunk.rejected.iter().cloned()));
-        let (rows, records, mut failed) = match &chunk.content {
-            _ if chunk.is_empty() => (None, None, Vec::new()),
-            Content::Rows(rows) => (Some(rows.clone()), None, Vec::new()),
-            Content::Deferred(deferred) => {
+        let mut of_format = Vec::new();
+        let (rows, records, mut failed) = match (&chunk.content, decoded) {
+            (Content::Frames(frames), Some(decoded)) => {
+                let is_each_once = decoded.frames.iter().copied().eq(0..frames.len() as u32);
+                if !is_each_once {
+                    self.dismiss_blanks(origin.sequence, frames, &decoded);
+                }
+                of_format = decoded.metadata;
+                (Some(decoded.rows), (!is_each_once).then(|| Arc::<[u32]>::from(decoded.frames)), decoded.failed)
+            }
+            (Content::Rows(rows), _) if !chunk.is_empty() => (Some(rows.clone()), None, Vec::new()),
+            (Content::Deferred(deferred), _) if !chunk.is_empty() => {
                 let (rows, bad) =
                     deferred.decode().map_err(|error| error.context(&chunk.split).context(&self.node.name))?;
                 let records = (!bad.is_empty()).then(|| chunk.indexes_without(&bad).into());
                 rejected.extend(bad.into_iter().map(|row| ((row.place - chunk.places.get(0)) as usize, row)));
                 (Some(rows), records, Vec::new())
             }
-            Content::Frames(frames) => {
-                let decoded = decode(self.node, &mut self.decoder, frames).await?;
-                if decoded.frames.len() + decoded.failed.len() < frames.len() {
-                    self.dismiss_blanks(origin.sequence, frames, &decoded);
-                }
-                let records = (decoded.frames.len() < frames.len()).then(|| Arc::<[u32]>::from(decoded.frames));
-                (Some(decoded.rows), records, decoded.failed)
-            }
+            _ => (None, None, Vec::new()),
         };
         let (good, metrics) = (rows.as_ref().map_or(0, RecordBatch::num_rows), &self.node.metrics);
         metrics.records_in.add(good + failed.len() + rejected.len() + chunk.skipped);
@@ -76,7 +111,7 @@ impl<'a> Decoding<'a> {
 
         if matches!(self.source.plan.mode, Mode::Retract { .. }) {
             // The row failed when it was added, so it has its dead letter and there is nothing to take away.
-            for (record, _) in failed.extract_if(.., |(record, _)| weight(chunk, *record) < 0) {
+            for (record, _) in failed.extract_if(.., |(record, _)| self.metadata.weight(chunk, *record) < 0) {
                 self.failures.fail_fast.lock().dismiss(origin.sequence, record);
                 metrics.skipped.add(1);
             }
@@ -89,7 +124,7 @@ impl<'a> Decoding<'a> {
             attempts: 1,
             payload: Payload::new(&rejected.payload),
             truncated: rejected.truncated,
-            replay: Replay { order: origin.order(0), ..Replay::default() },
+            replay: Replay { table: self.table.clone(), order: origin.order(0), ..Replay::default() },
         }));
         if matches!(self.source.plan.mode, Mode::Upsert { .. }) {
             for failure in &mut failures {
@@ -99,7 +134,7 @@ impl<'a> Decoding<'a> {
         self.failures.settle(self.node, origin, failures)?;
 
         let Some(rows) = rows.filter(|_| good > 0) else { return Ok(None) };
-        Ok(Some(Traced::new(self.with_metadata(rows, chunk, records.as_deref())?, origin.clone(), records)))
+        Ok(Some(Traced::new(self.metadata.add(rows, chunk, records.as_deref(), &of_format)?, origin.clone(), records)))
     }
 
     fn dismiss_blanks(&self, sequence: u64, frames: &Frames, decoded: &Decoded) {
@@ -109,21 +144,6 @@ impl<'a> Decoding<'a> {
         };
         let mut fail_fast = self.failures.fail_fast.lock();
         (0..frames.len()).filter(|frame| !is_record(frame)).for_each(|frame| fail_fast.dismiss(sequence, frame));
-    }
-
-    fn with_metadata(&self, rows: RecordBatch, chunk: &ChunkData, records: Option<&[u32]>) -> Result<RecordBatch> {
-        if self.source.metadata.is_empty() {
-            return Ok(rows);
-        }
-        let mut metadata = records.map_or_else(|| Ok(chunk.metadata.clone()), |records| metadata_of(chunk, records))?;
-        // A record that a test gives, or a dead letter from when the source was append-only, has no weight.
-        if let Some(weights) =
-            metadata.last_mut().filter(|it| self.source.plan.mode.is_updating() && it.null_count() > 0)
-        {
-            let filled = weights.as_primitive::<Int64Type>().iter().map(|weight| weight.unwrap_or(1));
-            *weights = Arc::new(Int64Array::from_iter_values(filled));
-        }
-        Ok(RecordBatch::try_new(self.source.with_metadata(rows.schema_ref()), [rows.columns(), &metadata].concat())?)
     }
 
     /// Failures that hold their records as they came.
@@ -137,10 +157,7 @@ impl<'a> Decoding<'a> {
         let mut metadata = Vec::new();
         if !self.source.metadata.is_empty() && !failed.is_empty() {
             let records: Vec<_> = failed.iter().map(|(record, _)| *record as u32).collect();
-            let schema = self.source.with_metadata(&Arc::new(arrow::datatypes::Schema::empty()));
-            let options = RecordBatchOptions::new().with_row_count(Some(records.len()));
-            let rows = RecordBatch::try_new_with_options(schema, metadata_of(chunk, &records)?, &options)?;
-            metadata = self.failures.as_json(&rows).await?;
+            metadata = self.failures.as_json(&self.metadata.alone(chunk, &records)?).await?;
         }
         let mut metadata = metadata.into_iter();
         let failures = failed.into_iter().map(|(record, error)| Failure {
@@ -151,6 +168,7 @@ impl<'a> Decoding<'a> {
             payload: Payload::new(frames.get(record)),
             truncated: false,
             replay: Replay {
+                table: self.table.clone(),
                 layout: layout(chunk),
                 metadata: metadata.next(),
                 order: origin.order(record),
@@ -169,14 +187,15 @@ impl<'a> Decoding<'a> {
         rows: &Traced,
         failed: Vec<FailedRow>,
     ) -> Result<()> {
-        let input = &self.node.name;
+        let input = &self.stream.clone();
         let (Content::Frames(frames), true) = (&chunk.content, self.whole.is_some() && !failed.is_empty()) else {
             return self.failures.settle_rows(node, input, rows, failed).await;
         };
         let records: Vec<_> = failed.iter().map(|failed| rows.record(failed.row)).collect();
         let decoded = decode(self.node, &mut self.whole, &frames.select(records.iter().copied())).await?;
         let whole: Vec<_> = decoded.frames.iter().map(|index| records[*index as usize] as u32).collect();
-        let json = self.failures.as_json(&self.with_metadata(decoded.rows, chunk, Some(&whole))?).await?;
+        let json =
+            self.failures.as_json(&self.metadata.add(decoded.rows, chunk, Some(&whole), &decoded.metadata)?).await?;
         let mut json = whole.iter().zip(json).peekable();
 
         let mut failures = Vec::new();
@@ -204,15 +223,6 @@ async fn decode(node: &Node, decoder: &mut Option<Box<dyn Decoder>>, frames: &Fr
         None => Err(Error::fatal("the source gave frames, but its plan names no format")),
     };
     decoded.map_err(|error| error.context(&node.name))
-}
-
-/// The weight of a record of an updating stream.
-fn weight(chunk: &ChunkData, record: usize) -> i64 {
-    chunk.metadata.last().map_or(1, |weights| weights.as_primitive::<Int64Type>().value(record))
-}
-
-fn metadata_of(chunk: &ChunkData, records: &[u32]) -> Result<Vec<ArrayRef>> {
-    Ok(take_arrays(&chunk.metadata, &UInt32Array::from(records.to_vec()), None)?)
 }
 
 fn layout(chunk: &ChunkData) -> Option<Payload> {

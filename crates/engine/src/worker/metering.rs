@@ -1,5 +1,7 @@
 //! The metrics of the rows that pass through a node.
 
+use tailrace_core::changes;
+
 use crate::lineage::Traced;
 use crate::watermark::WatermarkAdvance;
 use crate::{Edge, Graph, Node};
@@ -12,7 +14,9 @@ pub fn count_in(graph: &Graph, node: &Node, inputs: &[(&Edge, &Traced)]) {
 
 /// Each of `made` comes with its stream.
 pub fn count_out(node: &Node, made: &[(usize, Traced)], advance: Option<WatermarkAdvance>) {
-    node.metrics.records_out.add(made.iter().map(|(_, made)| made.rows.num_rows()).sum());
-    made.iter().for_each(|(stream, made)| node.gauges.count_out(*stream, made.rows.num_rows()));
+    // The row that clears a table is no record.
+    let made = made.iter().filter(|(_, made)| node.source().is_none() || changes::weights(&made.rows) != Some(&[0]));
+    node.metrics.records_out.add(made.clone().map(|(_, made)| made.rows.num_rows()).sum());
+    made.for_each(|(stream, made)| node.gauges.count_out(*stream, made.rows.num_rows()));
     advance.and_then(|advance| advance.watermarks).into_iter().for_each(|(_, after)| node.gauges.reach(after));
 }

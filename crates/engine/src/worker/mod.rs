@@ -4,6 +4,7 @@
 //! [`Pass`] of its own, so that its core never stands idle.
 
 mod decode;
+mod metadata;
 mod metering;
 mod pass;
 mod stages;
@@ -21,13 +22,13 @@ use crate::cluster::{Receiver, Sender};
 use crate::failures::Failures;
 use crate::job::Ticket;
 use crate::job::{Job, Work};
+use crate::outgrown::Outgrown;
 use crate::queue::Queue;
 use crate::retry::retry;
 use crate::shared::{Shared, SharedStage};
 use crate::sink::{Inlet, Packer};
 use crate::supervisor::Supervisor;
 use crate::{Graph, NodeRole};
-use decode::Decoding;
 use pass::Pass;
 use stages::{StageSlot, Stages};
 
@@ -40,6 +41,7 @@ pub struct Worker {
     pub graph: Arc<Graph>,
     pub shared: Arc<Shared>,
     pub failures: Arc<Failures>,
+    pub outgrown: Arc<Outgrown>,
     pub contexts: BTreeMap<usize, Context>,
     pub sinks: BTreeMap<usize, Inlet>,
 }
@@ -79,7 +81,7 @@ impl Worker {
         self.open(instances).await?;
         let is_split = |stage: &SharedStage| stage.keyed.is_some() && self.contexts.values().any(|cx| cx.workers > 1);
         let at_once = if self.shared.stages.values().flatten().any(is_split) { JOBS_AT_ONCE } else { 1 };
-        let mut free = (0..at_once).map(|_| self.pass(instances)).collect::<Result<Vec<_>>>()?;
+        let mut free = Vec::from_iter((0..at_once).map(|_| self.pass(instances)));
         let _ = opened.send(());
         let take = async || {
             // This thread's sinks and keyed instances work first, while their rows are still in the cache.
@@ -125,16 +127,14 @@ impl Worker {
         Ok(())
     }
 
-    fn pass<'a>(&'a self, instances: &'a Instances) -> Result<Pass<'a>> {
+    fn pass<'a>(&'a self, instances: &'a Instances) -> Pass<'a> {
         let (graph, shared, failures) = (&*self.graph, &*self.shared, &*self.failures);
         let (sources, processors, sinks, senders, receivers) = Default::default();
-        let mut pass = Pass { graph, shared, failures, sources, processors, sinks, senders, receivers };
-        for (index, node, source) in graph.sources() {
+        let mut pass =
+            Pass { graph, shared, failures, outgrown: &self.outgrown, sources, processors, sinks, senders, receivers };
+        for (index, node, _) in graph.sources() {
             if let Some(exchange) = &node.exchange {
                 pass.receivers.insert(index, Receiver::new(graph, index, exchange, shared.shard.1));
-            } else {
-                let decoding = Decoding::new(node, source, graph.columns_read(index).as_deref(), failures)?;
-                pass.sources.insert(index, decoding);
             }
         }
         for (index, own) in instances {
@@ -145,12 +145,12 @@ impl Worker {
         for (index, inlet) in &self.sinks {
             let node = &graph.nodes[*index];
             if let NodeRole::Sink(sink) = &node.role {
-                pass.sinks.insert(*index, (Packer::new(node, sink, failures)?, inlet));
+                pass.sinks.insert(*index, (Packer::new(node, sink, failures), inlet));
             }
             pass.senders
                 .extend(node.exchange.as_ref().map(|exchange| (*index, Sender::new(graph, exchange, shared.shard))));
         }
-        Ok(pass)
+        pass
     }
 
     async fn close(&self, instances: Instances) {

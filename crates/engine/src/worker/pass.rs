@@ -7,6 +7,7 @@
 //! The pass is then repeated for it and the nodes after it, which see time move only in their last round.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use tailrace_core::{Error, Result};
 use tokio::sync::mpsc;
@@ -16,8 +17,9 @@ use super::metering;
 use super::stages::{Outcome, Stages};
 use crate::cluster::{Receiver, Sender};
 use crate::failures::{FailedRow, Failures};
-use crate::job::Job;
+use crate::job::{Job, Work};
 use crate::lineage::Traced;
+use crate::outgrown::Outgrown;
 use crate::shared::Shared;
 use crate::sink::{Inlet, Packer, Parcel, Unwritten};
 use crate::watermark::WatermarkAdvance;
@@ -29,7 +31,9 @@ pub struct Pass<'a> {
     pub graph: &'a Graph,
     pub shared: &'a Shared,
     pub failures: &'a Failures,
-    pub sources: BTreeMap<usize, Decoding<'a>>,
+    pub outgrown: &'a Outgrown,
+    /// By node and stream. Each is made for its first chunk.
+    pub sources: BTreeMap<(usize, usize), Decoding<'a>>,
     pub processors: BTreeMap<usize, Stages<'a>>,
     pub sinks: BTreeMap<usize, (Packer<'a>, &'a Inlet)>,
     /// The ends of exchanges. A sender is among the sinks too.
@@ -105,24 +109,42 @@ impl Pass<'_> {
         if let Some(receiver) = self.receivers.get_mut(&index) {
             return receiver.receive(job).map_err(|error| error.context(&self.graph.nodes[index].name));
         }
-        let mut decoding = job.work.chunk().filter(|_| job.origin.node == index).zip(self.sources.get_mut(&index));
-        let mut rows = None;
-        if let Some((chunk, decoding)) = &mut decoding {
-            let _working = self.graph.nodes[index].gauges.working.start();
+        let (node, sequence) = (&self.graph.nodes[index], job.origin.sequence);
+        let chunk = job.work.chunk().filter(|_| job.origin.node == index);
+        let stream = chunk.map_or(0, |chunk| chunk.table);
+        let (mut made, mut rows) = (Vec::new(), None);
+        if let Some(chunk) = chunk {
+            let _working = node.gauges.working.start();
+            let decoding = match self.sources.entry((index, stream)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(Decoding::new(self.graph, index, stream, self.failures, self.outgrown)?)
+                }
+            };
+            made.extend(decoding.clearing(chunk, &job.origin)?.map(|row| (stream, row)));
             rows = decoding.decode(chunk, &job.origin).await?;
+        } else {
+            self.outgrown.admits(index, sequence, None).await;
         }
         let Some(generator) = self.shared.generators.get(&index) else {
-            return Ok((
-                rows.into_iter().map(|rows| (0, rows)).collect(),
-                WatermarkAdvance::untimed(job.metadata.ended[index]),
-            ));
+            made.extend(rows.map(|rows| (stream, rows)));
+            return Ok((made, WatermarkAdvance::untimed(job.metadata.ended[index])));
         };
+        // What a chunk says of its splits does not hold if it is left unread.
+        let unread = chunk.filter(|_| !self.outgrown.is_read(index, sequence)).map(|_| Job {
+            work: Work::Heartbeat,
+            origin: job.origin.clone(),
+            metadata: job.metadata.clone(),
+            ticket: job.ticket.clone(),
+        });
+        let job = unread.as_ref().unwrap_or(job);
         let (advance, mut timed) = generator.pass(job, rows.as_ref().as_slice(), true, &self.shared.alignment).await?;
-        let (Some(timed), Some(rows), Some((chunk, decoding))) = (timed.pop(), rows, decoding) else {
+        let decoding = self.sources.get_mut(&(index, stream));
+        let (Some(timed), Some(rows), Some((chunk, decoding))) = (timed.pop(), rows, chunk.zip(decoding)) else {
             return Ok((Vec::new(), advance));
         };
-        decoding.settle_rows(&self.graph.nodes[index], chunk, &rows, at_once(timed.failed)).await?;
-        Ok((vec![(0, timed.rows)], advance))
+        decoding.settle_rows(node, chunk, &rows, at_once(timed.failed)).await?;
+        Ok((vec![(stream, timed.rows)], advance))
     }
 
     async fn process(
@@ -159,7 +181,7 @@ impl Pass<'_> {
         for ((edge, input), mut failed) in inputs.iter().zip(failed) {
             self.failures.count_late(node, &mut failed);
             let chunk = job.work.chunk().filter(|_| edge.node == job.origin.node);
-            match chunk.zip(self.sources.get_mut(&edge.node)) {
+            match chunk.zip(self.sources.get_mut(&(edge.node, edge.stream))) {
                 _ if failed.is_empty() => {}
                 Some((chunk, decoding)) => decoding.settle_rows(node, chunk, input, failed).await?,
                 None => self.failures.settle_rows(node, &self.graph.stream_name(edge), input, failed).await?,
@@ -187,7 +209,8 @@ impl Pass<'_> {
         if let Some((packer, inlet)) = self.sinks.get_mut(&index) {
             let mut packed = Vec::new();
             for (edge, input) in inputs {
-                packed.extend(packer.pack(self.graph.stream_name(edge).into(), input.clone(), 1).await?);
+                let table = if node.exchange.is_some() { 0 } else { edge.port };
+                packed.extend(packer.pack(self.graph.stream_name(edge).into(), table, input.clone(), 1).await?);
             }
             let (_ticket, _chunk, more_to_come) =
                 (Some(job.ticket.clone()), job.work.chunk().cloned(), more_to_come.cloned());

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tailrace_core::Metrics;
-use tailrace_engine::{Ending, Graph, RunError, RunOptions, inferred_schemas, when_available};
+use tailrace_engine::{Ending, Graph, RunOptions, inferred_schemas, when_available};
 use tokio_util::sync::CancellationToken;
 
 use super::assembly::Plan;
 use super::blueprint::Blueprint;
 use super::{Assembly, PipelineError};
-use crate::launch::launch;
-use crate::plan::{Found, without_adapters};
+use crate::launch::{Planner, launch};
+use crate::plan::{Found, Planned, without_adapters};
 use crate::store::{self, Access};
 
 /// As much as a worker has, since a test's workers share the thread that drives it.
@@ -29,18 +29,37 @@ pub struct Report {
 
 impl Report {
     pub(crate) async fn of_running(graph: Graph, options: RunOptions) -> Result<Self, PipelineError> {
-        Self::of(&graph, tailrace_engine::run(graph.clone(), options)).await
+        let mut report = Self::of(&without_adapters(&graph));
+        report.stopped = tailrace_engine::run(graph, options).await? != Ending::InputEnded;
+        Ok(report)
     }
 
-    async fn of(graph: &Graph, run: impl Future<Output = Result<Ending, RunError>>) -> Result<Self, PipelineError> {
-        let operators =
-            without_adapters(graph).operators().map(|node| (node.name.clone(), node.metrics.clone())).collect();
-        Ok(Self { stopped: run.await? == Ending::Stopped, operators })
+    fn of(shown: &Graph) -> Self {
+        Self {
+            stopped: false,
+            operators: shown.operators().map(|node| (node.name.clone(), node.metrics.clone())).collect(),
+        }
     }
 
     /// How many records became dead letters.
     pub fn dead_lettered(&self) -> u64 {
         self.operators.values().map(|metrics| metrics.dead_lettered.get()).sum()
+    }
+}
+
+/// Plans a pipeline again when its columns change, and follows the counts of each plan.
+struct Replanning<'a> {
+    assembly: &'a mut Assembly,
+    report: Report,
+}
+
+impl Planner for Replanning<'_> {
+    fn plan(&mut self, found: &Found) -> Result<Planned, String> {
+        self.assembly.plan(found).map(|plan| plan.planned).map_err(|error| error.to_string())
+    }
+
+    fn show(&mut self, shown: &Graph) {
+        self.report = Report::of(shown);
     }
 }
 
@@ -58,7 +77,10 @@ pub(super) async fn run(
             RunOptions { stop, fresh: blueprint.fresh, reset: blueprint.reset.clone(), ..Default::default() };
         options.workers = blueprint.workers.unwrap_or(options.workers);
         let (state, instance) = (plan.keeps_state.then_some(&*plan.state), blueprint.instance.as_deref());
-        Report::of(&plan.planned.graph, launch(&plan.planned, state, instance, options)).await
+        let mut planner =
+            Replanning { assembly: &mut assembly, report: Report::of(&without_adapters(&plan.planned.graph)) };
+        let ending = launch(&plan.planned, state, instance, options, Some(&mut planner)).await?;
+        Ok::<_, PipelineError>(Report { stopped: ending != Ending::InputEnded, ..planner.report })
     };
     let report = report.await.map_err(|error| assembly.masked(error))?;
     if let count @ 1.. = report.dead_lettered() {

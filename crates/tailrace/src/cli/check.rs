@@ -66,7 +66,7 @@ impl Check {
 
     fn report_services(&self, planned: &Planned, probes: &Probes, out: &mut impl Write) -> io::Result<()> {
         let ends = planned.graph.operators().filter(|node| !matches!(node.role, NodeRole::Processor(_)));
-        let names = ends.map(|node| node.name.as_str()).chain(planned.graph.tables.iter().map(|table| &*table.name));
+        let names = ends.map(Node::operator).chain(planned.graph.tables.iter().map(|table| &*table.name));
         let lists = [
             ("not tried", probes.untried(), "; `check --connect` tries each service once"),
             ("connected", probes.answered(), ""),
@@ -133,14 +133,23 @@ fn report_sink(
     (guarantee, by): Promise<'_>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    writeln!(out, "{} ({}): {} ({by}: {})", node.name, node.kind, guarantee.delivery, guarantee.cause)?;
-    if let Some(form) = modes::taken(graph, node) {
-        writeln!(out, "  takes {form}")?;
+    let table_of = |node: &Node| {
+        let from = modes::adapter(graph, node).unwrap_or(node).inputs.first()?;
+        Some(graph.nodes[from.node].tables.get(from.stream)?.name.clone()).filter(|_| node.name != node.operator())
+    };
+    let name = table_of(node).map_or_else(|| node.name.clone(), |table| format!("{} for {table}", node.operator()));
+    writeln!(out, "{name} ({}): {} ({by}: {})", node.kind, guarantee.delivery, guarantee.cause)?;
+    for (port, table) in sink.tables().iter().enumerate() {
+        table.name.iter().try_for_each(|name| writeln!(out, " {name}"))?;
+        if let Some(form) = modes::taken(graph, node, port) {
+            writeln!(out, "  takes {form}")?;
+        }
+        let fields = table.columns.fields();
+        let width = fields.iter().map(|field| field.name().chars().count()).max().unwrap_or(0);
+        for field in fields {
+            let required = if field.is_nullable() { "" } else { " not null" };
+            writeln!(out, "  {:width$}  {}{required}", field.name(), schema::type_name(field.data_type()))?;
+        }
     }
-    let fields = sink.schema.fields();
-    let width = fields.iter().map(|field| field.name().chars().count()).max().unwrap_or(0);
-    fields.iter().try_for_each(|field| {
-        let required = if field.is_nullable() { "" } else { " not null" };
-        writeln!(out, "  {:width$}  {}{required}", field.name(), schema::type_name(field.data_type()))
-    })
+    Ok(())
 }

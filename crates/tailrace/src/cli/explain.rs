@@ -8,7 +8,7 @@ use tailrace_core::host::Make;
 use tailrace_core::options::Period;
 use tailrace_core::{Feed, Guarantee, Registry, Stage, Table, changes, schema};
 use tailrace_engine::cluster::exchanges;
-use tailrace_engine::{ADAPTER, Edge, Graph, Node, NodeRole, Then};
+use tailrace_engine::{ADAPTER, Edge, Graph, MIRROR, Node, NodeRole, Then};
 
 use super::console::{Console, printed};
 use super::failure::Failure;
@@ -57,7 +57,7 @@ fn text(graph: &Graph, spread: Option<&Spread>) -> Vec<String> {
     for table in &graph.tables {
         add(format!("{}: {} table", table.name, table.kind), of_table(table));
     }
-    for (index, node) in graph.operators().enumerate().filter(|(_, node)| node.kind != ADAPTER) {
+    for (index, node) in graph.operators().enumerate().filter(|(_, node)| node.kind != ADAPTER && node.kind != MIRROR) {
         add(format!("{}: {}", node.name, node.described()), of_node(graph, index, node));
     }
     lines
@@ -98,13 +98,17 @@ fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
     if !node.inputs.is_empty() {
         facts.push(fact("reads", Vec::from_iter(node.inputs.iter().map(|edge| stream(graph, edge))).join(", ")));
     }
-    facts.extend(modes::taken(graph, node).map(|form| fact("takes", form)));
+    facts.extend(modes::taken(graph, node, 0).map(|form| fact("takes", form)));
     let prepared = modes::adapter(graph, node).and_then(Node::processor).map(|plan| plan.stateful_stages());
     facts.extend(prepared.into_iter().flatten().map(|stage| fact("state", work(stage))));
     match &node.role {
+        NodeRole::Source(source) if !node.tables.is_empty() => {
+            let tables = node.tables.iter().map(|table| format!("{}: {}", table.name, columns(&table.source.output())));
+            facts.extend(tables.map(|table| fact("table", table)).chain([promise(&source.plan.guarantee)]));
+        }
         NodeRole::Source(source) => {
             facts.push(fact("columns", columns(&source.output()) + if source.inferred { " (inferred)" } else { "" }));
-            if let Some(read) = graph.columns_read(index).filter(|_| source.plan.reader.is_some()) {
+            if let Some(read) = graph.columns_read(index, 0).filter(|_| source.plan.reader.is_some()) {
                 let unread = source.schema.fields().iter().enumerate().filter(|(column, _)| !read.contains(column));
                 let unread: Vec<_> = unread.map(|(_, field)| field.name().as_str()).collect();
                 facts.extend((!unread.is_empty()).then(|| fact("not needed", unread.join(", "))));

@@ -14,6 +14,7 @@ mod probes;
 mod progress;
 mod reference;
 mod replay;
+mod retire;
 mod run;
 mod schema;
 mod selection;
@@ -60,6 +61,8 @@ enum Command {
     /// Work with the records that failed
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
+    /// Drop the replication slots and publications of a pipeline that will not run again
+    Retire(retire::Retire),
     /// List the operators and formats that a pipeline can name
     List,
     /// Print one operator's options, with their types, defaults and ranges
@@ -117,6 +120,7 @@ fn execute(command: Command, operators: &crate::Registry, console: &Console) -> 
             #[cfg(feature = "sql")]
             Command::Sql(sql) => sql.execute(registry, console).await,
             Command::DeadLetters(dead_letters) => dead_letters.execute(registry, console).await,
+            Command::Retire(retire) => retire.execute(registry, console).await,
             Command::List => describe::list(registry),
             Command::Describe(describe) => describe.execute(registry),
             Command::Schema => schema::print(registry),

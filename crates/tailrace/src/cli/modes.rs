@@ -2,11 +2,17 @@
 
 use tailrace_core::host::Make;
 use tailrace_core::{Feed, Mode, Stage, Takes};
-use tailrace_engine::{ADAPTER, Graph, Node, NodeRole};
+use tailrace_engine::{ADAPTER, Graph, Node, NodeRole, SourceTable};
 
 /// What the main output of a source or a processor is.
 pub(super) fn given(node: &Node) -> Option<String> {
     match &node.role {
+        NodeRole::Source(_) if !node.tables.is_empty() => {
+            let tables = node.tables.iter().map(|SourceTable { name, source }| {
+                format!("\n  {name}: {}", source.plan.mode.describe(&source.output()))
+            });
+            Some(format!("{} tables{}", node.tables.len(), String::from_iter(tables)))
+        }
         NodeRole::Source(source) => Some(node.mode().describe(&source.output())),
         NodeRole::Processor(plan) => Some(plan.mode.describe(&plan.schema)),
         NodeRole::Sink(_) => None,
@@ -29,15 +35,18 @@ pub(super) fn adapter<'a>(graph: &'a Graph, node: &Node) -> Option<&'a Node> {
     node.inputs.iter().map(|edge| &graph.nodes[edge.node]).find(|from| from.kind == ADAPTER)
 }
 
-/// The form in which an operator with an adapter gets its input.
-pub(super) fn taken(graph: &Graph, node: &Node) -> Option<String> {
-    let Some(sink) = node.sink().filter(|_| adapter(graph, node).is_some_and(|it| it.mode().is_updating())) else {
+/// The form in which an operator gets the input of a port, if that is updating or a changelog.
+pub(super) fn taken(graph: &Graph, node: &Node, port: usize) -> Option<String> {
+    let edge = node.inputs.iter().find(|edge| node.sink().is_some() && edge.port == port);
+    let Some(sink) = node.sink().filter(|_| edge.is_some_and(|edge| graph.mode(edge).is_updating())) else {
         return adapter(graph, node).map(|_| "the changelog".to_owned());
     };
-    let key = Vec::from_iter(sink.plan.key.iter().flatten().map(|column| sink.schema.field(*column).name().as_str()));
-    Some(match sink.plan.takes {
+    let table = &sink.tables()[port];
+    let key = Vec::from_iter(table.key.iter().flatten().map(|column| table.columns.field(*column).name().as_str()));
+    Some(match table.takes {
         Takes::ChangesByKey if key.is_empty() => "the changes of its one row".to_owned(),
         Takes::ChangesByKey => format!("the changes, by ({})", key.join(", ")),
+        Takes::ChangesByRow => "the changes, by whole rows".to_owned(),
         _ => "the whole result, whenever it changes".to_owned(),
     })
 }

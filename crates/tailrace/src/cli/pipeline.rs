@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use tailrace_core::host::PlannedSource;
-use tailrace_core::{Delivery, Error, PlanError, Registry};
+use tailrace_core::{Delivery, Error, PlanError, Registry, database, evolution};
 use tailrace_engine::{inferred_schemas, when_available};
 
 use super::console::Console;
@@ -98,6 +98,19 @@ impl Pipeline {
         Ok(draft.undeclared().map(|(name, plan)| (name.to_owned(), plan.clone())).collect())
     }
 
+    /// Plans it with these columns, or shows what is wrong.
+    pub fn plan_with(&self, registry: &Registry, found: &Found) -> Result<Planned, String> {
+        let draft = Draft::new(registry, &self.settings, &self.name, &self.folder);
+        draft.and_then(|draft| draft.plan(found)).map_err(|error| self.file.show(error))
+    }
+
+    /// Its sources, whatever their columns.
+    pub fn sources(&self, registry: &Registry) -> Result<Vec<(String, PlannedSource)>, Failure> {
+        let draft = Draft::new(registry, &self.settings, &self.name, &self.folder);
+        let draft = draft.map_err(|error| Failure::Mistake(self.file.show(error)))?;
+        Ok(draft.sources().map(|(name, plan)| (name.to_owned(), plan.clone())).collect())
+    }
+
     /// Plans it. A source with no declared columns has those in state, unless it `is_reset`; or else those that it
     /// finds, if it `may_discover`.
     pub async fn plan(
@@ -121,7 +134,11 @@ impl Pipeline {
                 stored.retain(|name, _| !is_reset(name) && draft.undeclared().any(|(other, _)| other == name));
             }
             let mut found = self.discover(&draft, stored.clone(), &may_discover).await?;
-            planned = draft.plan(&found).map_err(|error| {
+            let mut attempt = draft.plan(&found);
+            if attempt.is_err() && self.catch_up(&draft, &mut found, &stored, &may_discover).await {
+                attempt = draft.plan(&found);
+            }
+            planned = attempt.map_err(|error| {
                 let notes = stored.keys().map(|name| {
                     format!(
                         "\nnote: the columns of `{name}` are those of an earlier run; `--reset {name}` finds them anew"
@@ -139,6 +156,28 @@ impl Pipeline {
             console.warn(format_args!("nothing reads `{name}`, so its rows go nowhere"));
         }
         Ok(planned)
+    }
+
+    /// Adds what each database has gained since its columns were `stored`, which an edited query may name. Says whether
+    /// anything has changed.
+    async fn catch_up(
+        &self,
+        draft: &Draft<'_>,
+        found: &mut Found,
+        stored: &Found,
+        may_discover: impl Fn(&PlannedSource) -> bool,
+    ) -> bool {
+        let mut has_changed = false;
+        for (name, plan) in draft.undeclared().filter(|(_, plan)| plan.clears && may_discover(plan)) {
+            if let Some((known, discover)) = stored.get(name).zip(plan.discover.as_ref())
+                && database::tables(known).is_some() == plan.has_tables
+                && let Ok(columns) = discover().await.and_then(|now| evolution::evolve(known, &now))
+            {
+                has_changed |= columns != *known;
+                found.insert(name.to_owned(), columns);
+            }
+        }
+        has_changed
     }
 
     pub async fn ask<T, F: Future<Output = Result<T, Error>>>(

@@ -61,8 +61,8 @@ impl Probes {
             match &node.role {
                 NodeRole::Source(source) => self.add_source(&node.name, &source.plan),
                 NodeRole::Sink(sink) => {
-                    self.add(&node.name, &sink.plan.probe);
-                    self.add_format(&node.name, sink.plan.writer.as_ref().map(Writer::format));
+                    self.add(node.operator(), &sink.plan.probe);
+                    self.add_format(node.operator(), sink.tables()[0].writer.as_ref().map(Writer::format));
                 }
                 NodeRole::Processor(_) => {}
             }

@@ -54,9 +54,9 @@ pub(super) async fn execute(
 
     let choose = Arc::new(move |letter: &_| if filter.takes(letter) { fate } else { Fate::Keep });
     let options = RunOptions { stop, replay: Some(choose), force, ..RunOptions::default() };
-    match launch(&planned, Some(&pipeline.state), None, options).await {
+    match launch(&planned, Some(&pipeline.state), None, options, None).await {
         Ok(Ending::InputEnded) => {}
-        Ok(Ending::Stopped) => console.say("stopped before the last dead letter"),
+        Ok(_) => console.say("stopped before the last dead letter"),
         Err(RunError::Unfit(message)) => return Err(Failure::mistake(message)),
         Err(RunError::Failed(error)) => return Err(Failure::running(error)),
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use clap::Args;
 use tailrace_core::{PlanError, Registry};
 use tailrace_engine::cluster::is_cluster;
-use tailrace_engine::{Ending, RunError, RunOptions, Status, stored_operators};
+use tailrace_engine::{Ending, Graph, RunError, RunOptions, Status, stored_operators};
 #[cfg(feature = "watch")]
 use tokio_util::sync::CancellationToken;
 
@@ -15,8 +15,8 @@ use super::failure::Failure;
 use super::pipeline::{Pipeline, PipelineArguments};
 use super::progress;
 use super::summary::Summary;
-use crate::launch::launch;
-use crate::plan::{Spread, without_adapters};
+use crate::launch::{Planner, launch};
+use crate::plan::{Found, Planned, Spread, without_adapters};
 use crate::signal::stop_on_signal;
 use crate::store::{self, Access};
 #[cfg(feature = "watch")]
@@ -46,6 +46,31 @@ pub(super) struct Run {
     summary: Option<PathBuf>,
 }
 
+/// What shows a run, and plans it again when its columns change.
+struct Showing<'a> {
+    pipeline: &'a Pipeline,
+    registry: &'a Registry,
+    console: &'a Console,
+    /// With the number of workers.
+    #[cfg(feature = "watch")]
+    watch: Option<(Watch, usize)>,
+    summary: Summary,
+    bar: Option<Box<dyn Send>>,
+}
+
+impl Planner for Showing<'_> {
+    fn plan(&mut self, found: &Found) -> Result<Planned, String> {
+        self.pipeline.plan_with(self.registry, found)
+    }
+
+    fn show(&mut self, shown: &Graph) {
+        #[cfg(feature = "watch")]
+        self.watch.iter_mut().for_each(|(watch, workers)| watch.show(shown, *workers));
+        (self.summary, self.bar) = (Summary::of(shown), None);
+        self.bar = Some(Box::new(progress::show(shown, self.console)));
+    }
+}
+
 impl Run {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
         let started = Instant::now();
@@ -56,7 +81,7 @@ impl Run {
             .map_err(|error| Failure::running(format_args!("cannot listen for signals: {error}")))?;
         let status = Status::default();
         #[cfg(feature = "watch")]
-        let mut watch = self.serve(&status, &stop, console).await?;
+        let watch = self.serve(&status, &stop, console).await?;
 
         // The state may be out of reach, and finding a source's columns may wait for its first record.
         let is_reset = |name: &str| self.fresh || self.reset.iter().any(|reset| reset == name);
@@ -81,18 +106,25 @@ impl Run {
         let workers = self.workers.map_or_else(cores, usize::from);
         let options = RunOptions { workers, fresh: self.fresh, reset: self.reset, stop, ..Default::default() };
 
-        let shown = without_adapters(&planned.graph);
-        #[cfg(feature = "watch")]
-        watch.iter_mut().for_each(|watch| watch.show(&shown, workers));
-        let summary = Summary::of(&shown);
-        let bar = progress::show(&shown, console);
-        let outcome = status.follow(launch(&planned, state, self.instance.as_deref(), options)).await;
-        drop(bar);
+        let mut showing = Showing {
+            pipeline: &pipeline,
+            registry,
+            console,
+            #[cfg(feature = "watch")]
+            watch: watch.map(|watch| (watch, workers)),
+            summary: Summary::default(),
+            bar: None,
+        };
+        showing.show(&without_adapters(&planned.graph));
+        let outcome =
+            status.follow(launch(&planned, state, self.instance.as_deref(), options, Some(&mut showing))).await;
+        let summary = std::mem::take(&mut showing.summary);
+        showing.bar = None;
 
         let written = self.summary.as_deref().map_or(Ok(()), |path| summary.write(path));
         let ending = match outcome {
             Ok(Ending::InputEnded) => "finished",
-            Ok(Ending::Stopped) => "stopped",
+            Ok(_) => "stopped",
             Err(RunError::Unfit(message)) => return Err(Failure::mistake(message)),
             Err(RunError::Failed(error)) => return Err(Failure::running(error)),
         };

@@ -18,6 +18,7 @@ fn counts(metrics: &Metrics) -> [u64; 5] {
         .map(|count| count.get())
 }
 
+#[derive(Default)]
 pub(super) struct Summary(Vec<(String, Arc<Metrics>)>);
 
 impl Summary {

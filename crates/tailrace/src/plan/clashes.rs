@@ -11,14 +11,14 @@ pub(super) fn check(graph: &Graph) -> Result<(), PlanError> {
     check_nacks(graph)?;
     let mut claimed = BTreeMap::new();
     for node in graph.operators() {
-        let claim = match &node.role {
-            NodeRole::Source(source) => &source.plan.claim,
-            NodeRole::Sink(sink) => &sink.plan.claim,
+        let claims = match &node.role {
+            NodeRole::Source(source) => source.plan.claim.as_slice(),
+            NodeRole::Sink(sink) => &sink.plan.claims,
             NodeRole::Processor(_) => continue,
         };
-        if let Some((claim, first)) = claim.as_ref().and_then(|claim| Some((claim, claimed.insert(claim, &node.name)?)))
-        {
-            let error = PlanError::new(format_args!("`{first}` and `{}` both use {claim}", node.name));
+        let mut taken = claims.iter().filter_map(|claim| Some((claim, claimed.insert(claim, node.operator())?)));
+        if let Some((claim, first)) = taken.find(|(_, first)| *first != node.operator()) {
+            let error = PlanError::new(format_args!("`{first}` and `{}` both use {claim}", node.operator()));
             return Err(in_node(error.hint("keep one: a stream can have many readers, and a sink many inputs"), node));
         }
         let Some(written) = node.sink().and_then(|sink| sink.plan.written_file.as_ref()) else { continue };

@@ -73,7 +73,7 @@ fn check_steps(graph: &Graph, sharing: Sharing) -> Result<(), PlanError> {
     let is_keyed = |node: usize| graph.nodes.get(node).is_some_and(|node| !exchanges(node).is_empty());
     for (index, node) in graph.operators().enumerate() {
         let refuse = |reason: &str, remedy| Err(in_node(unshared(&node.name, reason, remedy), node));
-        if let Some(claim) = node.sink().and_then(|sink| sink.plan.claim.as_ref()) {
+        if let Some(claim) = node.sink().and_then(|sink| sink.plan.claims.first()) {
             return refuse(&format!("every instance would use {claim}"), ALONE);
         }
         if sharing == Sharing::Processes && is_keyed(index) {

@@ -9,9 +9,12 @@ mod clashes;
 mod cluster;
 mod event_time;
 mod limits;
+mod mirror;
 mod operator;
 mod retention;
 mod settings;
+mod shown;
+mod sink;
 mod source;
 mod table;
 #[cfg(test)]
@@ -26,17 +29,19 @@ use arrow::datatypes::{Schema, SchemaRef};
 use serde_json::Value;
 use tailrace_core::host::{Opaque, PlannedSource, Streams};
 use tailrace_core::options::Period;
-use tailrace_core::{PlanError, Planning, ProcessorPlan, Registry, SinkPlan};
+use tailrace_core::{PlanError, Planning, ProcessorPlan, Registry, SinkPlan, evolution};
 use tailrace_engine::{DeadLetter, Graph, Node, NodeRole, SinkNode};
 
-pub(crate) use adapter::{NEEDS_APPENDS, without_adapters};
+pub(crate) use adapter::NEEDS_APPENDS;
 pub(crate) use cluster::Spread;
 use limits::DEAD_LETTERS;
 use limits::positive;
 pub(crate) use operator::shared_options;
-use operator::{DeadLetterOptions, OnLate, ProcessorOptions, SinkOptions, Written};
+use operator::{DeadLetterOptions, OnLate, ProcessorOptions, Written};
 use retention::Retention;
 pub(crate) use settings::Settings;
+pub(crate) use shown::without_adapters;
+use sink::Part;
 use source::Source;
 use table::TableDraft;
 use wiring::{Obstacle, PartialGraph, Wiring};
@@ -62,10 +67,9 @@ pub(crate) struct Planned {
     pub unjudged: Vec<String>,
     /// How its cluster shares it, if it has one.
     pub spread: Option<Spread>,
+    /// The columns that it was planned with.
+    pub found: Found,
 }
-
-/// A node with any adapter before it, or what keeps it from being planned now.
-type Attempt = Result<Result<(Node, Option<(usize, ProcessorPlan)>), Obstacle>, PlanError>;
 
 impl<'a> Draft<'a> {
     /// Relative paths start from `folder`.
@@ -85,6 +89,10 @@ impl<'a> Draft<'a> {
         Ok(Self { registry, settings, name, folder, sources, tables })
     }
 
+    pub fn sources(&self) -> impl Iterator<Item = (&str, &PlannedSource)> {
+        self.sources.iter().map(|source| (source.written.name.as_str(), &source.plan))
+    }
+
     /// The sources and tables whose columns depend on their input.
     pub fn undeclared(&self) -> impl Iterator<Item = (&str, &PlannedSource)> {
         let undeclared = self.sources.iter().filter(|source| source.declared.is_none());
@@ -94,11 +102,21 @@ impl<'a> Draft<'a> {
     }
 
     pub fn plan(&self, found: &Found) -> Result<Planned, PlanError> {
+        // `select *` goes on giving a dropped column, as null. Whatever names it would get wrong answers.
+        let live =
+            Found::from_iter(found.iter().map(|(name, columns)| (name.clone(), evolution::without_dropped(columns))));
+        if live.values().zip(found.values()).any(|(live, all)| live.fields() != all.fields()) {
+            self.plan_all(&live)?;
+        }
+        self.plan_all(found)
+    }
+
+    fn plan_all(&self, found: &Found) -> Result<Planned, PlanError> {
         let mut progress = PartialGraph::default();
         for source in &self.sources {
             let name = &source.written.name;
             match source.node(found.get(name)).map_err(|error| error.at(name).at("sources"))? {
-                Some(node) => progress.nodes.push(node),
+                Some(node) => mirror::add(&mut progress.nodes, node).map_err(|error| error.at(name).at("sources"))?,
                 None => progress.unjudged.push(name.clone()),
             }
         }
@@ -114,7 +132,9 @@ impl<'a> Draft<'a> {
         }
         for (name, options) in &self.settings.sinks {
             match self.sink(name, options, &progress).map_err(|error| error.at(name).at("sinks"))? {
-                Ok((node, before)) => adapter::add(&mut progress.nodes, node, before),
+                Ok(parts) => {
+                    parts.into_iter().for_each(|(node, before)| adapter::add(&mut progress.nodes, node, before))
+                }
                 Err(_) => progress.unjudged.push(name.clone()),
             }
         }
@@ -129,12 +149,15 @@ impl<'a> Draft<'a> {
             message_timeout: self.settings.message_timeout.0,
             max_state_bytes: self.settings.max_state_memory.map(|size| size.0),
         };
+        if progress.unjudged.is_empty() {
+            mirror::prune(&mut graph)?;
+        }
         graph.note_definitions();
         clashes::check(&graph)?;
         let mut no_input = Arc::new(Schema::empty());
         let spread = self.settings.cluster.as_ref();
         let spread = spread.map(|cluster| cluster.plan(&self.sources, &graph, &mut self.planning(&mut no_input)));
-        Ok(Planned { spread: spread.transpose()?, graph, unjudged: progress.unjudged })
+        Ok(Planned { spread: spread.transpose()?, graph, unjudged: progress.unjudged, found: found.clone() })
     }
 
     fn planning<'b>(&'b self, streams: &'b mut dyn Streams) -> Planning<'b> {
@@ -162,7 +185,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    fn processor(&self, name: &str, progress: &PartialGraph) -> Attempt {
+    fn processor(&self, name: &str, progress: &PartialGraph) -> Result<Result<Part, Obstacle>, PlanError> {
         let options = &self.settings.processors[name];
         let written = Written::<ProcessorOptions>::read::<ProcessorPlan>(name, options, self.registry)?;
         let mut wiring = Wiring::new(self.settings, progress, &written.common.input);
@@ -179,7 +202,7 @@ impl<'a> Draft<'a> {
         if wiring.edges.is_empty() {
             return Err(PlanError::new(format_args!("the processor `{name}` reads no source or processor")));
         }
-        if wiring.logs && wiring.adapter.is_none() {
+        if wiring.logs && wiring.adapters.is_empty() {
             let error = PlanError::new("`changelog` is about the `input`, and this processor has none");
             return Err(error.hint("name the stream in `input`, and read `from input`").at_key("changelog"));
         }
@@ -193,25 +216,7 @@ impl<'a> Draft<'a> {
             written.common.event_time.as_ref().map(|option| option.plan(&plan.schema, ends)).transpose()?;
         let skips_late = written.common.on_late == OnLate::Skip;
         let node = written.node(wiring.edges, written.common.on_error, NodeRole::Processor(plan));
-        Ok(Ok((Node { event_time, skips_late, ..node }, wiring.adapter)))
-    }
-
-    fn sink(&self, name: &str, options: &Value, progress: &PartialGraph) -> Attempt {
-        let written = Written::<SinkOptions>::read::<SinkPlan>(name, options, self.registry)?;
-        let mut wiring = Wiring::new(self.settings, progress, &written.common.input);
-        wiring.logs = written.common.changelog;
-        let plan = written.plan(self.registry, &mut self.planning(&mut wiring));
-        // A sink that takes any columns need not have asked for its input.
-        let planned = plan.and_then(|plan| Ok((plan, wiring.input()?)));
-        if let Some(obstacle) = wiring.obstacle {
-            return Ok(Err(obstacle));
-        }
-        let (plan, input): (SinkPlan, _) = planned?;
-        let stream = (&wiring.batches(&input), &input.mode);
-        let adapter = adapter::for_sink(plan.inner(), stream, self.settings.cluster.is_some())?;
-        let adapter = adapter.map(|plan| (input.port, plan)).or(wiring.adapter);
-        let role = self.sink_role(plan, input.schema, written.common.commit_timeout)?;
-        Ok(Ok((written.node(wiring.edges, written.common.on_error, role), adapter)))
+        Ok(Ok((Node { event_time, skips_late, ..node }, wiring.adapters.into_iter().collect())))
     }
 
     fn dead_letters(&self, options: &Value) -> Result<Node, PlanError> {
@@ -244,6 +249,6 @@ impl Planned {
         });
         let tables = self.graph.tables.iter().map(|table| table.name.as_str());
         let tables = tables.filter(|name| self.unjudged.is_empty() && self.graph.views_of(name).is_empty());
-        unread.map(|(_, node)| node.name.as_str()).chain(tables)
+        unread.map(|(_, node)| node.operator()).chain(tables)
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde_json::Value;
 use tailrace_core::host::{Opaque, PlannedSource};
-use tailrace_core::{Mode, PlanError, Planning, Registry, SourcePlan, changes, row, schema};
-use tailrace_engine::{Node, NodeRole, SourceNode};
+use tailrace_core::{Mode, PlanError, Planning, Registry, SourcePlan, changes, database, row, schema};
+use tailrace_engine::{Node, NodeRole, SourceNode, SourceTable};
 
+use super::mirror;
 use super::operator::{SourceOptions, Written};
 
 pub(super) struct Source {
@@ -26,12 +27,20 @@ impl Source {
         let mut cx = Planning::new(registry, folder, &mut no_input);
         let plan = written.plan::<SourcePlan>(registry, &mut cx)?.into_inner();
         let kind = &written.kind;
+        let one_table =
+            [("schema", written.common.schema.is_some()), ("event_time", written.common.event_time.is_some())];
+        if let Some((option, _)) = one_table.iter().find(|(_, is_set)| plan.has_tables && *is_set) {
+            let error = PlanError::new(format_args!("`{option}` is about one table, and the source has `tables`"));
+            return Err(error.hint("use a query over that table, or a source with `table`").at_key(option));
+        }
         let declared = declared_columns(&plan, written.common.schema.as_ref(), &format!("the {kind} source"), &mut cx)?;
 
-        let column = |(column, field): (&String, &String)| match plan.metadata.iter().find(|at| at.name() == field) {
+        let of_format = plan.reader.as_ref().map(|reader| reader.format().metadata()).unwrap_or_default();
+        let offered = || of_format.iter().chain(&plan.metadata);
+        let column = |(column, field): (&String, &String)| match offered().find(|at| at.name() == field) {
             Some(offered) => Ok((offered.clone().with_name(column), field.clone())),
             None => Err(PlanError::new(format_args!("the {kind} source has no metadata `{field}`"))
-                .suggest(field, plan.metadata.iter().map(Field::name))
+                .suggest(field, offered().map(Field::name))
                 .at(column)
                 .at("metadata")),
         };
@@ -42,6 +51,30 @@ impl Source {
     /// Its node, unless its columns are neither declared nor `found`.
     pub fn node(&self, found: Option<&SchemaRef>) -> Result<Option<Node>, PlanError> {
         let Some(schema) = self.declared.as_ref().or(found) else { return Ok(None) };
+        let options = &self.written.common;
+        let (source, tables) = match (database::tables(schema), self.plan.has_tables) {
+            (None, false) => (self.with_columns(schema)?, Vec::new()),
+            (Some(tables), true) => {
+                let tables = tables.into_iter().map(|(name, columns)| match self.with_columns(&columns) {
+                    Ok(source) => Ok(SourceTable { name, source }),
+                    Err(error) => Err(in_table(error, &name)),
+                });
+                let tables = tables.collect::<Result<Vec<_>, _>>()?;
+                let mut whole =
+                    tables.first().ok_or_else(|| PlanError::new("it has no table").at("tables"))?.source.clone();
+                if whole.plan.mode.is_updating() {
+                    whole.plan.mode = Mode::Retract { key: None };
+                }
+                (SourceNode { schema: schema.clone(), ..whole }, tables)
+            }
+            _ => return Err(PlanError::new("it has changed between `table` and `tables` since its last run")),
+        };
+        let event_time = options.event_time.as_ref().map(|option| option.plan(&source.output(), self.plan.ends));
+        let node = self.written.node(Vec::new(), options.on_error, NodeRole::Source(source));
+        Ok(Some(Node { event_time: event_time.transpose()?, tables: tables.into(), ..node }))
+    }
+
+    fn with_columns(&self, schema: &SchemaRef) -> Result<SourceNode, PlanError> {
         let options = &self.written.common;
         check_format(&self.plan, schema, options.schema.is_some())?;
         if let Some(column) = options.metadata.keys().find(|column| schema.index_of(column).is_ok()) {
@@ -55,9 +88,12 @@ impl Source {
             metadata: self.metadata.clone(),
             max_rate: options.max_rate,
         };
-        if let Some(find_mode) = &self.plan.find_mode {
-            source.plan.mode = find_mode(schema, &Vec::from_iter(options.metadata.values().map(String::as_str)))?;
-        }
+        let asked = Vec::from_iter(options.metadata.values().map(String::as_str));
+        source.plan.mode = match (&self.plan.find_mode, &self.plan.reader) {
+            (Some(find_mode), _) => find_mode(schema, &asked)?,
+            (None, Some(reader)) => reader.format().mode(schema, &asked).map_err(|error| error.at("format"))?,
+            (None, None) => Mode::Append,
+        };
         if source.plan.mode.is_updating() {
             if options.event_time.is_some() {
                 let error = PlanError::new("its rows change, so no watermark can say that they are complete");
@@ -65,20 +101,30 @@ impl Source {
             }
             add_weights(&mut source)?;
         }
-        let event_time = options.event_time.as_ref().map(|option| option.plan(&source.output(), self.plan.ends));
-        let node = self.written.node(Vec::new(), options.on_error, NodeRole::Source(source));
-        Ok(Some(Node { event_time: event_time.transpose()?, ..node }))
+        Ok(source)
     }
+}
+
+/// Says which of a source's tables a mistake is about.
+pub(super) fn in_table(mut error: PlanError, table: &database::TableName) -> PlanError {
+    error.message = format!("the table `{table}`: {}", error.message);
+    error
 }
 
 /// Gives an updating source the columns of its stream's batches.
 fn add_weights(source: &mut SourceNode) -> Result<(), PlanError> {
     row::layout(source.output().fields()).map_err(PlanError::new)?;
-    if let Mode::Upsert { key } = &source.plan.mode {
-        // A delete need hold only its key.
-        let fields = source.schema.fields().iter().enumerate();
-        let fields = fields.map(|(column, field)| field.as_ref().clone().with_nullable(!key.contains(&column)));
+    let is_mirrored = mirror::keeps(source).is_some();
+    if is_mirrored || matches!(source.plan.mode, Mode::Upsert { .. }) {
+        // A delete need hold only its key, and the row that clears a table holds nothing.
+        let (key, fields) = (source.plan.mode.key().unwrap_or_default(), source.schema.fields().iter().enumerate());
+        let fields =
+            fields.map(|(column, field)| field.as_ref().clone().with_nullable(is_mirrored || !key.contains(&column)));
         source.schema = Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), source.schema.metadata().clone()));
+    }
+    let of_format = source.plan.reader.as_ref().map(|reader| reader.format().metadata()).unwrap_or_default();
+    if of_format.iter().any(|field| field.name() == SourcePlan::UNCHANGED) {
+        source.metadata.push((changes::unchanged_field().as_ref().clone(), SourcePlan::UNCHANGED.to_owned()));
     }
     source.metadata.push((changes::weighted(&Schema::empty()).field(0).clone(), SourcePlan::WEIGHT.to_owned()));
     Ok(())

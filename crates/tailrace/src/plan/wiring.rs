@@ -1,14 +1,18 @@
 //! How one operator finds its inputs among the nodes planned so far.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
+use tailrace_changes::Upstream;
+use tailrace_core::database::TableName;
 use tailrace_core::host::{Opaque, Streams};
-use tailrace_core::{Input, LateRows, Mode, PlanError, ProcessorPlan, Table, TimeColumn, changes, schema};
-use tailrace_engine::{Edge, Node, NodeRole};
+use tailrace_core::{Input, LateRows, Mode, PlanError, ProcessorPlan, Table, TimeColumn, changes, evolution, schema};
+use tailrace_engine::{Edge, Graph, MIRROR, Node, NodeRole};
 
 use super::Settings;
+use super::adapter::Stream;
 use super::retention::Retention;
 
 /// What a query calls the streams of its `input` option.
@@ -36,18 +40,41 @@ pub(super) struct PartialGraph {
 impl PartialGraph {
     /// Whether every source that feeds a node ends.
     pub fn ends(&self, node: usize) -> bool {
+        self.sources(node).all(|source| source.source().is_some_and(|source| source.plan.ends))
+    }
+
+    /// The sources that feed a node.
+    fn sources(&self, node: usize) -> impl Iterator<Item = &Node> {
         let mut is_upstream = vec![false; node + 1];
         is_upstream[node] = true;
-        self.nodes[..=node].iter().enumerate().rev().all(|(index, node)| {
-            if is_upstream[index] {
+        self.nodes[..=node].iter().enumerate().rev().filter_map(move |(index, node)| {
+            if is_upstream[index] && node.kind == MIRROR {
+                is_upstream[index - 1] = true;
+            } else if is_upstream[index] {
                 node.inputs.iter().for_each(|edge| is_upstream[edge.node] = true);
             }
-            !is_upstream[index] || !matches!(&node.role, NodeRole::Source(source) if !source.plan.ends)
+            node.source().filter(|_| is_upstream[index]).map(|_| node)
         })
     }
 
+    /// Whether the columns of a source that feeds a stream have changed.
+    fn has_evolved(&self, edge: &Edge) -> bool {
+        if let Some(table) = self.nodes[edge.node].tables.get(edge.stream) {
+            return evolution::has_evolved(&table.source.schema);
+        }
+        let mut sources =
+            self.sources(edge.node).flat_map(|node| (0..node.tables.len().max(1)).filter_map(|at| node.source_of(at)));
+        sources.any(|source| evolution::has_evolved(&source.schema))
+    }
+
     fn mode(&self, edge: &Edge) -> Mode {
-        if edge.stream == 0 { self.nodes[edge.node].mode() } else { Mode::Append }
+        self.nodes[edge.node].mode_of(edge.stream)
+    }
+
+    /// The node that the readers of a source or a processor read, which is a source's mirror if it has one.
+    fn output_of(&self, operator: &str) -> Option<usize> {
+        let node = self.nodes.iter().position(|node| node.name == operator)?;
+        Some(node + usize::from(self.nodes.get(node + 1).is_some_and(|next| next.kind == MIRROR)))
     }
 
     /// The columns of a stream that hold its event time.
@@ -73,15 +100,19 @@ pub(super) struct Wiring<'a> {
     pub obstacle: Option<Obstacle>,
     /// Whether the operator gets the changelog of its `input`.
     pub logs: bool,
-    /// What makes that changelog, with the port that it goes to.
-    pub adapter: Option<(usize, ProcessorPlan)>,
+    /// What makes that changelog, by the port that it goes to.
+    pub adapters: BTreeMap<usize, ProcessorPlan>,
+    /// Whether the operator has asked for all tables of its `input`.
+    pub takes_tables: bool,
+    /// The one table of its `input` that it is planned for, if it is planned once for each.
+    pub only_table: Option<Edge>,
     pub retention: Retention,
 }
 
 impl<'a> Wiring<'a> {
     pub fn new(settings: &'a Settings, progress: &'a PartialGraph, option: &'a [String]) -> Self {
-        let (ports, edges, obstacle, logs, adapter, retention) = Default::default();
-        Self { settings, progress, option, ports, edges, obstacle, logs, adapter, retention }
+        let (ports, edges, obstacle, logs, adapters, takes_tables, only_table, retention) = Default::default();
+        Self { settings, progress, option, ports, edges, obstacle, logs, adapters, takes_tables, only_table, retention }
     }
 
     pub fn ignored_input(&self) -> bool {
@@ -97,15 +128,30 @@ impl<'a> Wiring<'a> {
         input.mode = edges.first().map(|first| self.progress.mode(first)).unwrap_or_default();
         input.times = edges.first().map(|first| self.progress.times(first)).unwrap_or_default();
         input.times.retain(|time| edges.iter().all(|edge| self.progress.times(edge).contains(time)));
+        input.has_evolved = edges.iter().any(|edge| self.progress.has_evolved(edge));
+        if let [edge] = edges[..] {
+            input.table = self.progress.nodes[edge.node].tables.get(edge.stream).map(|table| table.name.clone());
+        }
         self.edges.extend(edges);
         self.ports.push((name.map(str::to_owned), input.clone()));
         input
     }
 
-    /// The columns of the batches that come to a port, with their hidden ones.
-    pub fn batches(&self, input: &Input) -> SchemaRef {
-        let edge = self.edges.iter().find(|edge| edge.port == input.port).filter(|_| input.mode.is_updating());
-        edge.map_or_else(|| input.schema.clone(), |edge| streams(&self.progress.nodes[edge.node]).swap_remove(0).1)
+    /// The stream that comes to a port.
+    pub fn stream<'b>(&self, input: &'b Input) -> Stream<'b> {
+        let (nodes, mode) = (&self.progress.nodes, &input.mode);
+        let Some(edge) = self.edges.iter().find(|edge| edge.port == input.port).filter(|_| mode.is_updating()) else {
+            return Stream { batches: input.schema.clone(), mode, upstream: Upstream::Fixed, is_mirrored: false };
+        };
+        let is_inferred = |node: &Node| node.source().is_some_and(|source| source.inferred);
+        let upstream = match () {
+            () if self.settings.cluster.is_some() => Upstream::Cluster,
+            () if Graph::can_rebuild(nodes, edge) => Upstream::Rebuildable,
+            () if self.progress.sources(edge.node).any(is_inferred) => Upstream::Evolving,
+            () => Upstream::Fixed,
+        };
+        let from = &nodes[edge.node];
+        Stream { batches: from.columns(edge.stream), mode, upstream, is_mirrored: from.kind == MIRROR }
     }
 
     /// `input`, or its changelog if the operator gets that.
@@ -113,11 +159,25 @@ impl<'a> Wiring<'a> {
         if !self.logs {
             return Ok(input);
         }
-        let plan = tailrace_changes::changelog(&self.batches(&input), &input.mode, self.settings.cluster.is_some())
-            .map_err(|error| error.at("input"))?;
-        let log = Input::new(input.port, plan.inner().schema.clone());
-        self.adapter = Some((input.port, plan));
+        let Stream { batches, upstream, .. } = self.stream(&input);
+        let plan = tailrace_changes::changelog(&batches, &input.mode, upstream).map_err(|error| error.at("input"))?;
+        let mut log = Input::new(input.port, plan.inner().schema.clone());
+        (log.table, log.has_evolved) = (input.table, input.has_evolved);
+        self.adapters.insert(input.port, plan);
         Ok(log)
+    }
+
+    /// The tables of a database that `input` names, and whether it names their source and so all of them.
+    pub fn named_tables(&mut self) -> (Vec<(Edge, TableName)>, bool) {
+        let [name] = self.option else { return (Vec::new(), false) };
+        let nodes = &self.progress.nodes;
+        let edges = match self.progress.output_of(name) {
+            Some(node) => Vec::from_iter((0..nodes[node].tables.len()).map(|stream| Edge { node, stream, port: 0 })),
+            None => Vec::from_iter(self.find(name).ok().map(|(edge, _)| edge)),
+        };
+        let tables =
+            edges.into_iter().filter_map(|edge| Some((edge, nodes[edge.node].tables.get(edge.stream)?.name.clone())));
+        (tables.collect(), self.progress.output_of(name).is_some())
     }
 
     /// The edge from the stream `name` to the next free port, with its columns.
@@ -135,11 +195,21 @@ impl<'a> Wiring<'a> {
             let error = PlanError::new(format_args!("`{operator}` is a table, and cannot be read as a stream"));
             return Err(error.hint("`join` it to a stream in a query, or move it to `sources`"));
         }
-        if let Some(node) = nodes.iter().position(|node| node.name == operator) {
-            let mut streams = streams(&nodes[node]).into_iter().enumerate();
-            let found = streams.find(|(_, (other, _))| other == name);
-            let (stream, (_, schema)) = found.ok_or_else(|| unknown(self.names()))?;
-            return Ok((Edge { node, stream, port: self.ports.len() }, schema));
+        if let Some(node) = self.progress.output_of(operator) {
+            let names = stream_names(&nodes[node]);
+            let mut found = names.iter().filter(|(other, _)| other == name).map(|(_, stream)| *stream);
+            return match (found.next(), found.next()) {
+                (Some(stream), None) => {
+                    Ok((Edge { node, stream, port: self.ports.len() }, nodes[node].columns(stream)))
+                }
+                (Some(first), Some(_)) => Err(PlanError::new(format_args!("several schemas have the table `{name}`"))
+                    .hint(format_args!("name one, as in `{operator}.{}`", nodes[node].tables[first].name))),
+                _ if name == operator && !names.is_empty() => {
+                    Err(PlanError::new(format_args!("`{name}` has several tables"))
+                        .hint(format_args!("name one, as in `{}`. Only a sink can take them all", names[0].0)))
+                }
+                _ => Err(unknown(self.names())),
+            };
         }
         if let Some(start) = waiting.iter().position(|other| other == operator) {
             let cycle = waiting[start..].join("` reads `");
@@ -156,13 +226,18 @@ impl<'a> Wiring<'a> {
     }
 }
 
-/// A node's outputs by name, the main one first.
-fn streams(node: &Node) -> Vec<(String, SchemaRef)> {
+/// The names of a node's outputs, each with its stream. A table has one name without its schema and one with it.
+fn stream_names(node: &Node) -> Vec<(String, usize)> {
+    let operator = node.operator();
+    let tables = node.tables.iter().enumerate().flat_map(|(stream, table)| {
+        [(format!("{operator}.{}", table.name.table), stream), (format!("{operator}.{}", table.name), stream)]
+    });
     match &node.role {
-        NodeRole::Source(source) => vec![(node.name.clone(), source.output())],
+        _ if !node.tables.is_empty() => tables.collect(),
+        NodeRole::Source(_) => vec![(operator.to_owned(), 0)],
         NodeRole::Processor(plan) => {
-            let further = plan.streams.iter().map(|(name, schema)| (format!("{}.{name}", node.name), schema.clone()));
-            std::iter::once((node.name.clone(), plan.schema.clone())).chain(further).collect()
+            let further = plan.streams.iter().map(|(name, _)| format!("{operator}.{name}"));
+            std::iter::once(operator.to_owned()).chain(further).zip(0..).collect()
         }
         NodeRole::Sink(_) => Vec::new(),
     }
@@ -181,6 +256,10 @@ fn merged(one: &Schema, other: &Schema) -> Option<SchemaRef> {
 impl Streams for Wiring<'_> {
     fn input(&mut self) -> Result<Input, PlanError> {
         if let Some(input) = self.port(None) {
+            return self.logged(input);
+        }
+        if let Some(edge) = self.only_table {
+            let input = self.connect(None, vec![edge], self.progress.nodes[edge.node].columns(edge.stream));
             return self.logged(input);
         }
         let names = self.option;
@@ -211,6 +290,19 @@ impl Streams for Wiring<'_> {
         self.logged(input)
     }
 
+    fn tables(&mut self) -> Result<Vec<Input>, PlanError> {
+        self.takes_tables = true;
+        let (tables, true) = self.named_tables() else { return Ok(vec![self.input()?]) };
+        if tables.is_empty() {
+            return Ok(vec![self.input()?]);
+        }
+        for (port, (edge, _)) in tables.into_iter().enumerate().skip(self.ports.len()) {
+            self.connect(None, vec![Edge { port, ..edge }], self.progress.nodes[edge.node].columns(edge.stream));
+        }
+        let inputs = Vec::from_iter(self.ports.iter().map(|(_, input)| input.clone()));
+        inputs.into_iter().map(|input| self.logged(input)).collect()
+    }
+
     fn changelog(&mut self) -> Result<Input, PlanError> {
         self.logs |= self.input()?.mode.is_updating();
         self.input()
@@ -236,9 +328,11 @@ impl Streams for Wiring<'_> {
     }
 
     fn names(&self) -> Vec<String> {
-        let further = self.progress.nodes.iter().flat_map(|node| streams(node).into_iter().skip(1));
+        let streams = self.progress.nodes.iter().flat_map(stream_names).map(|(name, _)| name);
         let operators = self.settings.sources.keys().chain(self.settings.processors.keys());
-        let mut names: Vec<_> = operators.cloned().chain(further.map(|(name, _)| name)).collect();
+        let names =
+            indexmap::IndexSet::<_>::from_iter(operators.cloned().chain(streams.filter(|name| name.contains('.'))));
+        let mut names = Vec::from_iter(names);
         if !self.option.is_empty() && !names.iter().any(|name| name == INPUT) {
             names.push(INPUT.to_owned());
         }

@@ -180,6 +180,10 @@ impl Sink for Failing<dyn Sink> {
         self.inner.key()
     }
 
+    fn takes_partial_snapshots(&self) -> bool {
+        self.inner.takes_partial_snapshots()
+    }
+
     async fn write(&mut self, batch: &Batch) -> Result<()> {
         if !self.on_commit {
             self.errors.next()?;

@@ -28,13 +28,14 @@ fn expect_results(graph: &mut Graph, assembly: &Assembly, real: &BTreeSet<String
     for index in 0..graph.nodes.len() {
         let (before, [adapter, node, ..]) = graph.nodes.split_at_mut(index) else { break };
         let gives_log = adapter.kind == ADAPTER && !adapter.mode().is_updating();
+        let name = node.operator().to_owned();
         let NodeRole::Sink(sink) = &mut node.role else { continue };
-        if !gives_log || real.contains(&node.name) || assembly.tree["sinks"][&node.name]["changelog"] == true {
+        if !gives_log || real.contains(&name) || assembly.tree["sinks"][&name]["changelog"] == true {
             continue;
         }
         let from = &before[adapter.inputs[0].node];
-        let batches = from.columns(0);
-        adapter.role = NodeRole::Processor(tailrace_changes::result(&batches, &from.mode(), false)?.into_inner());
+        let (batches, mode) = (from.columns(adapter.inputs[0].stream), from.mode_of(adapter.inputs[0].stream));
+        adapter.role = NodeRole::Processor(tailrace_changes::result(&batches, &mode, false)?.into_inner());
         sink.schema = changes::columns(&batches);
     }
     Ok(())
@@ -113,6 +114,12 @@ impl Test {
             {
                 found.insert(name.clone(), columns);
                 continue;
+            }
+            if source.has_tables {
+                let error = PlanError::new("a test cannot stand in for a source with `tables`").at(name).at("sources");
+                return Err(mistake(
+                    error.hint("`swap` it for one source a table, or test the query in a pipeline of its own"),
+                ));
             }
             let columns = match (self.given.get(name), &source.discover) {
                 (Some(feed), _) => feed.infer(&*first.planned.graph.json, source.reader.as_ref()).await,

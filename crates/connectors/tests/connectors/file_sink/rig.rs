@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::{Int64Type, SchemaRef};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
-use tailrace_core::host::{Opaque, Rejections, StateFiles};
+use tailrace_core::database::ColumnInfo;
+use tailrace_core::host::{Opaque, Rejections, StateFiles, Streams};
 use tailrace_core::{Batch, Context, Cut, Error, PlanError, Planning, Registry, Result};
-use tailrace_core::{Sink, SinkPlan};
+use tailrace_core::{Input, Sink, SinkPlan};
 use tailrace_servers::s3::Place;
 
 /// Rows of `id` and `part`.
@@ -38,6 +39,10 @@ pub struct Snapshot {
 
 #[async_trait]
 impl StateFiles for Snapshot {
+    async fn put(&self, name: &str, _bytes: Bytes) -> Result<()> {
+        unreachable!("it wrote {name}")
+    }
+
     async fn get(&self, name: &str) -> Result<Bytes> {
         Ok(self.state_files[name].clone())
     }
@@ -52,6 +57,23 @@ impl Rejections for Rejected {
     }
 }
 
+/// The one input of the sink.
+struct Only(Input);
+
+impl Streams for Only {
+    fn input(&mut self) -> Result<Input, PlanError> {
+        Ok(self.0.clone())
+    }
+
+    fn named(&mut self, _name: &str) -> Result<Input, PlanError> {
+        self.input()
+    }
+
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
 pub struct Rig {
     pub folder: PathBuf,
     /// Where the files are, if not in `folder`.
@@ -59,6 +81,7 @@ pub struct Rig {
     pub kind: &'static str,
     pub options: Value,
     pub schema: SchemaRef,
+    pub has_evolved: bool,
     pub state_id: &'static str,
     pub fresh: bool,
     /// The last one that was decided.
@@ -80,6 +103,7 @@ impl Rig {
             kind,
             options,
             schema,
+            has_evolved: false,
             state_id: "a",
             fresh: false,
             snapshot,
@@ -102,14 +126,15 @@ impl Rig {
     /// Takes out the instances, as a run that is frozen while another takes over its state.
     pub fn freeze(&mut self) -> Self {
         let (sinks, plan, snapshot) = (std::mem::take(&mut self.sinks), self.plan.clone(), self.snapshot.clone());
-        let (state_id, epoch) = (self.state_id, self.epoch);
-        Self { sinks, plan, snapshot, state_id, epoch, ..Self::new(&self.folder, self.options.clone()) }
+        let (state_id, epoch, schema) = (self.state_id, self.epoch, self.schema.clone());
+        Self { sinks, plan, snapshot, state_id, epoch, schema, ..Self::new(&self.folder, self.options.clone()) }
     }
 
     pub fn plan(&self) -> Result<SinkPlan, PlanError> {
         let registry = tailrace_connectors::register(tailrace_formats::register(Registry::default()));
-        let mut schema = self.schema.clone();
-        registry.plan(self.kind, &self.options, &[], &mut Planning::new(&registry, &self.folder, &mut schema))
+        let mut input = Only(Input::new(0, self.schema.clone()));
+        input.0.has_evolved = self.has_evolved;
+        registry.plan(self.kind, &self.options, &[], &mut Planning::new(&registry, &self.folder, &mut input))
     }
 
     /// Drops the instances that there were, as a crash does, and recovers with new ones.
@@ -119,7 +144,7 @@ impl Rig {
         let plan = self.plan().unwrap();
         let workers = if plan.inner().single { 1 } else { workers };
         for worker in 0..workers {
-            let mut cx = Context::detached("out");
+            let mut cx = Context::detached("out.order-items_2");
             (cx.worker, cx.workers, cx.fresh, cx.state_id) = (worker, workers, self.fresh, self.state_id.into());
             cx.inner_mut().state_files = Some(Arc::new(self.snapshot.clone()));
             let mut sink = (plan.inner().make)();
@@ -136,6 +161,21 @@ impl Rig {
     pub async fn start(&mut self, workers: usize) -> Result<()> {
         self.recover(workers).await?;
         self.checkpoint(false).await
+    }
+
+    /// Adds a column of `bigint`, as a change of the source does.
+    pub fn add_column(&mut self) {
+        let name = format!("c{}", self.schema.fields().len());
+        let added = ColumnInfo { id: Some(1), ..ColumnInfo::default() }.on(Field::new(name, DataType::Int64, true));
+        let fields = Vec::from_iter(self.schema.fields().iter().cloned().chain([added.into()]));
+        (self.schema, self.has_evolved) = (Arc::new(Schema::new(fields)), true);
+    }
+
+    /// These ids over three partitions, with the id again in each [added](Self::add_column) column.
+    pub fn numbered(&self, ids: std::ops::Range<i64>) -> RecordBatch {
+        let mut columns = numbered(ids, 3).columns().to_vec();
+        columns.resize(self.schema.fields().len(), columns[0].clone());
+        RecordBatch::try_new(self.schema.clone(), columns).unwrap()
     }
 
     pub async fn write(&mut self, worker: usize, rows: RecordBatch) {
@@ -217,7 +257,12 @@ impl Rig {
 pub fn ids(path: &str, bytes: &Bytes) -> Vec<i64> {
     if path.ends_with(".parquet") {
         let batches = ParquetRecordBatchReaderBuilder::try_new(bytes.clone()).unwrap().build().unwrap();
-        return batches.flat_map(|batch| batch.unwrap()["id"].as_primitive::<Int64Type>().values().to_vec()).collect();
+        let ids = batches.map(Result::unwrap).flat_map(|batch| {
+            let added = batch.schema_ref().fields().iter().filter(|field| field.name().starts_with('c'));
+            added.for_each(|field| assert_eq!(&batch[field.name()], &batch["id"], "{path}"));
+            batch["id"].as_primitive::<Int64Type>().values().to_vec()
+        });
+        return ids.collect();
     }
     let text = std::str::from_utf8(bytes).unwrap();
     assert!(text.starts_with("id") && text.ends_with('\n'), "{path} is not whole");

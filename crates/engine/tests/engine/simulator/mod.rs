@@ -116,7 +116,7 @@ fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<usize, String> {
             Some(Ok(Ending::InputEnded)) => return verify(&world, seed).map(|()| faults),
             Some(Err(RunError::Failed(error))) if is_due(fault, is_in_outage, &error) => {}
             Some(Err(error)) => return Err(error.to_string()),
-            Some(Ok(Ending::Stopped)) | None => {}
+            Some(Ok(_)) | None => {}
         }
     }
     unreachable!()
