@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, StructArray, new_null_array};
-use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, StructArray, new_null_array};
+use arrow::datatypes::{DataType, Fields, Int64Type, Schema, SchemaRef};
 use tailrace_core::convert::{Failures, convert, find, item_of, passed, to_json};
 use tailrace_core::format::RowsWanted;
 use tailrace_core::schema::{INFERRED, is_misspelling, loose_name};
 use tailrace_core::{Error, Rejected, Result};
+
+use crate::values::is_long;
 
 enum Origin {
     /// An index among the file's columns.
@@ -92,9 +94,23 @@ impl Conformer {
                 Origin::Constant(Some(text)) => Arc::new(StringArray::from_iter_values(repeat_n(text, count))),
                 Origin::Constant(None) => new_null_array(&DataType::Null, count),
             };
+            if *field.data_type() == DataType::Float64 && self.schema.metadata().contains_key(INFERRED) {
+                refuse_rounding(&array, field.name(), failures);
+            }
             arrays.push(convert(&array, field, field.name(), failures)?);
         }
         Ok(arrays)
+    }
+}
+
+/// Fails the integers that a double would change, since nobody asked for that type.
+fn refuse_rounding(array: &ArrayRef, name: &str, failures: &mut Failures) {
+    let Some(integers) = array.as_primitive_opt::<Int64Type>() else { return };
+    let is_rounded = |integer: &i64| is_long(*integer) && *integer as f64 as i128 != i128::from(*integer);
+    for (row, integer) in integers.iter().enumerate().filter_map(|(row, it)| Some((row, it.filter(is_rounded)?))) {
+        failures.entry(row).or_insert_with(|| {
+            format!("column `{name}`: {integer} would be changed by the inferred type double: add a `schema`")
+        });
     }
 }
 
@@ -105,7 +121,8 @@ fn compare(file: &Fields, columns: &Fields, path: &str, wanted: &RowsWanted) -> 
     let folders = wanted.constants.iter().map(|(key, _)| key).filter(|_| path.is_empty());
     let spare: Vec<_> =
         file.iter().map(|field| field.name()).filter(|name| !known.contains(&loose_name(name))).collect();
-    for name in spare.iter().filter(|_| is_inferred) {
+    let has_values = |name: &str| file.find(name).is_some_and(|(_, field)| !field.data_type().is_null());
+    for name in spare.iter().filter(|name| is_inferred && has_values(name)) {
         tracing::warn!(
             "`{split}` has `{path}{name}`, which is left out: it was not there when the columns were inferred"
         );

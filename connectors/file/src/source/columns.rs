@@ -13,8 +13,7 @@ use tailrace_core::{Error, Result};
 
 use super::io::unreadable;
 use super::listed::Listed;
-use super::open_file::Records;
-use super::open_file::partition_values;
+use super::open_file::{Records, partition_values, rows_wanted};
 use super::plan::Files;
 use super::stream::Stream;
 
@@ -71,11 +70,12 @@ fn nothing_to_go_by(path: &str) -> Error {
 
 /// Every column of the files and of their partition folders. Any may be null, since another file may lack it.
 fn merge(sample: &[&Listed], reading: &dyn FileReading) -> Result<SchemaRef> {
-    let mut columns = IndexMap::<String, DataType>::new();
+    let (mut columns, mut opened) = (IndexMap::<String, DataType>::new(), Vec::new());
     for file in sample {
         let ranges = Stream::open(file).and_then(Stream::into_ranges);
         let ranges = ranges.map_err(|error| unreadable(&file.name, error))?;
         let schema = reading.schema(ranges.clone()).map_err(|error| ranges.blame(&file.name, error))?;
+        opened.push((&file.name, ranges));
         let known = columns.len();
         for field in schema.fields() {
             let alike = || columns.keys().take(known).position(|name| loose_name(name) == loose_name(field.name()));
@@ -91,5 +91,11 @@ fn merge(sample: &[&Listed], reading: &dyn FileReading) -> Result<SchemaRef> {
         }
     }
     let fields: Vec<_> = columns.into_iter().map(|(name, kind)| Field::new(name, kind, true)).collect();
-    Ok(Arc::new(Schema::new(fields).with_metadata([(INFERRED.to_owned(), String::new())])))
+    let mut schema = Arc::new(Schema::new(fields).with_metadata([(INFERRED.to_owned(), String::new())]));
+    // Some types depend on the values. Settling those now spares the first run a change of columns.
+    for (name, ranges) in opened {
+        let needed = reading.needed_columns(ranges.clone(), &rows_wanted(name, &schema));
+        schema = needed.map_err(|error| ranges.blame(name, error))?.unwrap_or(schema);
+    }
+    Ok(schema)
 }

@@ -13,6 +13,7 @@ mod ledger;
 mod listed;
 mod listing;
 mod logs;
+mod lookahead;
 pub(crate) mod object;
 mod open_file;
 mod packing;
@@ -166,6 +167,7 @@ impl Source for Reading {
                 Ok(Step::Chunk(chunk)) => return Ok(Read::Chunk(*chunk)),
                 // Work that a stop cut short is neither a failure nor the end of the input.
                 _ if self.stop.is_cancelled() => std::future::pending().await,
+                Ok(Step::Columns(columns)) => return Ok(Read::Columns(columns)),
                 Ok(Step::Wait(interval)) => tokio::time::sleep(interval).await,
                 ended => return ended.map(|_| Read::End),
             }

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use percent_encoding::percent_decode_str;
 use tailrace_core::format::{FileRows, RowsWanted};
 use tailrace_core::framing::{Framer, Reader};
 use tailrace_core::host::Opaque;
-use tailrace_core::{Chunk, Context, Error, ErrorKind, Result};
+use tailrace_core::{Chunk, Context, Error, ErrorKind, Result, evolution};
 
 use super::io::unreadable;
 use super::ledger::Known;
@@ -35,6 +36,8 @@ pub(super) struct OpenFile {
     /// What the position that the file was opened at depends on, if it had one.
     resumed: Option<Prefix>,
     content: Content,
+    /// Whether it has given no chunk since it was opened.
+    pub is_unread: bool,
 }
 
 enum Content {
@@ -82,10 +85,21 @@ impl OpenFile {
         let content = Content::new(work, stream, from, &files.reader, cx)?;
         let since = from.and_then(|from| from.since).or((!listed.is_remote()).then_some(listed.modified_micros));
         let (size_bytes, is_aside) = (listed.size_bytes, listed.is_aside);
-        Ok(Some(Self { name, stamp, size_bytes, head, is_aside, since, resumed, content }))
+        Ok(Some(Self { name, stamp, size_bytes, head, is_aside, since, resumed, content, is_unread: true }))
+    }
+
+    /// The source's columns as a file of rows needs them, if it needs others.
+    pub fn needed_columns(&self, files: &Files, cx: &Context) -> Result<Option<SchemaRef>> {
+        let (Content::Rows(_, ranges, _), Some(reading)) = (&self.content, files.reader.format().file_reading()) else {
+            return Ok(None);
+        };
+        let needed = reading.needed_columns(ranges.clone(), &rows_wanted(&self.name, &cx.schema));
+        let needed = needed.map_err(|error| ranges.blame(&self.name, error))?;
+        needed.map(|needed| evolution::grow(&cx.schema, &needed)).transpose()
     }
 
     pub fn next_chunk(&mut self, limit: usize) -> Result<Option<Chunk>> {
+        self.is_unread = false;
         match &mut self.content {
             Content::Records(records) => records.next_chunk(limit),
             Content::Rows(rows, ranges, _) => {
@@ -164,8 +178,8 @@ impl Content {
             stream.skip_to(read.bytes).map_err(failed)?;
             stream.sum_to(&mut read, u64::MAX, || cx.stop.is_cancelled()).map_err(failed)?;
         }
-        let mut wanted = RowsWanted::new(name.clone(), cx.schema.clone());
-        (wanted.rows_done, wanted.constants) = (rows_done, partition_values(name));
+        let mut wanted = rows_wanted(name, &cx.schema);
+        wanted.rows_done = rows_done;
         let ranges = stream.into_ranges().map_err(failed)?;
         let rows = reading.open(ranges.clone(), wanted).map_err(|error| ranges.blame(name, error))?;
         Ok(Self::Rows(rows, ranges, read))
@@ -217,6 +231,13 @@ impl Records {
             }
         }
     }
+}
+
+/// All rows of a file, with the columns of its partition folders.
+pub(super) fn rows_wanted(name: &Arc<str>, columns: &SchemaRef) -> RowsWanted {
+    let mut wanted = RowsWanted::new(name.clone(), columns.clone());
+    wanted.constants = partition_values(name);
+    wanted
 }
 
 /// What the `key=value` folders above a file say, as Hive writes them.

@@ -8,6 +8,7 @@ use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, Int64Array, StringArray};
+use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use tailrace_core::{Chunk, Context, ErrorKind, Result, SplitState};
 
@@ -18,6 +19,7 @@ use super::follow::IDLE_REST;
 use super::io::blocking;
 use super::ledger::{Known, Ledger};
 use super::listed::Listed;
+use super::lookahead;
 use super::open_file::OpenFile;
 use super::plan::{Files, Start};
 use super::position::Position;
@@ -31,6 +33,8 @@ const DECODING: Duration = Duration::from_millis(1);
 
 pub(super) enum Step {
     Chunk(Box<Chunk>),
+    /// What comes next needs these columns.
+    Columns(SchemaRef),
     /// There is nothing to read for now.
     Wait(Duration),
     End,
@@ -58,6 +62,8 @@ pub(super) struct Pass {
     busy_since: Option<Instant>,
     /// This is a later run, and it has given no record yet.
     nothing_new: bool,
+    /// Set once the next records are known to need other columns.
+    needed: Option<SchemaRef>,
 }
 
 impl Pass {
@@ -81,6 +87,7 @@ impl Pass {
             backlog,
             busy_since: None,
             nothing_new,
+            needed: None,
         };
         if let Err(error) = pass.survey().and_then(|()| pass.pass_over()) {
             // A stop cuts the search short, and then none of it may be saved.
@@ -150,12 +157,13 @@ impl Pass {
             self.ledger.set(&work.key, Known { position, is_read: true, witness: None })?;
         }
         // Only reading finds a file's header, its line count and the end of its last record.
+        let follows_columns = std::mem::take(&mut self.cx.follows_columns);
         while self.next_records(usize::MAX)?.is_some() {
             if self.cx.stop.is_cancelled() {
                 return Err(io::Error::from(io::ErrorKind::Interrupted).into());
             }
         }
-        self.backlog.waiting_bytes = 0;
+        (self.backlog.waiting_bytes, self.cx.follows_columns) = (0, follows_columns);
         tracing::info!("`start: latest` passes over what `{}` holds now", self.files.selection.path());
         Ok(())
     }
@@ -166,9 +174,12 @@ impl Pass {
             // The end of a split must be heard before the records of another that has its name.
             let has_ending =
                 self.follower.is_some() && self.splits.iter().any(|(_, state)| *state == SplitState::Ended);
-            let records = if has_ending { None } else { self.next_records(limit)? };
+            let records = if has_ending || self.needed.is_some() { None } else { self.next_records(limit)? };
             if records.is_some() || self.ledger.has_news() || !self.splits.is_empty() {
                 return Ok(Step::Chunk(Box::new(self.complete(records)?)));
+            }
+            if let Some(columns) = self.needed.clone() {
+                return Ok(Step::Columns(columns));
             }
             match &self.follower {
                 Some(follower) if follower.is_due() => self.survey_again()?,
@@ -230,7 +241,12 @@ impl Pass {
         self.pause();
         loop {
             if let Some((mut file, work)) = self.current.take() {
-                match file.next_chunk(if self.is_sampled { limit.min(alignment::FIRST_RECORDS) } else { limit }) {
+                let limit = if self.is_sampled { limit.min(alignment::FIRST_RECORDS) } else { limit };
+                match self.next_chunk(&mut file, &work, limit) {
+                    Ok(_) if self.needed.is_some() => {
+                        self.put_first(work);
+                        return Ok(None);
+                    }
                     Ok(Some(chunk)) => {
                         self.measure(work.file.size_bytes.saturating_sub(file.bytes_done()));
                         self.current = Some((file, work));
@@ -248,6 +264,22 @@ impl Pass {
                 return Ok(None);
             }
         }
+    }
+
+    /// The next chunk of `file`, which is not to be given if it has set `needed`.
+    fn next_chunk(&mut self, file: &mut OpenFile, work: &Work, limit: usize) -> Result<Option<Chunk>> {
+        if !self.cx.follows_columns || !file.is_unread {
+            return file.next_chunk(limit);
+        }
+        if self.files.reader.format().file_reading().is_some() {
+            self.needed = file.needed_columns(&self.files, &self.cx)?;
+            return if self.needed.is_some() { Ok(None) } else { file.next_chunk(limit) };
+        }
+        let chunk = file.next_chunk(limit)?;
+        if limit < lookahead::RECORDS && chunk.as_ref().is_some_and(|chunk| chunk.len() >= limit) {
+            self.needed = lookahead::needed_columns(work, self.ledger.files.get(&work.key), &self.files, &self.cx)?;
+        }
+        Ok(chunk)
     }
 
     /// Hands the current file to the alignment, if there is one and it has room for all that are left.

@@ -10,10 +10,13 @@ use tailrace_core::{Error, Frames, PlanError, Result, async_trait};
 
 use super::cells::{Cell, Splitter};
 use super::dialect::{Dialect, column_names};
+use super::head::listed;
+use super::infer;
 use super::layout::CsvLayout;
 use super::syntax::Syntax;
 use super::widths::Widths;
 use crate::flat_rows::{FlatRows, Wanted};
+use crate::values::{Follow, Follower, Token, takes_new_columns};
 
 const SPACES_ARE_KEPT: &str = "a text cell has spaces around it, which are kept: set `trim` to `true` or `false`";
 
@@ -22,6 +25,8 @@ struct Binding {
     syntax: Syntax,
     /// For each column, its cell. A column that the header lacks has one that no row reaches.
     cells: Vec<usize>,
+    /// The names in the header that inferred columns lack.
+    new_names: Vec<String>,
     widths: Widths,
     trims_text: bool,
 }
@@ -33,10 +38,12 @@ impl Binding {
         let widths = Widths::new(&layout, dialect, cells.iter().flatten().max().map_or(0, |last| last + 1));
         // Semicolons separate cells where commas are taken.
         rows.expect_decimal_commas(layout.delimiter() == b';' && !layout.is_first_version());
+        let is_inferred = rows.schema().metadata().contains_key(INFERRED);
         Ok(Self {
+            new_names: if is_inferred { layout.spare_names(&cells) } else { Vec::new() },
             syntax: dialect.syntax(layout.delimiter()),
             cells: cells.into_iter().map(|cell| cell.unwrap_or(usize::MAX)).collect(),
-            widths: if rows.schema().metadata().contains_key(INFERRED) { widths.inferred() } else { widths },
+            widths: if is_inferred { widths.inferred() } else { widths },
             trims_text: dialect.trim.unwrap_or(layout.padded),
         })
     }
@@ -52,6 +59,7 @@ pub struct CsvDecoder {
     /// Whether spaces around text are still to be warned of. They may be a slip, and would split a group or miss a
     /// join.
     warns_of_spaces: bool,
+    follower: Option<Follower>,
 }
 
 impl CsvDecoder {
@@ -65,13 +73,56 @@ impl CsvDecoder {
             layout: Bytes::new(),
             binding,
             cells: Vec::new(),
+            follower: None,
         })
+    }
+
+    /// Those of the last layout's header.
+    fn new_names(&self) -> &[String] {
+        self.binding.as_ref().map_or(&[], |binding| &binding.new_names)
+    }
+
+    fn takes_new_columns(&self) -> bool {
+        self.follower.is_some() && takes_new_columns(self.rows.schema().fields())
     }
 }
 
 #[async_trait]
 impl Decoder for CsvDecoder {
+    fn follow_columns(&mut self) {
+        self.follower = Follower::new(self.rows.schema(), &self.dialect.spelling);
+    }
+
     async fn decode(&mut self, frames: &Frames) -> Result<Decoded> {
+        let is_new_layout = self.layout != frames.layout();
+        let decoded = self.rows(frames)?;
+        let has_new_names = !self.new_names().is_empty();
+        if is_new_layout && has_new_names && !self.takes_new_columns() {
+            let names = listed(&Vec::from_iter(self.new_names().iter().map(String::as_str)));
+            self.dialect.warn_once("csv", format!("no sampled file had {names}, which is ignored: add a `schema`"));
+        }
+        match &self.follower {
+            Some(follower) => follower.review(self, frames, decoded, has_new_names && self.takes_new_columns()),
+            None => Ok(decoded),
+        }
+    }
+}
+
+impl Follow for CsvDecoder {
+    const NUMBERS: Token = Token::Text;
+
+    fn trial(&self, columns: &SchemaRef) -> Result<Self, PlanError> {
+        Ok(Self { warns_of_spaces: false, ..Self::new(self.dialect.clone(), columns)? })
+    }
+
+    fn with_new_columns(&self, columns: &SchemaRef, good: &Frames) -> Result<SchemaRef> {
+        if good.is_empty() || self.new_names().is_empty() || !self.takes_new_columns() {
+            return Ok(columns.clone());
+        }
+        infer::add(columns, self.new_names(), &self.dialect, good)
+    }
+
+    fn rows(&mut self, frames: &Frames) -> Result<Decoded> {
         if self.layout != frames.layout() {
             self.layout = frames.layout().clone();
             self.binding = Binding::new(&self.layout, &self.dialect, &mut self.rows);

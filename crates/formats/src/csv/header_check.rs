@@ -43,8 +43,5 @@ pub fn check(layout: &CsvLayout, schema: &SchemaRef, dialect: &Dialect, split: &
     if !lacking.is_empty() {
         dialect.warn_once(split, format!("the header lacks {}, read as null", listed(&lacking)));
     }
-    if is_inferred && !spare.is_empty() {
-        dialect.warn_once(split, format!("no sampled file had {}, which is ignored: add a `schema`", listed(&spare)));
-    }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! The columns of some samples: every name in any of their headers, with the type that holds all of its values.
 
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use std::collections::HashSet;
+
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use tailrace_core::{Error, Frames, Result};
 
 use super::cells::Splitter;
@@ -8,7 +10,7 @@ use super::dialect::Dialect;
 use super::layout::{CsvLayout, match_names, numbered_name, unique_names};
 use super::widths::Widths;
 use crate::charset::Texts;
-use crate::values::{Guess, Notation, inferred_schema};
+use crate::values::{Guess, Notation, grown_schema, inferred_schema};
 
 #[derive(Default)]
 struct Candidate {
@@ -22,6 +24,20 @@ struct Candidate {
     continental: Guess,
 }
 
+impl Candidate {
+    fn has_decimal_commas(&self) -> bool {
+        self.has_comma && self.guess.data_type() == DataType::Utf8 && self.continental.data_type().is_numeric()
+    }
+
+    fn field(&self) -> FieldRef {
+        Field::new(&self.name, self.guess.data_type(), true).into()
+    }
+
+    fn named_guess(&self) -> (String, &Guess) {
+        (self.name.clone(), &self.guess)
+    }
+}
+
 pub fn infer(dialect: &Dialect, samples: &[Frames]) -> Result<SchemaRef> {
     let mut columns = Vec::new();
     for frames in samples {
@@ -31,18 +47,31 @@ pub fn infer(dialect: &Dialect, samples: &[Frames]) -> Result<SchemaRef> {
     if columns.is_empty() {
         return Err(Error::fatal("the input has no rows to tell its columns from: add a `schema` to the source"));
     }
-    let mut has_decimal_commas = false;
-    for Candidate { name, guess, continental, has_comma, .. } in &columns {
-        if *has_comma && guess.data_type() == DataType::Utf8 && continental.data_type().is_numeric() {
-            has_decimal_commas = true;
+    settle(&mut columns, |_| true);
+    Ok(inferred_schema(columns.iter().map(Candidate::field).collect(), columns.iter().map(Candidate::named_guess)))
+}
+
+/// `known` with the columns of these `names`, which the header of the `good` rows has.
+pub fn add(known: &SchemaRef, names: &[String], dialect: &Dialect, good: &Frames) -> Result<SchemaRef> {
+    let (mut columns, names) = (Vec::new(), names.iter().collect::<HashSet<_>>());
+    observe(&mut columns, dialect, good)?;
+    settle(&mut columns, |name| names.contains(name));
+    columns.iter_mut().for_each(|column| column.guess.keep_ambiguous_dates_as_text());
+    let fields = known.fields().iter().cloned().chain(columns.iter().map(Candidate::field));
+    Ok(grown_schema(known, fields.collect(), columns.iter().map(Candidate::named_guess)))
+}
+
+/// Keeps the `wanted` columns, and tells them whether any has decimal commas.
+fn settle(columns: &mut Vec<Candidate>, wanted: impl Fn(&String) -> bool) {
+    let has_decimal_commas = columns.iter().any(Candidate::has_decimal_commas);
+    columns.retain(|column| wanted(&column.name));
+    for column in columns.iter_mut().filter(|_| has_decimal_commas) {
+        if column.has_decimal_commas() {
+            let name = &column.name;
             tracing::warn!("the column `{name}` is read as text: if it holds numbers, set `decimal` or `thousands`");
         }
+        column.guess.expect_decimal_commas();
     }
-    if has_decimal_commas {
-        columns.iter_mut().for_each(|column| column.guess.expect_decimal_commas());
-    }
-    let fields = columns.iter().map(|column| Field::new(&column.name, column.guess.data_type(), true));
-    Ok(inferred_schema(fields.collect(), columns.iter().map(|column| (column.name.clone(), &column.guess))))
 }
 
 fn observe(columns: &mut Vec<Candidate>, dialect: &Dialect, frames: &Frames) -> Result<()> {

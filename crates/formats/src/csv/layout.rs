@@ -112,6 +112,15 @@ impl CsvLayout {
         }
         Ok(cells)
     }
+
+    /// The names of the header's cells that are not among `cells`, less the blank ones at its end.
+    pub fn spare_names(&self, cells: &[Option<usize>]) -> Vec<String> {
+        let header = self.header.as_deref().unwrap_or_default();
+        let named = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let taken: HashSet<_> = cells.iter().flatten().collect();
+        let names = unique_names(header).into_iter().take(named).enumerate();
+        names.filter(|(cell, _)| !taken.contains(cell)).map(|(_, name)| name).collect()
+    }
 }
 
 /// The name of a column that no header names.

@@ -64,6 +64,8 @@ pub(super) struct Keys {
     /// What stands before a field's name in a message.
     prefix: String,
     inferred: bool,
+    /// Whether a key that is no field's becomes a column.
+    pub takes_new_fields: bool,
     warnings: Warnings,
 }
 
@@ -75,8 +77,20 @@ impl Keys {
         for (index, field) in fields.iter().enumerate() {
             loose.entry(loose_name(field.name())).and_modify(|only| *only = None).or_insert(Some(index));
         }
-        let (spellings, likenesses) = (HashMap::new(), vec![None, None]);
-        Self { numbers, loose, spellings, likenesses, predictions, fields: fields.clone(), prefix, inferred, warnings }
+        let (spellings, likenesses, fields) = (HashMap::new(), vec![None, None], fields.clone());
+        let takes_new_fields = false;
+        Self {
+            numbers,
+            loose,
+            spellings,
+            likenesses,
+            predictions,
+            fields,
+            prefix,
+            inferred,
+            takes_new_fields,
+            warnings,
+        }
     }
 
     /// Stands for the key before an object's first.
@@ -168,6 +182,7 @@ impl Keys {
                 *self.spellings.entry(field).or_insert(key)
             }
             _ if !has_room => self.start() as u32 + 1,
+            _ if self.takes_new_fields => self.add(None),
             Some(None) => {
                 self.warnings.once(&self.path(name), "is ignored: it could be any of several columns");
                 self.add(None)

@@ -7,6 +7,7 @@ mod encoder;
 mod extent;
 mod infer;
 mod keys;
+mod new_fields;
 mod node;
 mod object;
 mod scanner;

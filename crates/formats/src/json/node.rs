@@ -13,7 +13,7 @@ use super::cursor::{Cursor, Parsed};
 use super::document::with_quoted_floats;
 use super::object::{Object, repeated};
 use super::warnings::Warnings;
-use crate::values::{Column, Nulls, Spelling, excerpt};
+use crate::values::{Column, Nulls, Spelling, excerpt, is_fixed};
 
 /// What all the columns of a decoder share.
 pub(super) struct Settings<'a> {
@@ -77,6 +77,27 @@ impl Node {
 
     pub fn name(&self) -> &str {
         self.field.name()
+    }
+
+    /// See [`Object::follow`].
+    pub fn follow(&mut self) {
+        let Builder::Nested(nested) = &mut self.builder else { return };
+        match &mut nested.children {
+            _ if is_fixed(&self.field) => {}
+            Children::Struct { members, .. } => members.follow(),
+            Children::List { items, .. } => items.follow(),
+            Children::Map { .. } => {}
+        }
+    }
+
+    /// See [`Object::has_new_fields`].
+    pub fn has_new_fields(&self) -> bool {
+        let Builder::Nested(nested) = &self.builder else { return false };
+        match &nested.children {
+            Children::Struct { members, .. } => members.has_new_fields(),
+            Children::List { items, .. } => items.has_new_fields(),
+            Children::Map { .. } => false,
+        }
     }
 
     /// Adds the next value. After an error the column must be [cut back](Self::truncate).

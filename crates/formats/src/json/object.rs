@@ -21,6 +21,8 @@ pub(super) struct Object {
     rows: usize,
     /// The current object's keys that only resemble a field, each with the position of its value.
     alike: Vec<(usize, usize)>,
+    /// The first row that has a value under an unknown key.
+    first_unknown: Option<usize>,
 }
 
 struct Member {
@@ -44,7 +46,21 @@ impl Object {
             });
         }
         let keys = Keys::new(fields, prefix, settings.inferred, settings.warnings.clone());
-        Ok(Self { keys, wanted: members.iter().flatten().count(), members, visit: 0, rows: 0, alike: Vec::new() })
+        let wanted = members.iter().flatten().count();
+        Ok(Self { keys, wanted, members, visit: 0, rows: 0, alike: Vec::new(), first_unknown: None })
+    }
+
+    /// Has unknown keys become columns, here and within, where anything would read those.
+    pub fn follow(&mut self) {
+        self.keys.takes_new_fields = self.wanted == self.members.len();
+        let nodes = self.members.iter_mut().flatten().map(|member| &mut member.node);
+        nodes.for_each(Node::follow);
+    }
+
+    /// Whether a row so far has a value for such a column.
+    pub fn has_new_fields(&self) -> bool {
+        (self.keys.takes_new_fields && self.first_unknown.is_some())
+            || self.members.iter().flatten().any(|member| member.node.has_new_fields())
     }
 
     pub fn len(&self) -> usize {
@@ -70,6 +86,8 @@ impl Object {
                 None => {
                     if self.keys.likeness(key).is_some() {
                         self.alike.push((key, cursor.position()));
+                    } else if self.first_unknown.is_none() && cursor.token() != b'n' {
+                        self.first_unknown = Some(self.rows);
                     }
                     cursor.skip()?;
                 }
@@ -124,10 +142,12 @@ impl Object {
     pub fn truncate(&mut self, rows: usize) {
         self.members.iter_mut().flatten().for_each(|member| member.node.truncate(rows));
         self.rows = self.rows.min(rows);
+        self.first_unknown.take_if(|row| *row >= rows);
     }
 
     pub fn finish(&mut self) -> Result<Vec<ArrayRef>> {
         let rows = std::mem::take(&mut self.rows);
+        self.first_unknown = None;
         let finish = |member: &mut Option<Member>| match member {
             Some(member) => member.node.finish(),
             None => Ok(Arc::new(NullArray::new(rows)) as ArrayRef),

@@ -23,7 +23,11 @@ const SAMPLE_BATCH_ROWS: usize = 1024;
 
 pub(super) fn schema(input: &Input, footer: &ArrowReaderMetadata) -> SchemaRef {
     // Damage is reported when the rows are read, with the place at which it is.
-    let fine = leaves_with_nanoseconds(input, footer).unwrap_or_default();
+    Arc::new(Schema::new(typed(footer, &leaves_with_nanoseconds(input, footer).unwrap_or_default())))
+}
+
+/// The file's columns, given the `fine` leaves whose times need nanoseconds.
+pub(super) fn typed(footer: &ArrowReaderMetadata, fine: &HashSet<usize>) -> Fields {
     let stored = footer.parquet_schema().columns();
     let fields = map_leaves(footer.schema().fields(), |leaf, kind| {
         match (kind, stored[leaf].logical_type_ref(), stored[leaf].converted_type()) {
@@ -35,7 +39,7 @@ pub(super) fn schema(input: &Input, footer: &ArrowReaderMetadata) -> SchemaRef {
             _ => kind.clone(),
         }
     });
-    Arc::new(Schema::new(columns(&fields)))
+    columns(&fields)
 }
 
 fn columns(fields: &Fields) -> Fields {

@@ -1,6 +1,7 @@
 //! The `parquet` format. Its rows only exist inside a file, so only connectors that deal in files can use it.
 
 mod batches;
+mod follow;
 mod footer;
 mod infer;
 mod input;

@@ -18,7 +18,7 @@ use tailrace_core::{Chunk, DeferredRows, Error, Rejected, Result};
 use super::batches::Batches;
 use super::input::Input;
 use super::leaves::{leaves, map_leaves};
-use super::{footer, infer};
+use super::{follow, footer, infer};
 use crate::conform::Conformer;
 
 /// A batch has fewer rows where they are wide, so that it stays small.
@@ -32,6 +32,11 @@ impl FileReading for ParquetReading {
     fn schema(&self, file: Arc<dyn FileBytes>) -> Result<SchemaRef> {
         let input = Input(file);
         Ok(infer::schema(&input, &footer::load(&input).map_err(not_parquet)?))
+    }
+
+    fn needed_columns(&self, file: Arc<dyn FileBytes>, wanted: &RowsWanted) -> Result<Option<SchemaRef>> {
+        let input = Input(file);
+        follow::needed_columns(&input, &footer::load(&input).map_err(not_parquet)?, wanted).map_err(not_parquet)
     }
 
     fn open(&self, file: Arc<dyn FileBytes>, wanted: RowsWanted) -> Result<Box<dyn FileRows>> {

@@ -1,9 +1,7 @@
 //! The narrowest type that holds every value of a sample without loss.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::Metadata;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use tailrace_core::schema;
@@ -13,9 +11,8 @@ use super::calendar::DateOrder;
 use super::fits::*;
 use super::number::{self, Digits};
 use super::number_reader::Token;
-use super::sampled::SAMPLED;
-use super::sampled::Sampled;
-use super::{Spelling, excerpt};
+use super::sampled::{self, Sampled};
+use super::{Spelling, excerpt, is_long};
 
 /// A column with this many more words than numbers and times is plainly text, and is looked at no further.
 const PLAINLY_TEXT: usize = 20;
@@ -59,6 +56,14 @@ impl Guess {
     /// Says that other columns have decimal commas, so that a `.` in this one may group thousands.
     pub fn expect_decimal_commas(&mut self) {
         self.decimal_point.get_or_insert(false);
+    }
+
+    /// Makes text of dates that can be read in two orders. No query compares a column that appears while the pipeline
+    /// runs, so that is better than failing every record that has it.
+    pub fn keep_ambiguous_dates_as_text(&mut self) {
+        if self.fits(LIKE_A_DATE) && self.fits(DAY_FIRST) && self.fits(MONTH_FIRST) {
+            self.narrow(LIKE_A_DATE);
+        }
     }
 
     /// The type for what it has seen. Dates that can be read in two orders are dates too, so that reading them fails
@@ -109,6 +114,7 @@ impl Guess {
             date_order: date_order.filter(|_| kind.is_temporal()),
             decimal_point: self.decimal_point.filter(|_| kind.is_numeric()),
             shortest_fraction: self.shortest_fraction.filter(|_| kind.is_numeric() && !self.is_quantity),
+            has_long_integers: kind == DataType::Int64 && !self.fits(DOUBLE),
         }
     }
 
@@ -170,7 +176,7 @@ impl Guess {
         }
         if text.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-') {
             return match number::integer::<i64>(&text, comma) {
-                Ok(value) if value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => BIGINT | DOUBLE | DECIMAL,
+                Ok(value) if !is_long(value) => BIGINT | DOUBLE | DECIMAL,
                 Ok(_) => BIGINT | DECIMAL,
                 Err(_) => DECIMAL,
             };
@@ -185,16 +191,23 @@ impl Guess {
 /// The schema of inferred `fields`. `guesses` are those of its scalars, each with the name that its
 /// [`Column`](super::Column) will have.
 pub(crate) fn inferred_schema<'a>(fields: Fields, guesses: impl IntoIterator<Item = (String, &'a Guess)>) -> SchemaRef {
-    let mut columns = BTreeMap::new();
-    for (path, guess) in guesses {
-        if let Some(why) = guess.why_text() {
-            tracing::warn!("the column `{path}` is read as text, since {why}");
+    grown_schema(&Schema::empty().with_metadata([(INFERRED, "true")]), fields, guesses)
+}
+
+/// The same for `fields` that are those of `known` and more. `guesses` are those of the new scalars.
+pub(crate) fn grown_schema<'a>(
+    known: &Schema,
+    fields: Fields,
+    guesses: impl IntoIterator<Item = (String, &'a Guess)>,
+) -> SchemaRef {
+    let mut schema = Schema::new_with_metadata(fields, known.metadata().clone());
+    sampled::amend(&mut schema, |columns| {
+        for (path, guess) in guesses {
+            if let Some(why) = guess.why_text() {
+                tracing::warn!("the column `{path}` is read as text, since {why}");
+            }
+            columns.entry(path).or_insert(guess.sampled());
         }
-        columns.extend(Some(guess.sampled()).filter(|sampled| *sampled != Sampled::default()).map(|it| (path, it)));
-    }
-    let mut metadata = Metadata::from([(INFERRED, "true")]);
-    if !columns.is_empty() {
-        metadata.insert(SAMPLED, serde_json::json!(columns).to_string());
-    }
-    Arc::new(Schema::new_with_metadata(fields, metadata))
+    });
+    Arc::new(schema)
 }

@@ -11,7 +11,7 @@ use super::{Notation, Spelling};
 
 /// What a format says about a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Token {
+pub(crate) enum Token {
     /// Nothing: it may be a code that only looks like a number.
     Text,
     /// That it is a number, as JSON does by leaving out the quotes.

@@ -3,6 +3,8 @@ mod avro;
 mod csv;
 mod csv_dialects;
 mod csv_heads;
+mod debezium;
+mod following;
 mod framing;
 mod inference;
 mod json;

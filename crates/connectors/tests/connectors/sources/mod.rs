@@ -2,6 +2,7 @@
 
 #[cfg(feature = "s3")]
 mod bucket;
+mod columns;
 mod following;
 mod generate;
 mod listing;

@@ -11,8 +11,9 @@ use tailrace_core::{Chunk, schema};
 
 use super::Project;
 
-fn file(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
-    let batch = RecordBatch::try_from_iter(columns).unwrap();
+pub fn file(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
+    let columns = columns.into_iter().map(|(name, values)| (name, values.clone(), values.is_nullable()));
+    let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(70)).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(&batch).unwrap();
@@ -26,7 +27,7 @@ fn project(columns: Vec<(&str, ArrayRef)>) -> Project {
 }
 
 /// Each row's values, or `!` and its payload if it was rejected, in the order of their places.
-fn shown(chunks: &[Chunk]) -> Vec<String> {
+pub fn shown(chunks: &[Chunk]) -> Vec<String> {
     let mut all = Vec::new();
     for chunk in chunks {
         let chunk = chunk.inner().clone().resolved().unwrap();
