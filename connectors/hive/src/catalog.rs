@@ -11,6 +11,8 @@ pub(super) const MAX_NAME_LENGTH: usize = 128;
 /// The metastore would note the size of a partition's first files, and query planners would go on trusting it.
 pub(super) const NO_STATISTICS: (&str, &str) = ("DO_NOT_UPDATE_STATS", "true");
 
+/// The parameter of a table that a sink has created.
+const CREATED_BY: (&str, &str) = ("created_by", "tailrace");
 const EXTERNAL: &str = "EXTERNAL_TABLE";
 const INPUT_FORMAT: &str = "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat";
 const OUTPUT_FORMAT: &str = "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat";
@@ -120,7 +122,7 @@ impl Table {
             .with(storage::BUCKET_COLUMNS, Value::texts([]))
             .with(storage::SORT_COLUMNS, Value::structs([]))
             .with(storage::PARAMETERS, Value::properties(&[]));
-        let parameters = Value::properties(&[("EXTERNAL", "TRUE"), NO_STATISTICS]);
+        let parameters = Value::properties(&[("EXTERNAL", "TRUE"), NO_STATISTICS, CREATED_BY]);
         let owner = std::env::var("USER").unwrap_or_else(|_| "tailrace".to_owned());
         let table = Struct::new()
             .with(table::NAME, &*name.table)
@@ -139,6 +141,11 @@ impl Table {
 
     pub(super) fn location(&self) -> &str {
         self.storage().text(storage::LOCATION)
+    }
+
+    /// Whether a sink created it, so that its types are only those of an earlier input.
+    pub(super) fn is_own(&self) -> bool {
+        self.0.property(table::PARAMETERS, CREATED_BY.0) == Some(CREATED_BY.1)
     }
 
     /// The columns in the files.
@@ -179,9 +186,14 @@ impl Table {
         })
     }
 
-    /// The same table with `added` after its columns.
-    pub(super) fn extended(&self, added: &[Column]) -> Self {
-        let own = self.storage().list(storage::COLUMNS).iter().map(|column| column.fields().clone());
+    /// The same table with the types of the `widened` columns, and with `added` after its own.
+    pub(super) fn altered(&self, widened: &[Column], added: &[Column]) -> Self {
+        let own = self.storage().list(storage::COLUMNS).iter().map(|own| {
+            match widened.iter().find(|wider| wider.name == own.fields().text(column::NAME)) {
+                Some(wider) => own.fields().clone().with(column::KIND, &*wider.kind),
+                None => own.fields().clone(),
+            }
+        });
         let columns = Value::structs(own.chain(added.iter().map(Column::to_struct)));
         Self(self.0.clone().with(table::STORAGE, self.storage().clone().with(storage::COLUMNS, columns)))
     }

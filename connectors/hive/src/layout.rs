@@ -2,12 +2,13 @@
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
+use tailrace_core::database::ColumnInfo;
 use tailrace_core::schema::loose_name;
 use tailrace_core::{Error, PlanError, Result, Target};
 
 use super::catalog::{Column, Table, TableName};
-use super::types;
+use super::{types, widening};
 
 pub(super) struct TableLayout {
     target: Target,
@@ -15,6 +16,8 @@ pub(super) struct TableLayout {
     pub keys: Vec<String>,
     /// The columns that the table must gain.
     pub added: Vec<Column>,
+    /// Those that need a wider type, with that type.
+    pub widened: Vec<Column>,
     /// The `varchar` and `char` columns, by index in the target, with their lengths. Hive would cut longer text.
     lengths: Vec<(usize, usize)>,
 }
@@ -34,8 +37,32 @@ pub(super) fn new_table(input: &Schema, keys: &[usize], name: &TableName, locati
     Ok(Table::new(name, location, &columns, &keys))
 }
 
+/// `input`, in which a renamed column has the name that the table knows. Hive finds a file's columns by name, so after a
+/// rename it would read null from the older files.
+fn with_former_names(input: &Schema, table: &Table) -> Schema {
+    let columns = [table.columns(), table.keys()].concat();
+    let is_in_table = |name: &String| columns.iter().any(|column| loose_name(&column.name) == loose_name(name));
+    let is_in_input = |name: &String| input.fields().iter().any(|field| loose_name(field.name()) == loose_name(name));
+    let named = |field: &FieldRef| {
+        let mut former = ColumnInfo::of(field).former_names.into_iter().rev();
+        match former.find(|name| is_in_table(name) && !is_in_input(name)) {
+            Some(name) if !is_in_table(field.name()) => Field::clone(field).with_name(name).into(),
+            _ => field.clone(),
+        }
+    };
+    Schema::new(Fields::from_iter(input.fields().iter().map(named)))
+}
+
 impl TableLayout {
-    pub(super) fn new(input: &Schema, keys: &[usize], name: &TableName, table: &Table) -> Result<Self, PlanError> {
+    /// The layout once `table` is altered for `input`, whose columns may have evolved.
+    pub(super) fn new(
+        input: &Schema,
+        keys: &[usize],
+        name: &TableName,
+        table: &Table,
+        has_evolved: bool,
+    ) -> Result<Self, PlanError> {
+        let (input, may_alter) = (&with_former_names(input, table), has_evolved || table.is_own());
         let is_alike = |column: &Column, field: &Field| loose_name(&column.name) == loose_name(field.name());
         let table_keys = table.keys();
         let key_names: Vec<String> = table_keys.iter().map(|key| key.name.clone()).collect();
@@ -49,10 +76,20 @@ impl TableLayout {
             });
         }
 
-        let mut columns = [table.columns(), table_keys].concat();
-        let mut added = Vec::new();
+        let (mut columns, mut widened, mut added) = (table.columns(), Vec::new(), Vec::new());
+        // A source widens integers to doubles only if it has given none that those would round. It cannot vouch for
+        // the rows of other writers.
+        let may_round = has_evolved && table.is_own();
+        for column in columns.iter_mut().filter(|_| may_alter) {
+            let Some(field) = input.fields().iter().find(|field| is_alike(column, field)) else { continue };
+            if let Some(wider) = widening::widened(column, field, may_round)? {
+                column.kind.clone_from(&wider.kind);
+                widened.push(wider);
+            }
+        }
+        columns.extend(table_keys);
         for field in input.fields().iter().filter(|field| !columns.iter().any(|column| is_alike(column, field))) {
-            if !field.is_nullable() {
+            if !field.is_nullable() && !may_alter {
                 let message = format!("{name} has no column `{}`, and only a nullable one is added", field.name());
                 return Err(PlanError::new(message).hint("let it be null, or add it with `ALTER TABLE … CASCADE`"));
             }
@@ -71,7 +108,7 @@ impl TableLayout {
         let length =
             |column: &Column| Some((target.schema().index_of(&column.name).ok()?, types::max_length(&column.kind)?));
         let lengths = columns.iter().filter_map(length).collect();
-        Ok(Self { target, keys: key_names, added, lengths })
+        Ok(Self { target, keys: key_names, added, widened, lengths })
     }
 
     /// The columns that are written, with the table's names and types.

@@ -7,6 +7,7 @@ mod metastore;
 mod sink;
 mod thrift;
 mod types;
+mod widening;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::format::FormatOption;
 use tailrace_core::options::{List, Size};
-use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan, schema};
+use tailrace_core::{Delivery, Input, Operator, PlanError, Planning, SinkPlan, schema};
 use tailrace_file::{Folder, Roll, S3Options, default_memory};
 
 use catalog::TableName;
@@ -55,7 +56,7 @@ impl Operator for HiveSink {
     fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
         let addresses = metastore::addresses(&self.metastore).map_err(|error| error.at("metastore"))?;
         let name = TableName::parse(&self.table).map_err(|error| error.at("table"))?;
-        let input = cx.input()?.schema;
+        let Input { schema: input, has_evolved, .. } = cx.input()?;
         let format = cx.format(self.format.as_ref(), Some("parquet"))?;
         if format.extension() != "parquet" {
             let error = PlanError::new("the hive sink writes only Parquet");
@@ -73,7 +74,7 @@ impl Operator for HiveSink {
 
         let keys = self.partition_by.iter().map(|key| schema::column(&input, key)).collect::<Result<Vec<_>, _>>()?;
         let new_table = layout::new_table(&input, &keys, &name, &folder.location())?;
-        TableLayout::new(&input, &keys, &name, &new_table)?;
+        TableLayout::new(&input, &keys, &name, &new_table, has_evolved)?;
 
         let (registering, is_hive_4, charset) = Default::default();
         let plan = Arc::new(HivePlan {
@@ -82,6 +83,7 @@ impl Operator for HiveSink {
             folder,
             legacy_folder,
             input,
+            has_evolved,
             keys,
             new_table,
             registering,

@@ -127,7 +127,7 @@ impl Metastore {
         let context = Struct::new().with(1, Value::properties(&[("CASCADE", "true")]));
         let arguments = named(name).with(3, table.0).with(4, context);
         let reply = self.call("alter_table_with_environment_context", arguments, ALTERING).await?;
-        reply.map(drop).map_err(|thrown| thrown.into_error("add columns to", name))
+        reply.map(drop).map_err(|thrown| thrown.into_error("change the columns of", name))
     }
 
     /// Leaves alone those that exist.

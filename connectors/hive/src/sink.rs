@@ -14,7 +14,7 @@ use tailrace_core::{Batch, Context, Cut, Error, Result, Saved, Sink};
 use tailrace_file::{Folder, FolderSink};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::catalog::{Table, TableName};
+use super::catalog::{Column, Table, TableName};
 use super::charset::{self, Charset};
 use super::layout::TableLayout;
 use super::metastore::Metastore;
@@ -34,6 +34,7 @@ pub(super) struct HivePlan {
     /// The same folder, with files that Hive before 4 can read.
     pub legacy_folder: Folder,
     pub input: SchemaRef,
+    pub has_evolved: bool,
     /// The columns of `partition_by`, by index.
     pub keys: Vec<usize>,
     /// The table to create if there is none.
@@ -57,7 +58,7 @@ impl HivePlan {
             let (theirs, ours) = (table.location(), self.folder.location());
             return Err(Error::fatal(format_args!("{name} is at {theirs}, but `path` is {ours}: make them the same")));
         }
-        TableLayout::new(&self.input, &self.keys, name, table).map_err(Error::fatal)
+        TableLayout::new(&self.input, &self.keys, name, table, self.has_evolved).map_err(Error::fatal)
     }
 
     /// Checks the table, or that it can be created, and changes nothing.
@@ -96,7 +97,7 @@ impl HivePlan {
         self.folder.clone().probe().await
     }
 
-    /// Creates or extends the table, until it is read back with every column.
+    /// Creates or alters the table, until it is read back with every column.
     async fn establish(&self) -> Result<TableLayout> {
         let (mut metastore, name) = (Metastore::connect(&self.addresses).await?, &self.name);
         for _ in 0..CHANGE_TRIES {
@@ -106,10 +107,13 @@ impl HivePlan {
                 continue;
             };
             let layout = self.meet(&table)?;
-            if layout.added.is_empty() {
+            if layout.added.is_empty() && layout.widened.is_empty() {
                 return Ok(layout);
             }
-            metastore.alter(name, table.extended(&layout.added)).await?;
+            metastore.alter(name, table.altered(&layout.widened, &layout.added)).await?;
+            for Column { name: column, kind } in &layout.widened {
+                tracing::info!("widened the column `{column}` of {name} to {kind}");
+            }
             layout.added.iter().for_each(|column| tracing::info!("added the column `{}` to {name}", column.name));
         }
         Err(Error::unavailable(format_args!("another client keeps changing {name}")))

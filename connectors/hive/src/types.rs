@@ -27,16 +27,11 @@ fn hive_name(field: &Field, is_allowed: impl Fn(char) -> bool) -> Result<String,
         .hint("rename it in a query"))
 }
 
-fn hive_type(kind: &DataType) -> Result<String, PlanError> {
+pub(super) fn hive_type(kind: &DataType) -> Result<String, PlanError> {
     Ok(match kind {
         DataType::Dictionary(_, values) => hive_type(values)?,
         DataType::Struct(fields) => {
-            // These names become part of the type's text.
-            let field = |field: &Field| {
-                let name = hive_name(field, |c| c.is_alphanumeric() || c == '_')?;
-                Ok(format!("{name}:{}", hive_type(field.data_type())?))
-            };
-            let fields = fields.iter().map(|each| field(each)).collect::<Result<Vec<_>, PlanError>>()?;
+            let fields = fields.iter().map(|field| nested_field(field)).collect::<Result<Vec<_>, _>>()?;
             format!("struct<{}>", fields.join(","))
         }
         DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
@@ -54,6 +49,11 @@ fn hive_type(kind: &DataType) -> Result<String, PlanError> {
             spelled_as_ours => schema::type_name(&spelled_as_ours),
         },
     })
+}
+
+/// A field of a struct. Its name becomes part of the type's text.
+pub(super) fn nested_field(field: &Field) -> Result<String, PlanError> {
+    Ok(format!("{}:{}", hive_name(field, |c| c.is_alphanumeric() || c == '_')?, hive_type(field.data_type())?))
 }
 
 /// How many characters a `varchar(n)` or a `char(n)` holds.

@@ -2,6 +2,7 @@
 
 mod disk;
 mod draft;
+mod file_layout;
 mod files;
 mod folder;
 mod hidden;
@@ -32,6 +33,7 @@ use tailrace_core::options::{List, Size};
 use tailrace_core::{Delivery, Input, Operator, PlanError, Planning, SinkPlan};
 
 use draft::Encoding;
+use file_layout::FileLayout;
 use plan::local_path;
 
 pub use folder::FolderSink;
@@ -121,7 +123,7 @@ impl FileSink {
             let error = PlanError::new(format_args!("`{option}` is for a folder, and `{}` is one file", self.path));
             return Err(error.hint(END_IN_A_SLASH).at_key(option));
         }
-        let Input { schema: input, mode, .. } = cx.changes()?;
+        let Input { schema: input, mode, has_evolved, .. } = cx.changes()?;
         let format = self.format_of_file(cx)?;
         if mode.is_updating() {
             return self.plan_result(cx, &input, format);
@@ -133,7 +135,8 @@ impl FileSink {
         let extension = format.extension().to_owned();
         let writer = Writer::new(format, &input, Some(Framing::Lines))?;
         let (base, header) = (cx.folder().to_owned(), writer.header().clone());
-        Ok(SinkPlan::new(move || SingleFile::new(base.clone(), self.path.clone(), &extension, header.clone()))
+        let layout = FileLayout::new(&extension, header, &input, has_evolved);
+        Ok(SinkPlan::new(move || SingleFile::new(base.clone(), self.path.clone(), layout.clone()))
             .guarantee(Delivery::ExactlyOnce, "after a crash the file is cut back to the last commit")
             .encoded(writer)
             .single()

@@ -6,37 +6,37 @@
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use serde_json::Value;
 use tailrace_core::{Batch, Context, Cut, Error, Result, Saved, Sink};
 
 use super::disk::{self, Disk};
+use super::file_layout::FileLayout;
 use super::state::{FileState, State};
 
 pub(super) struct SingleFile {
     base: PathBuf,
     path: PathBuf,
-    header: Bytes,
+    layout: FileLayout,
     fresh: bool,
     state: FileState,
     disk: Disk,
 }
 
 impl SingleFile {
-    pub(super) fn new(base: PathBuf, path: String, extension: &str, header: Bytes) -> Self {
-        let layout = crc32fast::hash(&[extension.as_bytes(), &header].concat());
+    pub(super) fn new(base: PathBuf, path: String, layout: FileLayout) -> Self {
+        let columns = layout.columns.clone();
         Self {
             path: base.join(&path),
             base,
-            header,
             fresh: false,
-            state: FileState { path, size_bytes: 0, fingerprint: 0, layout, closed: false },
+            state: FileState { path, size_bytes: 0, fingerprint: 0, layout: layout.checksum, columns, closed: false },
+            layout,
             disk: Disk::new(1),
         }
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let header: &[u8] = if self.state.size_bytes == 0 { &self.header } else { &[] };
+        let header: &[u8] = if self.state.size_bytes == 0 { &self.layout.header } else { &[] };
         for bytes in [header, bytes] {
             self.disk.append(&self.path, self.state.size_bytes, bytes)?;
             self.state.size_bytes += bytes.len() as u64;
@@ -74,8 +74,8 @@ impl Sink for SingleFile {
             if let Some(why) = change(&self.path, &file)? {
                 return Err(self.refuse(why));
             }
-            if file.size_bytes > 0 && file.layout != self.state.layout {
-                return Err(self.refuse("was begun with another format or other columns"));
+            if let Some(objection) = self.layout.objection(&file).filter(|_| file.size_bytes > 0) {
+                return Err(Error::fatal(format_args!("{} {objection}", self.path.display())));
             }
             self.state.size_bytes = file.size_bytes;
         } else if disk::size(&self.path)?.unwrap_or(0) > 0 && !self.fresh {

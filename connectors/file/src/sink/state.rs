@@ -39,6 +39,9 @@ pub(super) struct FileState {
     pub fingerprint: u32,
     /// A checksum of the format's extension and header.
     pub layout: u32,
+    /// The names of its columns, if each has its place in a row. Older states lack them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
     /// The run ended well, so anything past `size_bytes` is someone else's.
     pub closed: bool,
 }

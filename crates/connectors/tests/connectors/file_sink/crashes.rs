@@ -1,7 +1,7 @@
-//! Crashes between any two calls of the protocol, with the number of instances changing. A run that seemed to have
+//! Crashes between any two calls of the protocol, with the number of instances and a folder's columns changing. A run that seemed to have
 //! crashed may have been frozen, and wakes while later ones go on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use fastrand::Rng;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tailrace_core::Result;
 use tailrace_servers::s3::Place;
 
-use super::rig::{Rig, Snapshot, ids, numbered};
+use super::rig::{Rig, Snapshot, ids};
 
 const ROWS: i64 = 600;
 
@@ -44,7 +44,7 @@ async fn wake(mut rig: Rig, phase: Phase, last: bool) -> Result<()> {
     }
     let mut refused = Snapshot::default();
     for worker in 0..rig.sinks.len() {
-        rig.try_write(worker, numbered(ROWS..ROWS + 30, 3)).await?;
+        rig.try_write(worker, rig.numbered(ROWS..ROWS + 30)).await?;
         rig.prepare(worker, last, &mut refused).await?;
     }
     Ok(())
@@ -68,7 +68,7 @@ impl Simulation {
         for _ in 0..self.rng.usize(..4) {
             let end = ROWS.min(*next + self.rng.i64(1..25));
             if *next < end {
-                self.rig.write(self.rng.usize(..self.rig.sinks.len()), numbered(*next..end, 3)).await;
+                self.rig.write(self.rng.usize(..self.rig.sinks.len()), self.rig.numbered(*next..end)).await;
                 *next = end;
                 self.survives().await?;
             }
@@ -127,6 +127,10 @@ async fn simulate(bucket: Option<Place>, options: impl Fn(&mut Rng) -> Value) {
             simulation.crashes += 1;
             if is_folder {
                 simulation.frozen.push((simulation.rig.freeze(), simulation.phase));
+                // The next run may be planned with a new column, while files and waiting rows have the old ones.
+                if simulation.rng.bool() {
+                    simulation.rig.add_column();
+                }
                 let visible = simulation.rig.visible();
                 assert!(seen.iter().all(|(path, bytes)| visible.get(path) == Some(bytes)), "seed {seed}");
                 assert!(simulation.rig.ids().last() < Some(&simulation.committed), "seed {seed}: uncommitted rows");
@@ -143,6 +147,10 @@ async fn simulate(bucket: Option<Place>, options: impl Fn(&mut Rng) -> Value) {
         for (path, bytes) in rig.visible() {
             let ids = ids(&path, &bytes);
             assert!(!ids.is_empty() && ids.is_sorted(), "seed {seed}: {path}");
+            if let Some(text) = str::from_utf8(&bytes).ok().filter(|_| path.ends_with(".csv")) {
+                let widths = BTreeSet::from_iter(text.lines().map(|line| line.split(',').count()));
+                assert_eq!(widths.len(), 1, "seed {seed}: {path}");
+            }
             assert!(!is_folder || ids.iter().all(|id| path.contains(&format!("/part={}/", id % 3))), "seed {seed}");
         }
         crashes += simulation.crashes;

@@ -256,3 +256,17 @@ fn a_mistake_in_the_options_says_what_to_do() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[tokio::test]
+async fn one_csv_file_refuses_a_new_column_by_its_name_and_is_left_alone() {
+    for header in [true, false] {
+        let (_folder, mut rig) = started(json!({"path": "out.csv", "format": {"header": header}})).await;
+        rig.write(0, numbered(0..3, 1)).await;
+        rig.end().await;
+        let before = rig.files();
+        rig.add_column();
+        let error = rig.start(1).await.unwrap_err().to_string();
+        assert!(error.contains("no place for `c2`") && error.contains("another `path`"), "{error}");
+        assert_eq!(rig.files(), before);
+    }
+}

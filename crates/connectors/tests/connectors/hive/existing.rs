@@ -11,13 +11,13 @@ use super::{columns, found, location, read, rig, spread};
 use crate::file_sink::rig::{Rig, numbered};
 
 /// Creates the table that the rig would, but for `changes`.
-fn create(table: &Table, rig: &Rig, changes: Value) {
+pub fn create(table: &Table, rig: &Rig, changes: Value) {
     let mut request = json!({"columns": ["id bigint"], "keys": ["part string"], "location": location(rig)});
     changes.as_object().unwrap().iter().for_each(|(key, value)| request[key] = value.clone());
     table.ask("create", request);
 }
 
-async fn assert_refused(rig: &mut Rig, words: &str) {
+pub async fn assert_refused(rig: &mut Rig, words: &str) {
     let error = rig.start(1).await.unwrap_err();
     assert!(error.kind() == ErrorKind::Fatal && error.to_string().contains(words), "{words}: {error}");
 }

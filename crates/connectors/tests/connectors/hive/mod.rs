@@ -1,6 +1,7 @@
 //! The `hive` sink against a real metastore, whose own client says what the tables hold.
 
 mod deployments;
+mod evolving;
 mod existing;
 mod outages;
 
