@@ -1,0 +1,154 @@
+//! The `mysql` table, for lookup joins.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use mysql_async::Conn;
+use mysql_async::prelude::Queryable;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tailrace_core::convert::Failures;
+use tailrace_core::host::Opaque;
+use tailrace_core::options::Size;
+use tailrace_core::{Context, Error, Lookup, Operator, PlanError, Planning, Result, TablePlan};
+use tokio::time::timeout;
+
+use crate::catalog::{self, Case};
+use crate::charset::Charsets;
+use crate::fault::{explain, failed_to};
+use crate::literals::{Literals, any_of};
+use crate::rows::{RowLayout, Rows};
+use crate::server::{Server, ServerOptions};
+use crate::{cell, name, source};
+
+const READING: &str = "look rows up";
+
+/// Looks rows up in a MySQL table or view.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct MysqlTable {
+    #[serde(flatten)]
+    server: ServerOptions,
+    /// `NAME` or `DATABASE.NAME`.
+    table: String,
+    /// How its rows are had.
+    #[serde(default)]
+    load: Load,
+    /// With `by_key`, the memory that one join's cached answers may take. The default is 64MiB.
+    cache: Option<Size>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Load {
+    /// All at once, into memory.
+    #[default]
+    Whole,
+    /// As the stream brings their keys, for which the table should have an index.
+    ByKey,
+}
+
+impl Operator for MysqlTable {
+    const TYPE: &'static str = "mysql";
+    type Plan = TablePlan;
+
+    fn plan(self, cx: &mut Planning<'_>) -> Result<TablePlan, PlanError> {
+        let server = self.server.plan(cx)?;
+        let name = name::parse(&self.table, server.database()).map_err(|error| error.at("table"))?;
+        let whole = source::whole(server.clone(), name.clone());
+        if self.load == Load::Whole {
+            return match self.cache {
+                Some(_) => Err(PlanError::new("`cache` is for `load: by_key`").at_key("cache")),
+                None => Ok(TablePlan::whole(whole)),
+            };
+        }
+        let asked = Arc::new(Asked { server, name, charsets: Charsets::default() });
+        let mut plan = TablePlan::by_key(move || ByKey { asked: asked.clone(), cx: Context::detached(""), open: None });
+        let (source, whole) = (&mut plan.inner_mut().source, whole.into_inner());
+        (source.discover, source.probe) = (whole.discover, whole.probe);
+        Ok(self.cache.into_iter().fold(plan, |plan, cache| plan.cache_bytes(cache.0 as usize)))
+    }
+}
+
+struct Asked {
+    server: Server,
+    name: tailrace_core::database::TableName,
+    charsets: Charsets,
+}
+
+struct ByKey {
+    asked: Arc<Asked>,
+    cx: Context,
+    open: Option<(Conn, Arc<RowLayout>)>,
+}
+
+impl ByKey {
+    async fn connect(&mut self) -> Result<(Conn, Arc<RowLayout>)> {
+        if let Some(open) = self.open.take() {
+            return Ok(open);
+        }
+        let (Asked { server, name, charsets }, fields) = (&*self.asked, &self.cx.schema);
+        let mut connection = server.connect().await?;
+        let case = Case::of(&mut connection).await?;
+        let shape = Arc::new(catalog::require(&mut connection, case, name).await?);
+        let layout = RowLayout::new(&mut connection, charsets, (name, &shape), fields).await?;
+        Ok((connection, layout))
+    }
+
+    async fn ask(&mut self, keys: &RecordBatch) -> Result<RecordBatch> {
+        let (mut connection, layout) = self.connect().await?;
+        let rows = matching(&mut connection, &layout, keys).await?;
+        self.open = Some((connection, layout));
+        Ok(rows)
+    }
+}
+
+#[async_trait]
+impl Lookup for ByKey {
+    async fn open(&mut self, cx: &Context) -> Result<()> {
+        self.cx = cx.clone();
+        self.open = Some(self.connect().await?);
+        Ok(())
+    }
+
+    async fn rows(&mut self, keys: &RecordBatch) -> Result<RecordBatch> {
+        let late = |_| Error::unavailable(format_args!("cannot {READING}: no answer within `message_timeout`"));
+        timeout(self.cx.message_timeout, self.ask(keys)).await.map_err(late)?
+    }
+
+    async fn close(&mut self) {
+        self.open = None;
+    }
+}
+
+/// A key that its column could not hold, such as a letter that its character set lacks, equals no row.
+async fn matching(connection: &mut Conn, layout: &Arc<RowLayout>, keys: &RecordBatch) -> Result<RecordBatch> {
+    let (shape, mut unfit, mut literals) = (&layout.shape, Failures::new(), Vec::new());
+    for (field, array) in keys.schema_ref().fields().iter().zip(keys.columns()) {
+        let column = &shape.columns[shape.require(&layout.table, field.name())?];
+        literals.push((column, Literals::new(array, column, false, &mut unfit)?));
+    }
+    let columns = Vec::from_iter(literals.iter().map(|(column, values)| (*column, values)));
+    let fitting = Vec::from_iter((0..keys.num_rows()).filter(|row| !unfit.contains_key(row)));
+    let (mut rows, mut parts) = (Rows::new(layout), vec![&fitting[..]]);
+    while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
+        let query = format!("{} where {}", layout.select(), any_of(&columns, part));
+        match connection.exec::<mysql_async::Row, _, _>(query, ()).await.map_err(|error| explain(&error)) {
+            Ok(found) => {
+                let changed = || Error::unavailable(format_args!("cannot {READING}: the table's columns have changed"));
+                for row in found {
+                    rows.push(&cell::of_row(row, &shape.columns).ok_or_else(changed)?, false);
+                }
+            }
+            Err(error) if error.is_about_a_record() => {
+                parts.extend(part.chunks(part.len().div_ceil(2)).filter(|half| half.len() < part.len()));
+            }
+            Err(error) => return Err(failed_to(READING, error)),
+        }
+    }
+    let built = rows.finish()?;
+    match built.failed.into_iter().next() {
+        Some((_, _, error)) => Err(failed_to(&format!("read a row of `{}`", layout.table), error)),
+        None => Ok(built.rows),
+    }
+}
