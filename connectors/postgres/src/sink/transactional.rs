@@ -146,7 +146,7 @@ pub(super) async fn probe(plan: Arc<Plan>) -> Result<()> {
     for (table, found) in plan.tables.iter().zip(survey::tables(&connection, &plan).await?) {
         match found {
             None if plan.creates => {}
-            Some(found) if alter::changes_names(table, &found)? => {}
+            Some(found) if alter::is_due(table, &found)? => {}
             _ => drop(layout(&connection, table).await?),
         }
     }

@@ -31,15 +31,27 @@ pub(in crate::sink) async fn follow(
     Ok(())
 }
 
-/// Whether a run would rename or add a column.
-pub(in crate::sink) fn changes_names(plan: &TablePlan, found: &FoundTable) -> Result<bool> {
+/// Whether the input can meet the table only after a run has altered it.
+pub(in crate::sink) fn is_due(plan: &TablePlan, found: &FoundTable) -> Result<bool> {
     let mut columns = found.columns.clone();
     let (renames, names) = (renames::rename(plan, &mut columns), names(&columns));
-    let mut changes = !renames.is_empty();
+    let mut changes = !renames.is_empty() || !abandoned(plan, &columns)?.is_empty();
     for field in plan.plain() {
         changes |= plan.column_for(field, &names)?.is_none() && !ColumnInfo::of(field).is_dropped;
     }
     Ok(changes && plan.may_alter())
+}
+
+/// The columns of a database's copy that need a value, and that the source dropped before the pipeline was reset.
+fn abandoned<'a>(plan: &TablePlan, columns: &'a [FoundColumn]) -> Result<Vec<&'a FoundColumn>> {
+    if !plan.creates || plan.plain().iter().all(|field| ColumnInfo::of(field).system.is_empty()) {
+        return Ok(Vec::new());
+    }
+    let names = names(columns);
+    let written = plan.written.fields().iter().map(|field| plan.column_for(field, &names));
+    let written = written.collect::<Result<BTreeSet<_>>>()?;
+    let others = columns.iter().enumerate().filter(|(at, _)| !written.contains(&Some(*at))).map(|(_, column)| column);
+    Ok(others.filter(|column| column.is_not_null && !column.has_default && !column.identifies).collect())
 }
 
 fn names(columns: &[FoundColumn]) -> Fields {
@@ -59,9 +71,13 @@ impl Altering<'_, '_> {
         for Rename { column, from, to, is_replaced } in renames::rename(plan, &mut columns) {
             if is_replaced && columns[column].is_not_null {
                 self.allow_nulls(&from).await?;
+                columns[column].is_not_null = false;
             }
             let renamed = self.alter(&format!("rename column {} to {}", quoted(&from), quoted(&to))).await;
             self.explain(&to, renamed)?;
+        }
+        for column in abandoned(plan, &columns)? {
+            self.allow_nulls(&column.name).await?;
         }
         let names = names(&columns);
         for (index, field) in plan.plain().iter().enumerate() {

@@ -10,7 +10,7 @@ use crate::sink::plan::{Plan, TablePlan};
 const COLUMNS: &str = "select place, class.oid, format('%s.%I', relnamespace::regnamespace, relname), attname::text, \
     format_type(atttypid, atttypmod), attnotnull, attgenerated <> '', attidentity <> '' \
         or exists (select from pg_index where indrelid = attrelid and indisprimary and attnum = any(indkey)), \
-    'd' in (own.typtype, item.typtype), case when item.typtype = 'e' then item.oid::regtype::text end \
+    'd' in (own.typtype, item.typtype), case when item.typtype = 'e' then item.oid::regtype::text end, atthasdef \
     from unnest($1::text[]) with ordinality as given (name, place) \
     join pg_class class on class.oid = to_regclass(name) \
     left join pg_attribute on attrelid = class.oid and attnum > 0 and not attisdropped \
@@ -31,6 +31,7 @@ pub(in crate::sink) struct FoundColumn {
     pub kind: String,
     pub is_not_null: bool,
     pub is_generated: bool,
+    pub has_default: bool,
     /// It is an identity or a part of the primary key, so it cannot allow nulls.
     pub identifies: bool,
     pub is_domain: bool,
@@ -53,6 +54,7 @@ pub(in crate::sink) async fn tables(client: &Client, plan: &Plan) -> Result<Vec<
             identifies: row.get(7),
             is_domain: row.get(8),
             enum_type: row.get(9),
+            has_default: row.get(10),
         }));
     }
     Ok(found)

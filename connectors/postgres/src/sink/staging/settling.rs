@@ -16,8 +16,10 @@ use crate::sink::refusal::Cause;
 
 /// With more rows than this, a plan that was made without statistics can be slow.
 const ANALYZED_ROWS: i64 = 20;
-/// Each round finds the rows that needed those of the round before. A longer chain is left to halving.
-const MOST_SUSPECT_ROUNDS: usize = 50;
+/// Each round of suspects reads all staged rows, and finds those that needed the suspects of the round before. A chain
+/// that outlasts both of these limits is left to halving, which is linear.
+const SUSPECT_ROUNDS: i64 = 50;
+const SUSPECT_ROWS_READ: i64 = 500_000;
 
 /// Gives the hash of each row that was refused, and the reason.
 pub(super) async fn settle(client: &Client, stage: &Stage, constraints: &Constraints) -> Result<Vec<(i64, Error)>> {
@@ -53,6 +55,8 @@ enum Depth {
 #[derive(Default)]
 struct Pass {
     has_progressed: bool,
+    /// Some rows failed together, and were not halved.
+    has_skipped: bool,
     refused: Vec<(i64, Error)>,
 }
 
@@ -85,14 +89,21 @@ impl Settling<'_> {
 
     /// Goes on until the pending rows pass together, or nothing more can be set aside or applied.
     async fn apply_most(&self, mut cause: Cause) -> Result<()> {
+        let mut rounds_left = SUSPECT_ROUNDS.max(SUSPECT_ROWS_READ / self.0.stage.count);
         loop {
-            if !self.set_suspects_aside().await? {
+            let mut has_suspects = false;
+            while rounds_left > 0 && self.set_suspects_aside().await? {
+                (has_suspects, rounds_left) = (true, rounds_left - 1);
+            }
+            if !has_suspects {
                 if cause == Cause::Conflict && self.0.attempt(true).await?.is_none() {
                     break;
                 }
-                if !self.pass(Depth::OwnFaults).await?.has_progressed
-                    && !self.pass(Depth::EachRow).await?.has_progressed
-                {
+                let mut pass = self.pass(Depth::OwnFaults).await?;
+                if !pass.has_progressed && pass.has_skipped {
+                    pass = self.pass(Depth::EachRow).await?;
+                }
+                if !pass.has_progressed {
                     return Ok(());
                 }
             }
@@ -104,28 +115,22 @@ impl Settling<'_> {
 
     /// Says whether it found any. A query may fail, as for a table that the role cannot read, and then finds none.
     async fn set_suspects_aside(&self) -> Result<bool> {
-        let (client, queries) = (self.0.client, self.0.suspects());
-        for round in 0..MOST_SUSPECT_ROUNDS {
-            let mut count = 0;
-            for query in &queries {
-                self.execute("savepoint suspecting").await?;
-                let statement =
-                    format!("update {STAGE} set state = {SET_ASIDE} where n in (select n from {query} as suspects)");
-                match client.execute_typed(&statement, &[]).await.of_records() {
-                    Ok(found) => count += found,
-                    Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
-                    Err(error) => {
-                        tracing::debug!("cannot look for the rows that break a constraint: {error}");
-                        self.execute("rollback to suspecting").await?;
-                    }
+        let mut count = 0;
+        for query in self.0.suspects() {
+            self.execute("savepoint suspecting").await?;
+            let statement =
+                format!("update {STAGE} set state = {SET_ASIDE} where n in (select n from {query} as suspects)");
+            match self.0.client.execute_typed(&statement, &[]).await.of_records() {
+                Ok(found) => count += found,
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                Err(error) => {
+                    tracing::debug!("cannot look for the rows that break a constraint: {error}");
+                    self.execute("rollback to suspecting").await?;
                 }
-                self.execute("release suspecting").await?;
             }
-            if count == 0 {
-                return Ok(round > 0);
-            }
+            self.execute("release suspecting").await?;
         }
-        Ok(true)
+        Ok(count > 0)
     }
 
     /// Goes through the pending rows by halving, and applies those that pass.
@@ -138,7 +143,9 @@ impl Settling<'_> {
                     self.mark(&selection, DONE).await?;
                     (pass.has_progressed, width) = (true, 2 * count);
                 }
-                Some(refusal) if refusal.cause == Cause::ForeignKey && depth == Depth::OwnFaults => width = 2 * count,
+                Some(refusal) if refusal.cause == Cause::ForeignKey && depth == Depth::OwnFaults => {
+                    (pass.has_skipped, width) = (pass.has_skipped || count > 1, 2 * count);
+                }
                 Some(_) if count > 1 => {
                     width = (count + 1) / 2;
                     continue;

@@ -198,6 +198,19 @@ fn a_sink_that_cannot_follow_names_the_column_and_loses_nothing() {
 }
 
 #[test]
+fn a_required_column_that_was_dropped_before_a_new_start_comes_to_allow_nulls() {
+    let Some(db) = Database::new(
+        "create table t (id int primary key); insert into t values (1); create schema copy; \
+         create table copy.t (id int primary key, gone int not null, own int not null default 7)",
+    ) else {
+        return;
+    };
+    mirror(&db, json!({})).exits(0, "run p.yaml");
+    assert_eq!(columns(&db, "copy.t"), ["id integer not null", "gone integer", "own integer not null"]);
+    assert_eq!(db.run("table copy.t"), ["1|null|7"]);
+}
+
+#[test]
 fn a_column_that_the_target_generates_is_not_written() {
     let Some(db) = Database::new(
         "create table t (id int primary key, twice int generated always as (2 * id) stored, v text); \

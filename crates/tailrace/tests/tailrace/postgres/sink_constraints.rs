@@ -160,6 +160,32 @@ fn a_unique_value_moves_without_deleting_a_row_that_another_table_cascades_from(
 }
 
 #[test]
+fn partitioned_tables_keep_their_foreign_keys() {
+    let partitioned = |table: &str, columns: &str| {
+        format!(
+            "create table {table} ({columns}) partition by range (id); \
+             create table {table}_low partition of {table} for values from (minvalue) to (5); \
+             create table {table}_high partition of {table} default;"
+        )
+    };
+    let Some(db) = Database::new(&format!(
+        "create table a (id int primary key); create table b (id int primary key, a int); create schema copy; {} {} \
+         insert into a select generate_series(1, 9); insert into b select id, 10 - id from a",
+        partitioned("copy.a", "id int primary key"),
+        partitioned("copy.b", "id int primary key, a int references copy.a on delete cascade"),
+    )) else {
+        return;
+    };
+    let project = mirror(&db, json!({}));
+    for change in ["select", "update a set id = -id; update b set a = -a", "delete from a; delete from b"] {
+        db.run(change);
+        project.exits(0, "run p.yaml");
+        assert_copied(&db, &["a", "b"]);
+    }
+    assert_eq!(reasons(&project), [""; 0]);
+}
+
+#[test]
 fn a_key_that_changes_only_its_case_stays_in_a_table_that_ignores_case() {
     let Some(db) = Database::new(
         "create extension citext; create table t (id citext primary key); \
