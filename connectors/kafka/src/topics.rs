@@ -6,7 +6,9 @@ use std::ptr;
 use std::time::Duration;
 
 use futures::executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, NewTopic, OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::bindings as c;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
@@ -15,6 +17,7 @@ use tailrace_core::{Error, PlanError, Result};
 use super::watch::{Watch, ask};
 
 const LONGEST_NAME: usize = 249;
+const TOPICS_A_REQUEST: usize = 100;
 /// For a number of partitions or replicas.
 pub(super) const BROKERS_DEFAULT: i32 = -1;
 
@@ -91,49 +94,74 @@ fn options() -> AdminOptions {
 /// A topic's settings, each as its name and value.
 pub(super) type Settings<'a> = &'a [(&'a str, &'a str)];
 
-/// Makes a topic, unless someone else just has, and gives the brokers a while to hear of it. Hosted services limit
-/// what may be set, so the topic gets the first of the `choices` that the brokers allow.
+/// Those of `names` that do not exist. For many, one question about all topics is quicker than one about each.
+pub(super) fn missing<'a>(consumer: &BaseConsumer<Watch>, names: &[&'a str]) -> Result<Vec<&'a str>> {
+    if let [name] = names {
+        return Ok(Vec::from_iter(partitions(consumer, name)?.is_none().then_some(*name)));
+    }
+    let found = HashMap::<_, _>::from_iter(all(consumer)?);
+    Ok(names.iter().copied().filter(|name| found.get(*name).is_none_or(|count| *count == 0)).collect())
+}
+
+/// Makes topics, unless someone else just has, and gives the brokers a while to hear of them. Hosted services limit
+/// what may be set, so the topics get the first of the `choices` that the brokers allow.
 pub(super) fn create(
     admin: &AdminClient<Watch>,
     consumer: &BaseConsumer<Watch>,
-    name: &str,
+    names: &[&str],
     partition_count: i32,
     choices: &[Settings<'_>],
 ) -> Result<()> {
-    let (watch, what) = (admin.inner().context(), format!("create the topic `{name}`"));
-    let mut topic = NewTopic::new(name, partition_count, TopicReplication::Fixed(BROKERS_DEFAULT));
-    let mut refusal = None;
-    for settings in choices {
-        topic.config = settings.to_vec();
-        let outcomes = block_on(admin.create_topics([&topic], &options()));
-        refusal = outcomes.map_err(|error| watch.explain(&what, error))?.into_iter().find_map(|outcome| outcome.err());
-        if !matches!(refusal, Some((_, Code::PolicyViolation | Code::InvalidConfig))) {
-            break;
+    let (watch, what) = (admin.inner().context(), |name: &str| format!("create the topic `{name}`"));
+    for names in names.chunks(TOPICS_A_REQUEST) {
+        let mut refusal = None;
+        for settings in choices {
+            let topic = |name| NewTopic {
+                config: settings.to_vec(),
+                ..NewTopic::new(name, partition_count, TopicReplication::Fixed(BROKERS_DEFAULT))
+            };
+            let outcomes = block_on(admin.create_topics(&Vec::from_iter(names.iter().copied().map(topic)), &options()));
+            let outcomes = outcomes.map_err(|error| watch.explain(what(names[0]), error))?;
+            outcomes.iter().flatten().for_each(|name| tracing::info!("created the topic `{name}`"));
+            refusal = outcomes.into_iter().filter_map(Result::err).find(|(_, code)| *code != Code::TopicAlreadyExists);
+            if !matches!(refusal, Some((_, Code::PolicyViolation | Code::InvalidConfig))) {
+                break;
+            }
+        }
+        if let Some((name, code)) = refusal {
+            return Err(watch.failure(what(&name), code, code));
         }
     }
-    match refusal {
-        None => tracing::info!("created the topic `{name}`"),
-        Some((_, Code::TopicAlreadyExists)) => {}
-        Some((_, code)) => return Err(watch.failure(what, code, code)),
-    }
+    let mut unheard = names.to_vec();
     for _ in 0..200 {
-        if partitions(consumer, name)?.is_some() {
+        unheard = missing(consumer, &unheard)?;
+        if unheard.is_empty() {
             return Ok(());
         }
         std::thread::sleep(Duration::from_millis(50));
     }
-    Err(watch.failure(what, Code::LeaderNotAvailable, "the brokers have not heard of it yet"))
+    Err(watch.failure(what(unheard[0]), Code::LeaderNotAvailable, "the brokers have not heard of it yet"))
 }
 
-/// A topic's settings, or none if the client may not see them.
-pub(super) fn settings(admin: &AdminClient<Watch>, name: &str) -> Result<HashMap<String, String>> {
-    let described = block_on(admin.describe_configs([&ResourceSpecifier::Topic(name)], &options()));
-    if let Err(KafkaError::AdminOp(code @ (Code::OperationTimedOut | Code::BrokerTransportFailure))) = described {
-        // Going on with the default limits would fail rows that the topic takes.
-        return Err(admin.inner().context().failure(format_args!("read the settings of `{name}`"), code, code));
+/// Each topic's settings, which are none if the client may not see them.
+pub(super) fn settings(admin: &AdminClient<Watch>, names: &[&str]) -> Result<Vec<HashMap<String, String>>> {
+    let mut found = HashMap::new();
+    for names in names.chunks(TOPICS_A_REQUEST) {
+        let asked = Vec::from_iter(names.iter().map(|name| ResourceSpecifier::Topic(name)));
+        let described = block_on(admin.describe_configs(&asked, &options()));
+        if let Err(KafkaError::AdminOp(code @ (Code::OperationTimedOut | Code::BrokerTransportFailure))) = described {
+            // Going on with the default limits would fail rows that the topic takes.
+            let what = format!("read the settings of `{}`", names[0]);
+            return Err(admin.inner().context().failure(what, code, code));
+        }
+        for resource in described.into_iter().flatten().flatten() {
+            if let OwnedResourceSpecifier::Topic(name) = resource.specifier {
+                let entries = resource.entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?)));
+                found.insert(name, entries.collect());
+            }
+        }
     }
-    let entries = described.into_iter().flatten().flatten().flat_map(|resource| resource.entries);
-    Ok(entries.filter_map(|entry| Some((entry.name, entry.value?))).collect())
+    Ok(names.iter().map(|name| found.remove(*name).unwrap_or_default()).collect())
 }
 
 /// What the names of a cluster's topics and of its group begin with.

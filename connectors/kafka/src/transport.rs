@@ -82,7 +82,7 @@ impl KafkaTransport {
                         topics::create(
                             &admin,
                             &probe,
-                            name,
+                            &[name],
                             wanted,
                             &[&[delete, large], &[delete, hosted], &[delete]],
                         )?;

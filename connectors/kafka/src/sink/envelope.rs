@@ -18,7 +18,7 @@ pub(super) struct Envelope {
     headers: Vec<(String, usize)>,
     timestamp: Option<usize>,
     /// Each row is a partition's number and the value itself.
-    is_addressed: bool,
+    pub is_addressed: bool,
 }
 
 /// Those columns of one batch, as they are sent.

@@ -1,10 +1,13 @@
 //! A message's key, made of some columns of its row.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use tailrace_core::format::{Encoded, Encoder, FormatOption, Writer};
-use tailrace_core::{Error, Input, PlanError, Planning, Result, schema};
+use arrow::datatypes::SchemaRef;
+use tailrace_core::database::ColumnInfo;
+use tailrace_core::format::{Encoded, Encoder, Format, Writer};
+use tailrace_core::{Error, Input, Mode, PlanError, Result, schema};
 
 use super::spelled::{self, Spelled};
 use crate::key_format;
@@ -18,50 +21,82 @@ pub(super) struct Key {
     writer: Option<Writer>,
 }
 
+/// The format of keys that are neither plain text nor those of change events.
+pub(super) struct KeyFormat {
+    pub format: Arc<dyn Format>,
+    /// Whether the pipeline names it, which makes it the format of every key.
+    pub is_set: bool,
+}
+
 /// The keys of one batch.
 pub(super) enum Keys<'a> {
     Constant,
     Plain(Spelled<'a>),
-    /// The keys that could be encoded, and for each row, the index of its key or the reason that it has none.
-    Encoded(Encoded, Vec<Result<usize>>),
+    Encoded(Records),
 }
 
+/// The records that could be encoded, and for each row, the index of its record or the reason that it has none.
+pub(super) struct Records(Encoded, Vec<Result<usize>>);
+
 impl Key {
-    /// The key that `names` give, or else that of an updating input.
+    /// The key that `names` give, or else that of an updating input. `of_events` is the default format, if the values
+    /// are change events.
     pub fn plan(
-        cx: &mut Planning<'_>,
-        input: &Input,
+        input: &SchemaRef,
+        mode: &Mode,
         names: &[String],
-        format: Option<FormatOption>,
+        format: &KeyFormat,
+        of_events: Option<Arc<dyn Format>>,
         topic: &str,
     ) -> Result<Option<Self>, PlanError> {
-        let columns = match (names, input.mode.key()) {
+        let columns = match (names, mode.key()) {
+            ([], Some([])) if of_events.is_some() => {
+                let error = PlanError::new("its input has at most one row and no key, and a change event needs one");
+                return Err(error.hint("add a constant column in the query, and name it in `key`").at("input"));
+            }
             ([], Some([])) => return Ok(Some(Self { columns: Vec::new(), writer: None })),
             ([], Some(key)) => key.to_vec(),
-            ([], None) if input.mode.is_updating() => {
+            ([], None) if mode.is_updating() => {
                 let error = PlanError::new("its input is updating and has no key, so no message can replace another");
                 let hint = "set `key` to columns that identify a row, or add `changelog: true` to get each change";
                 return Err(error.hint(hint).at("input"));
             }
-            ([], None) => return format.map_or(Ok(None), |_| Err(key_format::without_key())),
-            _ => schema::columns(&input.schema, names).map_err(|error| error.at("key"))?,
+            ([], None) => return if format.is_set { Err(key_format::without_key()) } else { Ok(None) },
+            _ => schema::columns(input, names).map_err(|error| error.at("key"))?,
         };
-        let writer = match key_format::plan(cx, format, columns.len(), Some(topic))? {
-            Some(format) => {
-                Some(Writer::of_columns(format, &input.schema, columns.clone(), None).map_err(key_format::blame)?)
+        let writer = |format| Writer::of_columns(format, input, columns.clone(), None);
+        let writer = match of_events.filter(|_| !format.is_set) {
+            Some(of_events) => writer(of_events)?,
+            None if format.is_set || columns.len() > 1 => {
+                let own = format.format.for_changes(topic, &Input::new(0, input.clone())).map(|events| events.keys);
+                let own = own.or_else(|| format.format.for_keys(topic));
+                writer(own.unwrap_or_else(|| format.format.clone())).map_err(key_format::blame)?
             }
             None => {
                 let hint = "make text of it in a query, or set `key_format: json`";
-                spelled::check(input.schema.field(columns[0])).map_err(|error| error.hint(hint).at("key"))?;
-                None
+                spelled::check(input.field(columns[0])).map_err(|error| error.hint(hint).at("key"))?;
+                return Ok(Some(Self { columns, writer: None }));
             }
         };
-        Ok(Some(Self { columns, writer }))
+        for column in columns.iter().map(|column| input.field(*column)).filter(|_| mode.is_updating()) {
+            if let Some(former) = ColumnInfo::of(column).former_names.last() {
+                let error = PlanError::new(format_args!(
+                    "the key's column `{former}` is now `{}`, so no message would replace an earlier one of its key",
+                    column.name()
+                ));
+                return Err(error.hint("rename the column back, or write to a new topic with `--fresh`").at("input"));
+            }
+        }
+        Ok(Some(Self { columns, writer: Some(writer) }))
     }
 
     /// The same row has the same key only with the same spelling.
-    pub fn spelling(&self) -> &str {
-        self.writer.as_ref().map_or("plain text", |writer| writer.format().extension())
+    pub fn spelling(&self) -> String {
+        match self.writer.as_ref().map(Writer::format) {
+            Some(format) if format.reads_changes() => format!("those of events in {}", format.extension()),
+            Some(format) => format.extension().to_owned(),
+            None => "plain text".to_owned(),
+        }
     }
 
     /// `encoder` is the instance's own, and is made when it is first needed.
@@ -69,6 +104,13 @@ impl Key {
         let Some(writer) = &self.writer else {
             return self.columns.first().map_or(Ok(Keys::Constant), |it| Spelled::new(rows, *it).map(Keys::Plain));
         };
+        Records::encode(writer, encoder, rows).await.map(Keys::Encoded)
+    }
+}
+
+impl Records {
+    /// `encoder` is made when it is first needed.
+    pub async fn encode(writer: &Writer, encoder: &mut Option<Box<dyn Encoder>>, rows: &RecordBatch) -> Result<Self> {
         let encoder = match encoder {
             Some(encoder) => encoder,
             None => encoder.insert(writer.encoder()?),
@@ -76,7 +118,11 @@ impl Key {
         let (encoded, failed) = writer.encode(&mut **encoder, rows, 32 * rows.num_rows()).await?;
         let (mut failed, mut indexes) = (BTreeMap::<usize, Error>::from_iter(failed), 0..);
         let index = |row| failed.remove(&row).map_or_else(|| Ok(indexes.next().unwrap_or_default()), Err);
-        Ok(Keys::Encoded(encoded, (0..rows.num_rows()).map(index).collect()))
+        Ok(Self(encoded, (0..rows.num_rows()).map(index).collect()))
+    }
+
+    pub fn get(&self, row: usize) -> Result<&[u8]> {
+        self.1[row].clone().map(|index| self.0.get(index))
     }
 }
 
@@ -85,7 +131,7 @@ impl Keys<'_> {
         match self {
             Self::Constant => Ok(Some(NO_COLUMNS)),
             Self::Plain(values) => values.get(row),
-            Self::Encoded(keys, indexes) => indexes[row].clone().map(|index| Some(keys.get(index))),
+            Self::Encoded(keys) => keys.get(row).map(Some),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! The `kafka` sink.
 
+mod deletes;
 mod envelope;
 mod epochs;
 mod key;
 mod plan;
+mod producer;
 mod publisher;
 mod spelled;
+mod tables;
 mod target;
 mod transactional;
 
@@ -14,17 +17,18 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tailrace_core::format::{FormatOption, Writer};
+use tailrace_core::format::FormatOption;
 use tailrace_core::options::List;
 use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan};
 
 use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
-use super::topics;
+use super::{key_format, topics};
 use envelope::Envelope;
-use key::Key;
-use plan::Plan;
+use key::KeyFormat;
+use plan::{Plan, Topic};
 use publisher::Publisher;
+use tables::Layout;
 use target::Missing;
 use transactional::Transactional;
 
@@ -36,9 +40,9 @@ pub(super) const EPOCH_TOPIC: &str = "tailrace-epochs";
 pub(crate) struct KafkaSink {
     #[serde(flatten)]
     cluster: ClusterOptions,
-    /// The topic.
+    /// The topic. For an input that has `tables`, it holds `{table}` and may hold `{schema}`.
     topic: String,
-    /// Creates the topic if it is missing, with the brokers' default numbers of partitions and replicas.
+    /// Creates a topic if it is missing, with the brokers' default numbers of partitions and replicas.
     #[serde(default)]
     create: bool,
     /// A format's name, or a map of its `type` and options. The default is `json`.
@@ -76,8 +80,8 @@ enum Promise {
 
 /// The sink of an exchange's `topic`. Each row is the number of a partition and a message.
 pub(super) fn of_exchange(cluster: Cluster, topic: String) -> SinkPlan {
-    let (envelope, epoch_topic) = (Envelope::addressed(), Some(default_epoch_topic()));
-    let plan = Arc::new(Plan { cluster, topic, create: false, envelope, applies_changes: false, epoch_topic });
+    let topics = vec![Topic { name: topic, envelope: Envelope::addressed(), applies_changes: false, deletes: None }];
+    let plan = Arc::new(Plan { cluster, topics, create: false, epoch_topic: Some(default_epoch_topic()) });
     SinkPlan::transactional(None, move || Transactional::new(plan.clone(), EPOCH_TOPIC))
 }
 
@@ -86,12 +90,8 @@ impl Operator for KafkaSink {
     type Plan = SinkPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
-        topics::check_name(&self.topic).map_err(|error| error.at("topic"))?;
         topics::check_name(&self.epoch_topic).map_err(|error| error.at("epoch_topic"))?;
-        if self.topic == self.epoch_topic {
-            return Err(PlanError::new("rows and epochs cannot share a topic").at("topic"));
-        }
-        let (cluster, input) = (self.cluster.plan(cx)?, cx.changes()?);
+        let (cluster, inputs) = (self.cluster.plan(cx)?, cx.tables()?);
         if self.delivery == Promise::AtLeastOnce && cluster.property("transactional.id").is_some() {
             let error = PlanError::new("`delivery: at_least_once` uses no transactions");
             return Err(error.at_key("transactional.id").at("properties"));
@@ -100,33 +100,32 @@ impl Operator for KafkaSink {
             let error = PlanError::new("with `acks` at 0, messages may be lost in silence");
             return Err(error.hint("remove it").at("properties"));
         }
-        let format = cx.format(self.format.as_ref(), Some("json"))?;
-        let writer = Writer::new(format.for_topic(&self.topic).unwrap_or(format), &input.schema, None)?;
-        let key = Key::plan(cx, &input, &self.key.unwrap_or_default(), self.key_format, &self.topic)?;
-        let plan = Arc::new(Plan {
-            cluster,
-            envelope: Envelope::new(&input.schema, key, &self.headers, self.timestamp.as_deref())?,
-            applies_changes: input.mode.is_updating(),
-            topic: self.topic,
-            create: self.create,
-            epoch_topic: (self.delivery == Promise::ExactlyOnce).then_some(self.epoch_topic),
-        });
+        let layout = Layout {
+            topic: &self.topic,
+            epoch_topic: &self.epoch_topic,
+            format: cx.format(self.format.as_ref(), Some("json"))?,
+            key: self.key.as_deref().unwrap_or_default(),
+            key_format: KeyFormat {
+                format: key_format::plan(cx, self.key_format.as_ref())?,
+                is_set: self.key_format.is_some(),
+            },
+            headers: &self.headers,
+            timestamp: self.timestamp.as_deref(),
+        };
+        let (topics, tables) = layout.plan(&inputs)?;
+        let target = layout.target(&inputs, &topics);
+        let epoch_topic = (self.delivery == Promise::ExactlyOnce).then_some(self.epoch_topic);
+        let plan = Arc::new(Plan { cluster, topics, create: self.create, epoch_topic });
         let probed = plan.clone();
+        let writer = tables.iter().find(|table| table.name.is_none()).and_then(|table| table.writer.clone());
         let sink = match plan.epoch_topic.clone() {
-            Some(epochs) => SinkPlan::transactional(Some(writer), move || Transactional::new(plan.clone(), &epochs)),
+            Some(epochs) => SinkPlan::transactional(writer, move || Transactional::new(plan.clone(), &epochs)),
             None => SinkPlan::new(move || Publisher::new(plan.clone()))
-                .encoded(writer)
                 .guarantee(Delivery::AtLeastOnce, "its `delivery` is `at_least_once`")
                 .single()
                 .overlaps(),
         };
-        let sink = match &probed.envelope.key {
-            Some(key) if probed.applies_changes => {
-                sink.applies_changes(format!("{} with keys as {}", probed.topic, key.spelling()), key.columns.clone())
-            }
-            Some(key) => sink.key(key.columns.clone()),
-            None => sink,
-        };
+        let sink = sink.tables(target, tables);
         let claim = probed.cluster.property("transactional.id").map(|id| format!("the transactional id `{id}`"));
         Ok(claim.into_iter().fold(sink, SinkPlan::claims).probe(move || {
             let plan = probed.clone();

@@ -1,21 +1,21 @@
 //! Rows to a producer, and its failures back to their rows. By itself it is the sink of `delivery: at_least_once`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
+use rdkafka::producer::{BaseRecord, Producer as _};
 use tailrace_core::format::Encoder;
 use tailrace_core::{Batch, Context, Error, ErrorKind, Result, Sink};
 
+use super::deletes;
 use super::envelope::Record;
 use super::plan::Plan;
-use super::target::{self, Limits, Missing};
+use super::producer::{self, Producer, drain};
+use super::target::{self, DEFAULT_BYTES, Limits, Missing};
 use crate::aside::{aside, discard};
 use crate::watch::{Undelivered, Watch};
-
-pub(super) type Producer = ThreadedProducer<Watch>;
 
 /// A write first waits for what was sent before it, once that takes this much memory.
 const SENT_BYTES: usize = 32 << 20;
@@ -23,15 +23,16 @@ const SENT_BYTES: usize = 32 << 20;
 const OVERHEAD_BYTES: usize = 256;
 /// More than a batch of one message takes beside the message's key and value.
 const FRAMING_BYTES: usize = 100;
-/// The brokers count as unavailable when they have taken no message for this long.
-const STALL: Duration = Duration::from_secs(10);
 /// The number of a message that is no row.
 pub(super) const NO_ROW: usize = usize::MAX;
 
 pub(super) struct Publisher {
     pub plan: Arc<Plan>,
-    limits: Limits,
-    key_encoder: Option<Box<dyn Encoder>>,
+    /// One for each topic.
+    limits: Vec<Limits>,
+    encoders: Vec<Encoders>,
+    /// A message of this size or more travels alone.
+    batch_bytes: usize,
     /// It is dropped at any failure to deliver.
     pub producer: Option<Arc<Producer>>,
     /// The batches since the last flush, each with the number of its first message.
@@ -39,36 +40,33 @@ pub(super) struct Publisher {
     sent_bytes: usize,
 }
 
+/// Each is made when it is first needed.
+#[derive(Default)]
+struct Encoders {
+    keys: Option<Box<dyn Encoder>>,
+    deletes: Option<Box<dyn Encoder>>,
+}
+
 impl Publisher {
     pub fn new(plan: Arc<Plan>) -> Self {
-        Self { plan, limits: Limits::default(), key_encoder: None, producer: None, sent: Vec::new(), sent_bytes: 0 }
+        let (encoders, limits, sent) =
+            (plan.topics.iter().map(|_| Encoders::default()).collect(), Vec::new(), Vec::new());
+        Self { plan, limits, encoders, batch_bytes: DEFAULT_BYTES, producer: None, sent, sent_bytes: 0 }
+    }
+
+    /// The limit of the producer, which is that of the topic that takes most.
+    fn message_bytes(&self) -> usize {
+        self.limits.iter().map(|limits| limits.message_bytes).max().unwrap_or(DEFAULT_BYTES)
     }
 
     /// The blocking call that makes a producer.
     pub fn connector(&self, transactional_id: Option<&str>) -> impl FnOnce() -> Result<Producer> + use<> {
-        let (plan, cluster) = (self.plan.clone(), &self.plan.cluster);
-        // Java's partitioner, and no limit on the queue but the one here.
-        let mut defaults = vec![("partitioner", "murmur2_random"), ("queue.buffering.max.messages", "0")];
-        defaults.extend(transactional_id.map(|id| ("transactional.id", id)));
-        if cluster.property("acks").or(cluster.property("request.required.acks")).is_none() {
-            defaults.push(("enable.idempotence", "true"));
-        }
-        let mut config = cluster.config(&defaults);
-        config.set("message.max.bytes", self.limits.message_bytes.to_string());
-        config.set("batch.size", self.limits.batch_bytes.to_string()).set("delivery.report.only.error", "true");
-        move || {
-            let producer: Producer = plan.cluster.client(&config)?;
-            for topic in plan.epoch_topic.iter().chain([&plan.topic]) {
-                let look_up = |timeout| producer.client().fetch_metadata(Some(topic), timeout);
-                let metadata = producer.context().ask(format_args!("look up the topic `{topic}`"), look_up)?;
-                let errors = metadata.topics().iter().filter_map(|found| found.error());
-                if errors.map(Code::from).any(|code| code == Code::UnknownTopicOrPartition) {
-                    return Err(plan.cluster.absences.missing(topic, " any more"));
-                }
-                plan.cluster.absences.found(topic);
-            }
-            Ok(producer)
-        }
+        let mut config = producer::config(&self.plan.cluster, transactional_id);
+        config
+            .set("message.max.bytes", self.message_bytes().to_string())
+            .set("batch.size", self.batch_bytes.to_string());
+        let plan = self.plan.clone();
+        move || producer::connect(&plan, &config)
     }
 
     pub fn disconnect(&mut self) {
@@ -77,7 +75,10 @@ impl Publisher {
     }
 
     fn what(&self) -> String {
-        format!("write to `{}`", self.plan.topic)
+        match &self.plan.topics[..] {
+            [only] => format!("write to `{}`", only.name),
+            _ => "write to its topics".to_owned(),
+        }
     }
 
     async fn connected(&mut self) -> Result<Arc<Producer>> {
@@ -98,10 +99,7 @@ impl Publisher {
         }
         let Some(error) = failure else { return Ok(()) };
         match error.rdkafka_error_code() {
-            Some(Code::MessageSizeTooLarge) => Err(Error::invalid(format_args!(
-                "the message is too large: the limit for `{}` is {} bytes",
-                self.plan.topic, self.limits.message_bytes
-            ))),
+            Some(Code::MessageSizeTooLarge) => Err(too_large(record()?.topic, self.message_bytes())),
             Some(Code::QueueFull) => Err(Error::invalid("the message is too large for `queue.buffering.max.kbytes`")),
             _ => {
                 // An earlier message may be the cause.
@@ -118,13 +116,13 @@ impl Publisher {
         // company.
         let is_of_batch =
             |code| matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidTimestamp);
-        let (alone_bytes, topic) = (self.limits.batch_bytes, &self.plan.topic);
+        let alone_bytes = self.batch_bytes;
         let batched = undelivered.iter().filter(|one| is_of_batch(one.code) && one.size_bytes < alone_bytes);
         let batched: Vec<_> = batched.map(|one| one.size_bytes + FRAMING_BYTES).collect();
         if batched.len() > 1 {
-            self.limits.batch_bytes = (alone_bytes.min(batched.iter().sum()) / 2).max(1);
+            self.batch_bytes = (alone_bytes.min(batched.iter().sum()) / 2).max(1);
         }
-        let refusal = |one: &Undelivered| match one.code {
+        let refusal = |one: &Undelivered, topic: &str| match one.code {
             code if is_of_batch(code) && one.size_bytes < alone_bytes && batched.len() > 1 => None,
             Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
                 Some(format!("the message is too large: the broker refused {} bytes for `{topic}`", one.size_bytes))
@@ -140,9 +138,11 @@ impl Publisher {
         if error.kind() == ErrorKind::Fatal {
             return Err(error);
         }
-        for one in undelivered.iter().filter(|one| one.number != NO_ROW) {
+        // A delete's event and its tombstone have one number.
+        let mut seen = HashSet::from([NO_ROW]);
+        for one in undelivered.iter().filter(|one| seen.insert(one.number)) {
             let (first, batch) = &self.sent[self.sent.partition_point(|(first, _)| *first <= one.number) - 1];
-            match refusal(one) {
+            match refusal(one, &self.plan.topics[batch.table()].name) {
                 Some(reason) => batch.reject(one.number - first, Error::invalid(reason)),
                 None if self.plan.epoch_topic.is_none() => batch.reject(one.number - first, error.clone()),
                 None => {}
@@ -152,33 +152,16 @@ impl Publisher {
     }
 }
 
-fn untimely(topic: &str) -> String {
-    format!("the message's timestamp is outside what `{topic}` allows")
+fn size_bytes(record: &Record<'_>) -> usize {
+    record.key.iter().chain(&record.payload).map(|part| part.len()).sum()
 }
 
-/// Waits until every message is delivered or given up on.
-async fn drain(producer: &Arc<Producer>, what: String) -> Result<()> {
-    let (mut left, mut since) = (producer.in_flight_count(), Instant::now());
-    while left > 0 {
-        let held = producer.clone();
-        aside(move || {
-            // A transaction that has failed sends nothing more, yet puts messages back in its queue to try them again.
-            if held.context().has_undelivered() {
-                held.purge(PurgeConfig::default().queue());
-            }
-            // SAFETY: the client lives. The Rust `flush` looks only ten times a second, and sits out `linger.ms`.
-            unsafe { rdkafka::bindings::rd_kafka_flush(held.client().native_ptr(), 250) };
-            Ok(())
-        })
-        .await?;
-        let before = std::mem::replace(&mut left, producer.in_flight_count());
-        if left < before {
-            since = Instant::now();
-        } else if since.elapsed() >= STALL {
-            return Err(producer.context().failure(what, Code::RequestTimedOut, "no broker takes the messages"));
-        }
-    }
-    Ok(())
+fn too_large(topic: &str, limit_bytes: usize) -> Error {
+    Error::invalid(format_args!("the message is too large: the limit for `{topic}` is {limit_bytes} bytes"))
+}
+
+fn untimely(topic: &str) -> String {
+    format!("the message's timestamp is outside what `{topic}` allows")
 }
 
 #[async_trait]
@@ -186,6 +169,7 @@ impl Sink for Publisher {
     async fn open(&mut self, _cx: &Context) -> Result<()> {
         let plan = self.plan.clone();
         self.limits = aside(move || target::inspect(&plan, Missing::Create)).await?;
+        self.batch_bytes = self.limits.iter().map(|limits| limits.batch_bytes).min().unwrap_or(DEFAULT_BYTES);
         Ok(())
     }
 
@@ -194,33 +178,52 @@ impl Sink for Publisher {
             self.flush().await?;
         }
         let (producer, plan, rows) = (self.connected().await?, self.plan.clone(), batch.rows());
-        let (envelopes, needs_key) = (plan.envelope.of(batch, &mut self.key_encoder).await?, self.limits.needs_key);
-        let times = self.limits.times();
+        let (topic, limits) = (&plan.topics[batch.table()], self.limits[batch.table()]);
+        let (encoders, times) = (&mut self.encoders[batch.table()], limits.times());
+        let envelopes = topic.envelope.of(batch, &mut encoders.keys).await?;
+        let events = match (&topic.deletes, &topic.envelope.key) {
+            (Some(writer), Some(key)) if batch.deletes() => {
+                Some(deletes::events(writer, &mut encoders.deletes, rows, &key.columns).await?)
+            }
+            _ => None,
+        };
+        let mut values = batch.encoded().iter();
+        if values.len() < rows.num_rows() && !batch.deletes() && !topic.envelope.is_addressed {
+            return Err(Error::fatal("it was given rows that are not encoded, which would have been tombstones"));
+        }
         let first = self.sent.last().map_or(0, |(first, batch)| first + batch.rows().num_rows());
         self.sent.push((first, batch.clone()));
         self.sent_bytes +=
             rows.get_array_memory_size() + batch.encoded().bytes().len() + rows.num_rows() * OVERHEAD_BYTES;
-        let mut values = batch.encoded().iter();
         for row in 0..rows.num_rows() {
-            let payload = values.next();
-            let bare = || BaseRecord { payload, ..BaseRecord::with_opaque_to(&plan.topic, first + row) };
-            let record = || match envelopes.fill(row, bare())? {
-                record if needs_key && record.key.is_none() => {
-                    let why = format!("the key is null, and `{}` is compacted", plan.topic);
+            let bare = |payload| BaseRecord { payload, ..BaseRecord::with_opaque_to(&topic.name, first + row) };
+            let record = |payload| match envelopes.fill(row, bare(payload))? {
+                record if limits.needs_key && record.key.is_none() => {
+                    let why = format!("the key is null, and `{}` is compacted", topic.name);
                     Err(Error::invalid(format_args!("{why}. With `key_format: json`, a key can hold a null")))
                 }
                 record if record.timestamp.is_some_and(|time| !times.contains(&time)) => {
-                    Err(Error::invalid(untimely(&plan.topic)))
+                    Err(Error::invalid(untimely(&topic.name)))
+                }
+                record if size_bytes(&record) > limits.message_bytes => {
+                    Err(too_large(&topic.name, limits.message_bytes))
                 }
                 // The partitioner would scatter the changes of the null key, which must stay in order.
-                record if plan.applies_changes && record.key.is_none() => Ok(record.partition(0)),
+                record if topic.applies_changes && record.key.is_none() => Ok(record.partition(0)),
                 record => Ok(record),
             };
             // A row whose key cannot be written never was, and has its dead letter already.
-            if batch.deletes() && record().is_err() {
+            if batch.deletes() && record(None).is_err() {
                 continue;
             }
-            match self.send(&producer, record).await {
+            let (payload, mut sent) = (values.next(), Ok(()));
+            if let Some(events) = &events {
+                sent = self.send(&producer, || record(Some(events.get(row)?))).await;
+            }
+            if sent.is_ok() {
+                sent = self.send(&producer, || record(payload)).await;
+            }
+            match sent {
                 Err(error) if error.is_about_a_record() => batch.reject(row, error),
                 other => other?,
             }

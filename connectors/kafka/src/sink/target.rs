@@ -1,17 +1,19 @@
-//! The topic that a sink writes to: that it exists, and what it takes. This blocks.
+//! The topics that a sink writes to: that they exist, and what they take. This blocks.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use rdkafka::admin::AdminClient;
 use rdkafka::consumer::BaseConsumer;
 use tailrace_core::{Error, Result};
 
-use super::plan::Plan;
+use super::plan::{Plan, Topic};
+use crate::cluster::Cluster;
 use crate::topics::{self, BROKERS_DEFAULT, Settings};
 use crate::watch::Watch;
 
 /// librdkafka's default for both `message.max.bytes` and `batch.size`.
-const DEFAULT_BYTES: usize = 1_000_000;
+pub(super) const DEFAULT_BYTES: usize = 1_000_000;
 
 /// Only the last record of each sink matters, and the segment that is being written is never compacted. So small
 /// segments make a start faster, but only compaction is needed. The second size is the least of Confluent Cloud.
@@ -21,8 +23,8 @@ const EPOCH_SETTINGS: [Settings<'static>; 3] = [
     &[("cleanup.policy", "compact")],
 ];
 
-/// What a producer keeps to.
-#[derive(Clone, Copy, Default)]
+/// What a producer keeps to in one topic.
+#[derive(Clone, Copy)]
 pub(super) struct Limits {
     /// A larger message is not sent.
     pub message_bytes: usize,
@@ -49,35 +51,42 @@ pub(super) enum Missing {
     Leave,
 }
 
-/// Checks the topics, and finds the limits.
-pub(super) fn inspect(plan: &Plan, missing: Missing) -> Result<Limits> {
-    let Plan { cluster, topic, .. } = plan;
+/// Checks the topics, and finds the limits of each.
+pub(super) fn inspect(plan: &Plan, missing: Missing) -> Result<Vec<Limits>> {
+    let (cluster, names) = (&plan.cluster, plan.topic_names());
     let mut config = cluster.config(&[]);
     config.remove("transactional.id").remove("message.max.bytes");
     let (probe, admin): (BaseConsumer<Watch>, AdminClient<Watch>) =
         (cluster.client(&config)?, cluster.client(&config)?);
-    let create = |name: &str, partition_count, choices: &[Settings<'_>]| match missing {
-        Missing::Create => topics::create(&admin, &probe, name, partition_count, choices),
+    let create = |names: &[&str], partition_count, choices: &[Settings<'_>]| match missing {
+        Missing::Create => topics::create(&admin, &probe, names, partition_count, choices),
         Missing::Leave => Ok(()),
     };
-    match (topics::partitions(&probe, topic)?, plan.create) {
-        (Some(_), _) => cluster.absences.found(topic),
-        (None, true) => create(topic, BROKERS_DEFAULT, &[&[]])?,
-        (None, false) => return Err(cluster.absences.missing(topic, ": create it, or set `create: true`")),
+    let absent = topics::missing(&probe, &names)?;
+    names.iter().filter(|name| !absent.contains(name)).for_each(|name| cluster.absences.found(name));
+    match absent.first() {
+        Some(_) if plan.create => create(&absent, BROKERS_DEFAULT, &[&[]])?,
+        Some(name) => return Err(cluster.absences.missing(name, ": create it, or set `create: true`")),
+        None => {}
     }
     if let Some(epochs) = &plan.epoch_topic {
+        let forgets = |settings: &HashMap<_, String>| settings.get("cleanup.policy").is_some_and(|it| it != "compact");
         if topics::partitions(&probe, epochs)?.is_none() {
-            create(epochs, 1, &EPOCH_SETTINGS)?;
-        } else if topics::settings(&admin, epochs)?.get("cleanup.policy").is_some_and(|policy| policy != "compact") {
+            create(&[epochs], 1, &EPOCH_SETTINGS)?;
+        } else if topics::settings(&admin, &[epochs])?.iter().any(forgets) {
             return Err(Error::fatal(format_args!(
                 "the topic `{epochs}` would forget which epoch was committed: set its `cleanup.policy` to `compact`"
             )));
         }
     }
-    let settings = topics::settings(&admin, topic)?;
+    let settings = topics::settings(&admin, &names)?;
+    plan.topics.iter().zip(&settings).map(|(topic, settings)| limits(cluster, topic, settings)).collect()
+}
+
+fn limits(cluster: &Cluster, topic: &Topic, settings: &HashMap<String, String>) -> Result<Limits> {
     let needs_key = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-    if needs_key && !plan.envelope.has_key() {
-        return Err(Error::fatal(format_args!("the topic `{topic}` is compacted, so the sink needs a `key`")));
+    if needs_key && !topic.envelope.has_key() {
+        return Err(Error::fatal(format_args!("the topic `{}` is compacted, so the sink needs a `key`", topic.name)));
     }
     let size = |text: Option<&str>| text.and_then(|text| text.parse::<usize>().ok());
     let topic_bytes = size(settings.get("max.message.bytes").map(String::as_str)).unwrap_or(DEFAULT_BYTES);

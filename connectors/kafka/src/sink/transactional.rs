@@ -11,7 +11,8 @@ use tailrace_core::{Batch, Context, Error, Result, Sink, TransactionalSink};
 
 use super::epochs::Epochs;
 use super::plan::Plan;
-use super::publisher::{Producer, Publisher};
+use super::producer::Producer;
+use super::publisher::Publisher;
 use crate::aside::{Aside, aside};
 
 /// The engine's `commit_timeout` is usually the first to run out.

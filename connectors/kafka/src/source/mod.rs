@@ -5,10 +5,11 @@ mod metadata;
 mod partitions;
 mod plan;
 mod reading;
+mod sample;
 mod selection;
 mod tombstones;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::Schema;
 use schemars::JsonSchema;
@@ -74,8 +75,8 @@ enum Until {
 pub(super) fn of_exchange(cluster: Cluster, topic: String, reader: Reader) -> Result<SourcePlan> {
     let selection = Selection::new(&[topic], &[]).map_err(Error::fatal)?;
     let (start, on_gap, refresh, frames) = (Start::Earliest, OnGap::Stop, default_refresh().0, reader.clone());
-    let plan =
-        Arc::new(Plan { cluster, selection, group: None, start, ends: false, on_gap, refresh, reader, has_key: false });
+    let (group, ends, has_key, first_ends) = (None, false, false, OnceLock::new());
+    let plan = Arc::new(Plan { cluster, selection, group, start, ends, on_gap, refresh, reader, has_key, first_ends });
     Ok(SourcePlan::new(move || Reading::new(plan.clone())).frames(frames).commits())
 }
 
@@ -89,12 +90,20 @@ impl Operator for KafkaSource {
         }
         let (reader, ends) = (self.messages.plan(cx, Some("json"))?, self.until.is_some());
         let (key, is_plain) = (self.key.0, self.key_format.is_none());
+        let reads_changes = reader.format().reads_changes();
+        if reads_changes && !key.is_empty() {
+            let error = PlanError::new("the format's events say what changes, so the key is an option of the format");
+            return Err(error.hint("write `format: {type: debezium, key: id}`").at_key("key"));
+        }
         let key_format = match key.len() {
             0 if is_plain => None,
             0 => return Err(key_format::without_key()),
-            columns => key_format::plan(cx, self.key_format, columns, None)?,
+            1 if is_plain => None,
+            _ => Some(key_format::plan(cx, self.key_format.as_ref())?),
         };
-        let format = WithTombstones { values: reader.format().clone(), key: key.clone(), key_format };
+        let values = reader.format().clone();
+        let format =
+            if reads_changes { values } else { Arc::new(WithTombstones { values, key: key.clone(), key_format }) };
         let plan = Arc::new(Plan {
             cluster: self.cluster.plan(cx)?,
             selection: Selection::new(&self.topic, &self.partitions).map_err(|error| error.at("topic"))?,
@@ -105,20 +114,30 @@ impl Operator for KafkaSource {
             refresh: self.refresh.0,
             reader,
             has_key: !key.is_empty(),
+            first_ends: OnceLock::new(),
         });
-        let probed = plan.clone();
+        let (probed, sampled) = (plan.clone(), plan.clone());
         let source = SourcePlan::new(move || Reading::new(plan.clone()))
             .probe(move || {
                 let plan = probed.clone();
                 aside(move || plan.probe())
             })
-            .frames(Reader::new(Arc::new(format)))
-            .changes(move |columns, metadata| mode(columns, metadata, &key, is_plain))
+            .discover(move || {
+                let plan = sampled.clone();
+                aside(move || sample::discover(&plan))
+            })
+            .frames(Reader::new(format))
             .guarantee(Delivery::ExactlyOnce, "its offsets are kept in state")
             .ends(ends)
             .sharing(if ends { Err("a cluster's input cannot end, as `until` asks") } else { Ok(Sharing::Splits) })
             .commits();
-        Ok(metadata::fields().into_iter().fold(source, |source, (name, kind)| source.metadata(name, kind)))
+        let fields = metadata::fields().into_iter().filter(|(name, _)| !reads_changes || *name != metadata::OP);
+        let source = fields.fold(source, |source, (name, kind)| source.metadata(name, kind));
+        Ok(if reads_changes {
+            source
+        } else {
+            source.changes(move |columns, metadata| mode(columns, metadata, &key, is_plain))
+        })
     }
 }
 

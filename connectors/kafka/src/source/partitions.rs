@@ -144,7 +144,7 @@ impl Partitions {
                 name,
                 topic: extent.topic.clone(),
                 number: extent.number,
-                next: stored.unwrap_or(if is_latest { extent.high } else { extent.low }),
+                next: stored.unwrap_or(if is_latest { plan.latest(extent) } else { extent.low }),
                 high: extent.high,
                 is_paused: false,
                 is_bounded: plan.ends,

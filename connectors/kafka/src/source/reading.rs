@@ -151,7 +151,7 @@ fn messages(
 ) -> Result<Chunk> {
     let (mut values, mut metadata) = (plan.reader.messages(limit), Metadata::new(&cx.metadata));
     let (origin, mut skipped, mut rejected) = (fetcher.peek().map(|first| first.origin()), 0, None);
-    let reads_tombstones = metadata.marks_tombstones();
+    let reads_tombstones = metadata.marks_tombstones() || plan.reader.format().reads_changes();
     for _ in 0..limit.max(1) {
         let Some(message) = fetcher.peek().filter(|next| Some(next.origin()) == origin && next.event().is_none())
         else {

@@ -12,15 +12,13 @@ use arrow::array::{
 use arrow::compute::{cast, interleave_record_batch, take};
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use async_trait::async_trait;
-use tailrace_core::format::{Decoded, Decoder, Format};
+use tailrace_core::format::{Decoded, Decoder, Format, TOMBSTONE};
 use tailrace_core::framing::{Charset, Scanner, Scanning};
 use tailrace_core::{BoxFuture, Error, Frames, PlanError, Result, schema};
 
-const MARKER: &[u8] = b"\0tombstone\0";
-
 /// The frame of a tombstone with this key.
 pub(super) fn frame(key: &[u8]) -> Vec<u8> {
-    [MARKER, key].concat()
+    [TOMBSTONE, key].concat()
 }
 
 /// A source's format, extended to the frames of tombstones.
@@ -39,6 +37,10 @@ impl Format for WithTombstones {
 
     fn schema(&self) -> Option<SchemaRef> {
         self.values.schema()
+    }
+
+    fn infer(&self, samples: &[Frames]) -> Result<SchemaRef> {
+        self.values.infer(samples)
     }
 
     fn charset(&self) -> Charset<'_> {
@@ -92,14 +94,21 @@ impl Merging {
 
 #[async_trait]
 impl Decoder for Merging {
+    fn follow_columns(&mut self) {
+        self.values.follow_columns();
+    }
+
     async fn decode(&mut self, frames: &Frames) -> Result<Decoded> {
-        if !frames.iter().any(|frame| frame.starts_with(MARKER)) {
+        if !frames.iter().any(|frame| frame.starts_with(TOMBSTONE)) {
             return self.values.decode(frames).await;
         }
         let (tombstones, others): (Vec<_>, Vec<_>) =
-            (0..frames.len()).partition(|at| frames.get(*at).starts_with(MARKER));
+            (0..frames.len()).partition(|at| frames.get(*at).starts_with(TOMBSTONE));
         let values = self.values.decode(&frames.select(others.iter().copied())).await?;
-        let keys = Frames::from_iter(tombstones.iter().map(|at| &frames.get(*at)[MARKER.len()..]));
+        if values.columns.is_some() {
+            return Ok(values);
+        }
+        let keys = Frames::from_iter(tombstones.iter().map(|at| &frames.get(*at)[TOMBSTONE.len()..]));
         let keys = self.keys.decode(&keys).await?;
 
         let mut failed = Vec::from_iter(values.failed.into_iter().map(|(at, error)| (others[at], error)));

@@ -85,6 +85,9 @@ impl Events {
         let (payload, types) = match Converter::split(message).filter(|_| self.avro.is_some()) {
             Some((id, record)) => {
                 let (written, types) = self.registered[&(id, is_key)].as_ref().map_err(Error::clone)?;
+                if is_key && types.is_none() {
+                    return Ok(Some(Event::tombstone(None, None)));
+                }
                 let is_part =
                     |name: &str| matches!(name, "op" | "before" | "after") || self.wants_source && name == "source";
                 *buffer = written.to_json(record, |name| is_key || is_part(name))?;
@@ -95,16 +98,13 @@ impl Events {
                 return Err(Error::invalid(why));
             }
             None => match self.unwrap_json(message, is_key) {
-                // Another converter wrote the key, so the tombstone names no column.
+                // Another converter wrote the key.
                 Err(_) if is_key => (None, None),
                 unwrapped => unwrapped?,
             },
         };
         match payload {
-            _ if is_key => {
-                let before = payload.map(|payload| payload.text);
-                Ok(Some(Event { op: Op::Tombstone, before, after: None, source: None, types }))
-            }
+            _ if is_key => Ok(Some(Event::tombstone(payload.map(|payload| payload.text), types))),
             Some(payload) => event(&payload.members, types),
             None => Ok(None),
         }
@@ -186,6 +186,11 @@ fn event<'a>(members: &Members<'a>, types: Types) -> Result<Option<Event<'a>>> {
 }
 
 impl<'a> Event<'a> {
+    /// `key` is missing if it is no record, and so names no column.
+    fn tombstone(key: Option<&'a str>, types: Types) -> Self {
+        Self { op: Op::Tombstone, before: key, after: None, source: None, types }
+    }
+
     /// The row that it writes or deletes. A truncate has none.
     pub fn row(&self) -> Result<&'a str> {
         match self.op {

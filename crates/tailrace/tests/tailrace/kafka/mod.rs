@@ -2,10 +2,13 @@
 
 mod crashes;
 mod example;
+mod inference;
 mod lost_commits;
 mod options;
 mod reading;
 mod security;
+#[cfg(feature = "postgres")]
+mod tables;
 mod updates;
 mod writing;
 

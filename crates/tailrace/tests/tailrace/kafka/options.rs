@@ -36,9 +36,12 @@ fn a_mistake_is_found_without_a_broker() {
         (json!({"key": "tags"}), "key_format: json"),
         (json!({"key_format": "json"}), "needs a `key`"),
         (json!({"key": "n", "key_format": "jsn"}), "did you mean `json`"),
+        (json!({"key": "n", "format": "debezium"}), "an option of the format"),
     ];
     let of_sink = [
         (json!({"topic": "a/b"}), "not a topic's name"),
+        (json!({"topic": "shop.{table}"}), "has `tables`"),
+        (json!({"format": {"type": "debezium", "key": "n"}}), "a `key` of its own"),
         (json!({"key": "m"}), "no column `m`"),
         (json!({"key": "tags"}), "key_format: json"),
         (json!({"key_format": "json"}), "needs a `key`"),
