@@ -89,8 +89,10 @@ fn read(
     stream: &[u8],
     step: usize,
 ) -> Result<(Vec<Outcome>, Vec<(usize, Mark)>)> {
+    let offered = reader.format().metadata();
+    let fields = Vec::from_iter(offered.iter().map(|field| field.name().as_str()));
     let (mut framer, mut decoder) =
-        (reader.framer("in", Some(schema), from)?, reader.format().decoder(schema).unwrap());
+        (reader.framer("in", Some(schema), from)?, reader.format().source_decoder(schema, &fields).unwrap());
     let (mut outcomes, mut marks) = (Vec::new(), Vec::new());
     for piece in stream.chunks(step).map(Some).chain([None]) {
         match piece {
@@ -101,6 +103,7 @@ fn read(
             let decoded = block_on(decoder.decode(frames(&chunk)))?;
             decoded.rows.columns().iter().for_each(|column| column.to_data().validate_full().unwrap());
             assert_eq!(decoded.rows.num_rows(), decoded.frames.len());
+            assert!(decoded.metadata.iter().all(|(_, values)| values.len() == decoded.frames.len()));
             let rows = decoded.frames.iter().enumerate();
             outcomes.extend(rows.map(|(row, at)| (chunk.places().get(*at as usize), Some(values(&decoded.rows, row)))));
             outcomes.extend(decoded.failed.iter().map(|(at, _)| (chunk.places().get(*at), None)));

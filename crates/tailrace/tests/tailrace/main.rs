@@ -6,10 +6,14 @@ mod avro;
 mod cluster;
 mod column_types;
 mod commands;
+#[cfg(feature = "sql")]
+mod debezium;
 #[cfg(all(feature = "elasticsearch", feature = "sql"))]
 mod elasticsearch;
 #[cfg(feature = "sql")]
 mod endings;
+#[cfg(feature = "sql")]
+mod evolution;
 #[cfg(feature = "sql")]
 mod follow;
 #[cfg(all(feature = "hive", feature = "sql"))]

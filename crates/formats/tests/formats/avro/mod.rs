@@ -2,6 +2,7 @@
 
 mod column_types;
 mod containers;
+mod following;
 mod messages;
 mod resolution;
 mod schemas;

@@ -1,5 +1,7 @@
 //! Avro through the binary. The format's own tests have the types and the rules of resolution.
 
+#[cfg(all(feature = "kafka", feature = "registry"))]
+mod evolution;
 mod files;
 #[cfg(feature = "registry")]
 mod registry;

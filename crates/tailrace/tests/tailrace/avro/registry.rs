@@ -69,15 +69,16 @@ async fn a_real_registry_takes_versions_gives_them_back_and_refuses_one_that_is_
     );
     assert_has(dead_letters(&project)[0]["error"].as_str().unwrap(), &["999999", "does not have it"]);
 
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_backend_preconfigured(with_planning(Path::new("."), |cx| TlsOptions::default().plan(cx).unwrap()));
-    let rule =
-        client.build().unwrap().put(format!("{url}/config/{subject}")).json(&json!({"compatibility": "BACKWARD"}));
+    let rule = client().put(format!("{url}/config/{subject}")).json(&json!({"compatibility": "BACKWARD"}));
     rule.send().await.unwrap().error_for_status().unwrap();
     let (status, _, log) = publish(json!({"n": "a"}), json!({"n": "text not null"}), format(true));
     assert_eq!(status, Some(1));
-    assert_has(&log, &[&subject, "refused the schema"]);
+    assert_has(&log, &[&subject, "refused the schema", "`n` went from bigint to text"]);
+}
+
+pub(super) fn client() -> reqwest::Client {
+    let tls = with_planning(Path::new("."), |cx| TlsOptions::default().plan(cx).unwrap());
+    reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls).build().unwrap()
 }
 
 fn with_planning<T>(folder: &Path, plan: impl FnOnce(&Planning<'_>) -> T) -> T {
