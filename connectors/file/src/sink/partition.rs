@@ -10,6 +10,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use tailrace_core::format::WAS_INTEGER;
 use tailrace_core::{Error, PlanError, Result, schema};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -52,6 +53,10 @@ impl Partitioning {
             }
             if !names_a_folder(kind) {
                 return refuse(&format!("its type is {}", schema::type_name(kind)), "make text of it in a query");
+            }
+            if input.field(index).metadata().contains_key(WAS_INTEGER) {
+                let why = "it has widened for a fraction, so the folder for `7` would be named `7.0`";
+                return refuse(why, "cast it to `bigint` or to `text` in a query");
             }
             columns.push((index, name.clone()));
         }

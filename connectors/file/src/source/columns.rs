@@ -97,5 +97,7 @@ fn merge(sample: &[&Listed], reading: &dyn FileReading) -> Result<SchemaRef> {
         let needed = reading.needed_columns(ranges.clone(), &rows_wanted(name, &schema));
         schema = needed.map_err(|error| ranges.blame(name, error))?.unwrap_or(schema);
     }
-    Ok(schema)
+    // No row has been written with the narrower types, so the fields need no note of them.
+    let fields = schema.fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
+    Ok(Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), schema.metadata().clone())))
 }

@@ -40,24 +40,32 @@ pub(super) struct OpenFile {
     pub is_unread: bool,
 }
 
+/// What came of opening a file.
+pub(super) enum Opened {
+    File(Box<OpenFile>),
+    /// It is no longer the file that was listed. Its position stays for the next survey to place.
+    Replaced,
+    /// Its rows need these columns, of a source that follows its columns.
+    Needs(SchemaRef),
+}
+
 enum Content {
     Records(Box<Records>),
     Rows(Box<dyn FileRows>, Arc<Ranges>, Prefix),
 }
 
 impl OpenFile {
-    /// `None` if the file is no longer the one that was listed. Its position then stays for the next survey to place.
-    pub fn open(work: &Work, known: Option<&Known>, files: &Files, cx: &Context) -> Result<Option<Self>> {
+    pub fn open(work: &Work, known: Option<&Known>, files: &Files, cx: &Context) -> Result<Opened> {
         let (listed, from) = (&work.file, known.map(|known| &known.position));
         let failed = |error| unreadable(&listed.name, error);
         let mut stream = match Stream::open_records(listed) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Opened::Replaced),
             other => other.map_err(failed)?,
         };
         // The watch begins before the proof, so that a truncation at any moment meets one of the two.
         if work.grows {
             if stream.is_unpacked() {
-                return Ok(None);
+                return Ok(Opened::Replaced);
             }
             stream.skip_to(from.map_or(0, Position::offset)).map_err(failed)?;
             stream.watch(listed.size_bytes).map_err(failed)?;
@@ -78,24 +86,18 @@ impl OpenFile {
         // With nothing read, nothing proves that the content is still the one that was listed.
         let is_unproven = work.grows && stream.stamp != listed.stamp && from.is_none_or(|from| from.read.bytes == 0);
         if !holds || (is_unproven && has_shorter_copy(listed, files.selection.named_after(&listed.name))) {
-            return Ok(None);
+            return Ok(Opened::Replaced);
         }
         let (name, head, resumed) = (listed.name.clone(), stream.head, from.map(|from| from.read));
         let stamp = if work.grows { listed.stamp } else { stream.stamp };
-        let content = Content::new(work, stream, from, &files.reader, cx)?;
+        let content = match Content::new(work, stream, from, &files.reader, cx)? {
+            Ok(content) => content,
+            Err(needed) => return Ok(Opened::Needs(needed)),
+        };
         let since = from.and_then(|from| from.since).or((!listed.is_remote()).then_some(listed.modified_micros));
         let (size_bytes, is_aside) = (listed.size_bytes, listed.is_aside);
-        Ok(Some(Self { name, stamp, size_bytes, head, is_aside, since, resumed, content, is_unread: true }))
-    }
-
-    /// The source's columns as a file of rows needs them, if it needs others.
-    pub fn needed_columns(&self, files: &Files, cx: &Context) -> Result<Option<SchemaRef>> {
-        let (Content::Rows(_, ranges, _), Some(reading)) = (&self.content, files.reader.format().file_reading()) else {
-            return Ok(None);
-        };
-        let needed = reading.needed_columns(ranges.clone(), &rows_wanted(&self.name, &cx.schema));
-        let needed = needed.map_err(|error| ranges.blame(&self.name, error))?;
-        needed.map(|needed| evolution::grow(&cx.schema, &needed)).transpose()
+        let file = Self { name, stamp, size_bytes, head, is_aside, since, resumed, content, is_unread: true };
+        Ok(Opened::File(Box::new(file)))
     }
 
     pub fn next_chunk(&mut self, limit: usize) -> Result<Option<Chunk>> {
@@ -152,7 +154,14 @@ impl OpenFile {
 }
 
 impl Content {
-    fn new(work: &Work, mut stream: Stream, from: Option<&Position>, reader: &Reader, cx: &Context) -> Result<Self> {
+    /// The content, or else the columns that it needs.
+    fn new(
+        work: &Work,
+        mut stream: Stream,
+        from: Option<&Position>,
+        reader: &Reader,
+        cx: &Context,
+    ) -> Result<Result<Self, SchemaRef>> {
         let (name, mut read) = (&work.file.name, from.map(|from| from.read).unwrap_or_default());
         let failed = |error| unreadable(name, error);
         let (mark, rows_done) = match (from.map(|from| &from.resume), reader.format().file_reading()) {
@@ -169,7 +178,7 @@ impl Content {
             stream.skip_to(from.map_or(0, Position::offset)).map_err(failed)?;
             let mut records = Records::new(name.clone(), stream, reader.framer(name, Some(&cx.schema), mark)?);
             (records.summed, records.grows) = (read, work.grows);
-            return Ok(Self::Records(Box::new(records)));
+            return Ok(Ok(Self::Records(Box::new(records))));
         };
         // Row numbers only hold in the very same file, so they depend on all of it. An object's tag stands for that.
         if work.file.is_remote() {
@@ -181,8 +190,14 @@ impl Content {
         let mut wanted = rows_wanted(name, &cx.schema);
         wanted.rows_done = rows_done;
         let ranges = stream.into_ranges().map_err(failed)?;
+        if cx.follows_columns
+            && let Some(needed) =
+                reading.needed_columns(ranges.clone(), &wanted).map_err(|it| ranges.blame(name, it))?
+        {
+            return evolution::grow(&cx.schema, &needed).map(Err);
+        }
         let rows = reading.open(ranges.clone(), wanted).map_err(|error| ranges.blame(name, error))?;
-        Ok(Self::Rows(rows, ranges, read))
+        Ok(Ok(Self::Rows(rows, ranges, read)))
     }
 }
 

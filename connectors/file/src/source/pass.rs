@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use arrow::array::{ArrayRef, Int64Array, StringArray};
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
-use tailrace_core::{Chunk, Context, ErrorKind, Result, SplitState};
+use tailrace_core::{Chunk, Context, ErrorKind, Result, SplitState, evolution};
 
 use super::alignment::{self, Alignment, Paused};
 use super::backlog::{Backlog, growth};
@@ -19,8 +19,8 @@ use super::follow::IDLE_REST;
 use super::io::blocking;
 use super::ledger::{Known, Ledger};
 use super::listed::Listed;
-use super::lookahead;
-use super::open_file::OpenFile;
+use super::lookahead::{CHUNK_RECORDS, Lookahead};
+use super::open_file::{OpenFile, Opened};
 use super::plan::{Files, Start};
 use super::position::Position;
 use super::survey::survey;
@@ -64,6 +64,8 @@ pub(super) struct Pass {
     nothing_new: bool,
     /// Set once the next records are known to need other columns.
     needed: Option<SchemaRef>,
+    /// Whether the columns have changed before, and it has yet to look ahead for more changes.
+    is_wary: bool,
 }
 
 impl Pass {
@@ -72,6 +74,7 @@ impl Pass {
         let (waiting, current, splits, behind) = Default::default();
         let (follower, backlog) = (files.poll_interval.map(Follower::new), Backlog::new(cx.metrics.clone()));
         let (nothing_new, glanced) = (!ledger.is_first_run, Instant::now());
+        let is_wary = evolution::has_evolved(&cx.schema);
         let mut pass = Self {
             files,
             cx,
@@ -88,6 +91,7 @@ impl Pass {
             busy_since: None,
             nothing_new,
             needed: None,
+            is_wary,
         };
         if let Err(error) = pass.survey().and_then(|()| pass.pass_over()) {
             // A stop cuts the search short, and then none of it may be saved.
@@ -268,18 +272,18 @@ impl Pass {
 
     /// The next chunk of `file`, which is not to be given if it has set `needed`.
     fn next_chunk(&mut self, file: &mut OpenFile, work: &Work, limit: usize) -> Result<Option<Chunk>> {
-        if !self.cx.follows_columns || !file.is_unread {
-            return file.next_chunk(limit);
-        }
-        if self.files.reader.format().file_reading().is_some() {
-            self.needed = file.needed_columns(&self.files, &self.cx)?;
-            return if self.needed.is_some() { Ok(None) } else { file.next_chunk(limit) };
-        }
+        let is_first = self.cx.follows_columns && file.is_unread && self.files.reader.format().file_reading().is_none();
         let chunk = file.next_chunk(limit)?;
-        if limit < lookahead::RECORDS && chunk.as_ref().is_some_and(|chunk| chunk.len() >= limit) {
-            self.needed = lookahead::needed_columns(work, self.ledger.files.get(&work.key), &self.files, &self.cx)?;
+        if is_first && limit < CHUNK_RECORDS && chunk.as_ref().is_some_and(|chunk| chunk.len() >= limit) {
+            self.needed = self.look_ahead(work)?;
         }
         Ok(chunk)
+    }
+
+    /// The columns that the file of this `work` and the next ones need.
+    fn look_ahead(&mut self, work: &Work) -> Result<Option<SchemaRef>> {
+        let lookahead = Lookahead::new(&self.files, &self.ledger, &self.cx, std::mem::take(&mut self.is_wary));
+        lookahead.through([work].into_iter().chain(self.waiting.iter().map(|(work, _)| work)))
     }
 
     /// Hands the current file to the alignment, if there is one and it has room for all that are left.
@@ -303,10 +307,15 @@ impl Pass {
         };
         self.backlog.waiting_bytes -= unread_bytes;
         let open = || OpenFile::open(&work, self.ledger.files.get(&work.key), &self.files, &self.cx);
-        match file.map_or_else(open, |file| Ok(Some(file))) {
-            Ok(Some(file)) => self.current = Some((file, work)),
-            Ok(None) if self.follower.is_some() => {}
-            Ok(None) => {
+        match file.map_or_else(open, |file| Ok(Opened::File(Box::new(file)))) {
+            Ok(Opened::File(file)) => self.current = Some((*file, work)),
+            Ok(Opened::Needs(columns)) => {
+                self.needed = Some(self.look_ahead(&work)?.unwrap_or(columns));
+                self.put_first(work);
+                return Ok(false);
+            }
+            Ok(Opened::Replaced) if self.follower.is_some() => {}
+            Ok(Opened::Replaced) => {
                 tracing::warn!("`{}` was moved or replaced during the run, and is left to the next", work.file.name);
                 self.splits.push((work.file.name, SplitState::Ended));
             }

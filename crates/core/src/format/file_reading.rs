@@ -12,6 +12,9 @@ use bytes::Bytes;
 
 use crate::{Chunk, Result};
 
+/// In a field's metadata, it says that the column held only integers until a fraction widened it.
+pub const WAS_INTEGER: &str = "tailrace.was_integer";
+
 /// A file or an object that can be read at any place.
 pub trait FileBytes: Send + Sync {
     /// Its length.

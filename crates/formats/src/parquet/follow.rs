@@ -18,7 +18,9 @@ use tailrace_core::schema::loose_name;
 
 use super::infer;
 use super::input::Input;
-use crate::values::{has_long_integers, is_fixed, is_long, takes_new_columns, with_long_integers};
+use crate::values::{
+    has_long_integers, is_fixed, is_long, marking_former_integers, takes_new_columns, with_long_integers,
+};
 
 pub(super) fn needed_columns(
     input: &Input,
@@ -56,6 +58,7 @@ pub(super) fn needed_columns(
             _ => {}
         }
     }
+    let fields = marking_former_integers(known.fields(), &fields);
     let needed = with_long_integers(Schema::new_with_metadata(fields, known.metadata().clone()), long);
     Ok((needed != **known).then(|| Arc::new(needed)))
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields, Int64Type, Schema, SchemaRef};
+use tailrace_core::format::WAS_INTEGER;
 
 use super::flaw::Flaw;
 use super::number_reader::{NumberReader, Token};
@@ -32,6 +33,18 @@ pub(crate) fn with_long_integers(mut schema: Schema, paths: impl IntoIterator<It
         paths.into_iter().for_each(|path| columns.entry(path).or_default().has_long_integers = true);
     });
     schema
+}
+
+/// The `wider` fields, with a [mark](WAS_INTEGER) on each that is of integers among the `known` and is so no longer.
+pub(crate) fn marking_former_integers(known: &Fields, wider: &[FieldRef]) -> Fields {
+    let marked = |(index, field): (usize, &FieldRef)| {
+        let mut field = Field::clone(field);
+        if known.get(index).is_some_and(|known| known.data_type().is_integer()) && !field.data_type().is_integer() {
+            field.metadata_mut().insert(WAS_INTEGER.to_owned(), String::new());
+        }
+        field
+    };
+    wider.iter().enumerate().map(marked).collect()
 }
 
 /// The `bigint` columns of a schema that may widen, nested ones included.
@@ -87,6 +100,7 @@ impl Integers {
             return None;
         }
         let mut schema = self.with_types(types.into_iter(), &DataType::Int64);
+        schema.fields = marking_former_integers(self.schema.fields(), schema.fields());
         sampled::amend(&mut schema, |columns| {
             for (path, numbers) in notes {
                 let sampled = columns.entry(path.clone()).or_default();

@@ -37,13 +37,13 @@ fn a_run_accounts_for_each_record_and_lists_those_that_failed() {
 }
 
 #[test]
-fn inferred_columns_last_until_a_fresh_start() {
+fn a_fresh_start_infers_the_columns_anew() {
     let project = Project::new(COPY);
     project.write("in.jsonl", "{\"id\": 1}\n");
     project.exits(0, "run p.yaml");
     project.write("in.jsonl", "{\"id\": 1}\n{\"id\": 2, \"more\": true}\n");
     project.exits(0, "run p.yaml");
-    assert_eq!(rows(&project.read("out.jsonl")), [json!({"id": 1}), json!({"id": 2})]);
+    assert_eq!(rows(&project.read("out.jsonl")), [json!({"id": 1}), json!({"id": 2, "more": true})]);
     assert_has(&project.exits(2, "run p.yaml --reset scr").stderr, &["did you mean `src`?"]);
     assert_has(&project.exits(0, "run p.yaml --fresh").stderr, &["the same rows again"]);
     assert_eq!(rows(&project.read("out.jsonl")), [json!({"id": 1, "more": null}), json!({"id": 2, "more": true})]);

@@ -52,9 +52,8 @@ async fn a_parquet_file_brings_new_and_wider_columns() {
     project.write("in/day=3/3.parquet", file(vec![("note", array(StringArray::from(vec!["n"]))), ("id", int)]));
 
     let (changes, chunks) = run(&mut project, 100).await;
-    let second = "id: bigint, at: {x: bigint, y: boolean}";
-    assert_eq!(changes, [second.to_owned(), format!("{second}, note: text, day: text")]);
-    assert_eq!(shown(&chunks), ["1|{x: 1}", "1099511627776|{x: 1099511627776, y: true}", "1||n|3"]);
+    assert_eq!(changes, ["id: bigint, at: {x: bigint, y: boolean}, note: text, day: text"]);
+    assert_eq!(shown(&chunks), ["1|{x: 1}", "1099511627776|{x: 1099511627776, y: true}||", "1||n|3"]);
 }
 
 #[tokio::test]
@@ -80,6 +79,14 @@ async fn a_new_columns_type_comes_from_more_than_the_first_small_chunk() {
     let (changes, chunks) = run(&mut project, 1).await;
     assert_eq!(changes, ["id: bigint, zip: text"]);
     assert_eq!(placed(&chunks), ["1.csv:2=1", "2.csv:2=2,12345", "2.csv:3=3,01067"]);
+}
+
+#[tokio::test]
+async fn a_new_key_in_each_of_many_files_takes_few_plans() {
+    let mut project = following(json!({"path": "*.jsonl"}), ("000.jsonl", br#"{"id":0}"#.to_vec())).await;
+    (1..300).for_each(|nth| project.write(&format!("{nth:03}.jsonl"), format!("{{\"k{nth}\":1}}\n")));
+    let (changes, chunks) = run(&mut project, 1).await;
+    assert_eq!((changes.len(), project.cx.schema.fields().len(), placed(&chunks).len()), (2, 300, 300));
 }
 
 #[tokio::test]

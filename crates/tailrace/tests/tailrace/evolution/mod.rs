@@ -26,6 +26,14 @@ fn run(project: &Project, status: i32, content: impl AsRef<[u8]>) -> String {
     project.exits(status, "run p.yaml").stderr
 }
 
+/// Puts a query before the sink.
+fn select_id(project: &Project) {
+    let mut edited: Value = project.read("p.yaml").parse().unwrap();
+    edited["processors"] = json!({"old": {"type": "sql", "query": "select id from \"in\""}});
+    edited["sinks"]["out"]["input"] = json!("old");
+    project.write("p.yaml", edited.to_string());
+}
+
 /// Each row of a folder's visible Parquet files as `{name: value, …}`, sorted.
 fn parquet_rows(project: &Project, folder: &str) -> Vec<String> {
     let mut found = Vec::new();
@@ -99,10 +107,7 @@ fn one_csv_file_goes_on_when_a_query_selects_its_old_columns() {
     let project = project("json", json!({"type": "file", "path": "out.csv"}));
     run(&project, 0, r#"{"id":1}"#);
     run(&project, 1, r#"{"id":2,"coupon":"spring"}"#);
-    let mut edited: Value = project.read("p.yaml").parse().unwrap();
-    edited["processors"] = json!({"old": {"type": "sql", "query": "select id from \"in\""}});
-    edited["sinks"]["out"]["input"] = json!("old");
-    project.write("p.yaml", edited.to_string());
+    select_id(&project);
     project.exits(0, "run p.yaml");
     assert_eq!(project.read("out.csv"), "id\n1\n2\n");
 }
@@ -119,4 +124,22 @@ fn a_flood_of_keys_stops_the_run_and_a_schema_with_a_map_goes_on() {
     project.exits(0, "run p.yaml");
     let written = rows(&project.read("out.jsonl"));
     assert_eq!((written.len(), &written[5000]), (5001, &json!({"seen": {"k4999": 1}})));
+}
+
+#[test]
+fn a_partition_column_keeps_its_integers_and_a_fraction_is_a_dead_letter() {
+    let project = project("json", json!({"type": "file", "path": "out/", "format": "parquet", "partition_by": "year"}));
+    run(&project, 0, r#"{"year":2024,"n":1}"#);
+    run(&project, 0, "{\"year\":2024.5,\"n\":2}\n{\"year\":2024,\"n\":3}");
+    assert_eq!(parquet_rows(&project, "out/year=2024"), ["{n: 1}", "{n: 3}"]);
+    assert_eq!((project.path("out").read_dir().unwrap().count(), dead_letters(&project).len()), (1, 1));
+}
+
+#[test]
+fn keys_that_no_query_reads_may_vary_without_limit() {
+    let project = project("json", json!({"type": "file", "path": "out.csv"}));
+    select_id(&project);
+    run(&project, 0, r#"{"id":0,"other":1}"#);
+    run(&project, 0, String::from_iter((1..3000).map(|n| format!("{{\"id\":{n},\"k{n}\":1}}\n"))));
+    assert_eq!(project.read("out.csv").lines().count(), 3001);
 }
