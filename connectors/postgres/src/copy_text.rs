@@ -4,22 +4,15 @@
 use std::borrow::Cow;
 
 const NULL: &str = "\\N";
-/// Stands for a value that the log left out. COPY never writes it.
-pub(super) const LEFT_OUT: &str = "\\U";
 const ESCAPES: [(u8, u8); 7] =
     [(b'\\', b'\\'), (b'\t', b't'), (b'\n', b'n'), (b'\r', b'r'), (0x08, b'b'), (0x0B, b'v'), (0x0C, b'f')];
 
-pub(super) enum Value<'a> {
-    Text(&'a [u8]),
-    Null,
-    LeftOut,
-}
-
-pub(super) fn line<'a>(values: impl IntoIterator<Item = Value<'a>>) -> Vec<u8> {
-    let mut line = Vec::new();
+/// Replaces `line` with one of these values.
+pub(super) fn write_line<'a>(line: &mut Vec<u8>, values: impl IntoIterator<Item = Option<&'a [u8]>>) {
+    line.clear();
     for value in values {
-        let Value::Text(mut rest) = value else {
-            line.extend_from_slice(if matches!(value, Value::Null) { NULL } else { LEFT_OUT }.as_bytes());
+        let Some(mut rest) = value else {
+            line.extend_from_slice(NULL.as_bytes());
             line.push(b'\t');
             continue;
         };
@@ -32,7 +25,6 @@ pub(super) fn line<'a>(values: impl IntoIterator<Item = Value<'a>>) -> Vec<u8> {
         line.push(b'\t');
     }
     line.pop();
-    line
 }
 
 /// What stood between two tabs.

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tailrace_core::convert::{self, Failures};
+use tailrace_core::database::ColumnInfo;
 use tailrace_core::format::{Decoded, Decoder, Format};
 use tailrace_core::schema::type_name;
 use tailrace_core::{Error, Frames, PlanError, Planning, Result};
@@ -34,14 +35,11 @@ pub(super) enum Spelling {
 #[derive(Serialize, Deserialize)]
 struct RowLayout {
     version: u32,
-    /// As a statement names it.
-    #[serde(default)]
-    table: String,
     columns: Vec<(String, Spelling)>,
 }
 
-pub(super) fn layout(table: String, columns: Vec<(String, Spelling)>) -> Result<Bytes> {
-    Ok(serde_json::to_vec(&RowLayout { version: VERSION, table, columns }).map_err(Error::fatal)?.into())
+pub(super) fn layout(columns: Vec<(String, Spelling)>) -> Result<Bytes> {
+    Ok(serde_json::to_vec(&RowLayout { version: VERSION, columns }).map_err(Error::fatal)?.into())
 }
 
 struct CopyText {
@@ -75,12 +73,20 @@ impl Decoder for Rows {
         let layout = layout.ok_or_else(|| Error::fatal("these records are of a newer release or another source"))?;
         let given = &layout.columns;
         let names: Fields = given.iter().map(|(name, _)| Field::new(name, DataType::Null, true)).collect();
-        let find =
-            |field: &Field| if field.data_type().is_null() { Ok(None) } else { convert::find(&names, field.name()) };
+        let find = |field: &Field| {
+            let ColumnInfo { is_dropped, former_names, .. } = ColumnInfo::of(field);
+            // A dead letter may be from before its column was renamed.
+            let exact = [field.name()].into_iter().chain(former_names.iter().rev()).find_map(|name| names.find(name));
+            match exact {
+                _ if field.data_type().is_null() || is_dropped => Ok(None),
+                Some((index, _)) => Ok(Some(index)),
+                None => convert::find(&names, field.name()),
+            }
+        };
         let found = self.schema.fields().iter().map(|field| find(field)).collect::<Result<Vec<_>>>()?;
 
         let mut failures = Failures::new();
-        let texts = gather(frames, &layout, (0..given.len()).map(|index| found.contains(&Some(index))), &mut failures);
+        let texts = gather(frames, (0..given.len()).map(|index| found.contains(&Some(index))), &mut failures);
         let mut arrays = Vec::new();
         for (field, index) in self.schema.fields().iter().zip(found) {
             let array = match index.map(|index| (&texts[index], given[index].1)) {
@@ -118,34 +124,16 @@ impl Rows {
     }
 }
 
-/// Why a change has no value for a column, and the cure.
-pub(super) fn left_out(column: &str, table: &str) -> String {
-    format!(
-        "column `{column}`: the log leaves out a large value that an update did not change. Run `alter table {table} \
-         replica identity full`"
-    )
-}
-
 /// The text of each column. One that is not `wanted` stays empty.
-fn gather(
-    frames: &Frames,
-    layout: &RowLayout,
-    wanted: impl Iterator<Item = bool>,
-    failures: &mut Failures,
-) -> Vec<StringArray> {
+fn gather(frames: &Frames, wanted: impl Iterator<Item = bool>, failures: &mut Failures) -> Vec<StringArray> {
     let mut columns: Vec<_> = wanted.map(|is_wanted| (is_wanted, StringBuilder::new())).collect();
     for (row, frame) in frames.iter().enumerate() {
         let line = str::from_utf8(frame).ok();
         let (mut fields, mut is_whole) = (line.into_iter().flat_map(|line| line.split('\t')), true);
-        for ((is_wanted, texts), (name, _)) in columns.iter_mut().zip(&layout.columns) {
+        for (is_wanted, texts) in &mut columns {
             let field = fields.next();
             is_whole &= field.is_some();
             if *is_wanted {
-                if field == Some(copy_text::LEFT_OUT) {
-                    failures
-                        .entry(row)
-                        .or_insert_with(|| format!("{}, and then update the row again", left_out(name, &layout.table)));
-                }
                 texts.append_option(field.and_then(copy_text::value));
             }
         }

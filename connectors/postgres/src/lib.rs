@@ -1,6 +1,7 @@
 //! PostgreSQL, as a source, a table and a sink.
 
 mod catalog;
+mod column;
 mod copy_text;
 mod decoder;
 mod fault;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
+use tailrace_core::database::ColumnInfo;
 use tailrace_core::schema::{INFERRED, type_name};
-use tailrace_core::{Error, Result};
+use tailrace_core::{Context, Error, Result, evolution};
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
@@ -16,50 +17,55 @@ use super::server::Server;
 
 pub(super) struct Selection {
     pub table: Table,
-    /// For each field of the pipeline's schema, its column.
+    /// For each field of the pipeline's schema that was not dropped, its column.
     pub columns: Vec<usize>,
     /// What the decoder needs to know of them.
     pub layout: Bytes,
 }
 
-/// The columns that a source gives of a table.
-pub(super) type Columns = fn(&Table) -> Schema;
-
-pub(super) fn all_columns(table: &Table) -> Schema {
-    Schema::new(table.fields(|_| true))
+/// The columns of a table, as a source finds them.
+pub(super) fn columns_of(table: &Table) -> Result<Schema> {
+    if table.columns.is_empty() {
+        return Err(Error::fatal(format_args!("the table `{}` has no column to read", table.name)));
+    }
+    Ok(Schema::new(table.fields()).with_metadata([(INFERRED, "")]))
 }
 
-pub(super) async fn discover(server: &Server, name: &TableName, columns: Columns) -> Result<SchemaRef> {
+pub(super) async fn discover(server: &Server, name: &TableName) -> Result<SchemaRef> {
     let connection = server.connect().await?;
-    let mut schema = columns(&Table::require(&connection, name).await?);
-    if schema.fields().is_empty() {
-        return Err(Error::fatal(format_args!("the table `{name}` has no column to read")));
+    Ok(Arc::new(columns_of(&Table::require(&connection, name).await?)?))
+}
+
+/// The columns that a source needs in place of its own, now that it has `found` these.
+pub(super) fn evolved(cx: &Context, found: &Schema) -> Result<Option<SchemaRef>> {
+    if !cx.schema.metadata().contains_key(INFERRED) {
+        return Ok(None);
     }
-    schema.metadata.insert(INFERRED.to_owned(), String::new());
-    Ok(Arc::new(schema))
+    let evolved = evolution::evolve(&cx.schema, found).map_err(|error| {
+        Error::fatal(format_args!(
+            "{error}, which cannot be followed. Nothing is lost. Undo the change; or leave the column out, with `schema` \
+             or `exclude`; or change or drop what the sinks hold of the table, and read it again with `--reset {}`",
+            cx.operator
+        ))
+    })?;
+    Ok((evolved != cx.schema).then_some(evolved))
 }
 
 impl Selection {
     pub async fn new(client: &Client, name: &TableName, schema: &Schema) -> Result<Self> {
-        let table = Table::require(client, name).await?;
+        Self::of(Table::require(client, name).await?, schema)
+    }
+
+    pub fn of(table: Table, schema: &Schema) -> Result<Self> {
         let (mut columns, mut spellings) = (Vec::new(), Vec::new());
-        for field in schema.fields() {
+        for field in schema.fields().iter().filter(|field| !ColumnInfo::of(field).is_dropped) {
             let lacking = |error| Error::fatal(format_args!("{error}. Name the columns to read in `schema`"));
-            let index = table.column(field.name()).map_err(lacking)?;
+            let exact = table.columns.iter().position(|column| column.name == *field.name());
+            let index = exact.map_or_else(|| table.column(field.name()).map_err(lacking), Ok)?;
             columns.push(index);
             spellings.push((field.name().clone(), spelling(&table.columns[index], field.data_type())?));
         }
-        Ok(Self { layout: decoder::layout(table.sql.clone(), spellings)?, table, columns })
-    }
-
-    /// Warns of columns that the table has gained since `schema` was found.
-    pub fn warn_of_new_columns(&self, operator: &str, schema: &Schema) {
-        let columns = self.table.columns.iter().enumerate();
-        let new = columns.filter(|(index, column)| !self.columns.contains(index) && !column.is_generated);
-        let new = list(new.map(|(_, column)| format!("`{}`", column.name)));
-        if schema.metadata().contains_key(INFERRED) && !new.is_empty() {
-            tracing::warn!("{operator}: the table has gained {new}, which is not read: name all columns in `schema`");
-        }
+        Ok(Self { layout: decoder::layout(spellings)?, table, columns })
     }
 
     /// These columns of the table, for a statement.

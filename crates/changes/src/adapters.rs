@@ -87,8 +87,19 @@ pub fn by_key(batches: &SchemaRef, mode: &Mode, key: &[usize], upstream: Upstrea
 }
 
 /// All the current rows, after a row with the weight 0: in each epoch that changes them, or only in the last.
-pub fn result(batches: &SchemaRef, mode: &Mode, is_only_at_end: bool) -> Result<ProcessorPlan, PlanError> {
-    let stages = retractions(&changes::unweighted(batches), mode)?.into_iter();
+pub fn result(
+    batches: &SchemaRef,
+    mode: &Mode,
+    is_only_at_end: bool,
+    upstream: Upstream,
+) -> Result<ProcessorPlan, PlanError> {
+    let stages = match mode {
+        Mode::Upsert { key } if upstream == Upstream::Evolving && !is_only_at_end => {
+            Some(before_sink(&changes::unweighted(batches), Some(key), Keeps::OldRows)?)
+        }
+        _ => retractions(&changes::unweighted(batches), mode)?,
+    };
+    let stages = stages.into_iter();
     Ok(chain(stages.chain([crate::result::plan(batches, is_only_at_end)?]).collect(), "result"))
 }
 

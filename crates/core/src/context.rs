@@ -67,6 +67,8 @@ pub struct Context {
     pub split_times: Option<SplitTimes>,
     /// Whether a source of files or messages is to [tell](crate::Read::Columns) of columns that `schema` lacks.
     pub follows_columns: bool,
+    /// For a source, by table, the columns that some step reads, unless it may read all.
+    pub read_columns: Vec<Option<Vec<usize>>>,
     /// The tables that a source is to [copy again](crate::SourcePlan::clears), by their indexes. One with a single
     /// table has the index 0. A table is asked for in each run, until a chunk that clears it is committed.
     pub copy_again: BTreeSet<usize>,
@@ -84,12 +86,14 @@ pub struct RunLinks {
     pub decides: bool,
     /// The last epoch that this transactional sink committed, if the state knows of one.
     pub last_commit: Option<u64>,
-    /// The tables of a database that a sink writes.
+    /// The tables that a sink writes, or the one that stands for its input.
     pub tables: Arc<[SinkTable]>,
     /// Set for a sink.
     pub reject_row: Option<RejectRow>,
     /// How often the results before this operator were rebuilt.
     pub rebuilds: u64,
+    /// How often the stages after its mirror have lost their rows, and need them again.
+    pub refills: u64,
     /// See [`Context::splits_ahead`].
     pub ahead: Option<watch::Receiver<BTreeSet<Arc<str>>>>,
 }
@@ -129,6 +133,7 @@ impl Context {
             positions: Positions::new(),
             split_times: None,
             follows_columns: false,
+            read_columns: Vec::new(),
             copy_again: BTreeSet::new(),
             links: RunLinks::default(),
         }

@@ -112,6 +112,8 @@ impl<'a> Launch<'a> {
             let mut cx = self.context(node, &source.schema, &coordinator.state, shard, shards);
             (cx.metadata, cx.follows_columns) = (source.asked_metadata(), self.outgrown.follows(index));
             (cx.stop, cx.copy_again) = (self.outgrown.stop.child_token(), coordinator.state.decided().copy_again(node));
+            cx.read_columns =
+                (0..node.tables.len().max(1)).map(|stream| self.graph.columns_read(index, stream)).collect();
             cx.split_times = shared.generators.get(&index).and_then(|generator| generator.split_times.clone());
             let lead = shared.alignment.lead(index);
             cx.inner_mut().ahead = lead.map(|lead| lead.splits.subscribe());
@@ -226,7 +228,7 @@ impl<'a> Launch<'a> {
         let saved = || decided.operators.get(&node.name).map(|state| state.saved.clone()).unwrap_or_default();
         let is_fed_by_workers = !node.inputs.is_empty();
         let mut cx = self.context(node, &planned.schema, state, worker, of);
-        cx.inner_mut().tables = planned.plan.tables.clone();
+        cx.inner_mut().tables = planned.tables();
         let task = SinkTask {
             node: node.clone(),
             planned: planned.clone(),
@@ -260,6 +262,7 @@ impl<'a> Launch<'a> {
         if let Some(stored) = state.decided().operators.get(&node.name) {
             (cx.fresh, cx.positions) = (stored.fresh, stored.positions.clone());
             (cx.inner_mut().last_commit, cx.inner_mut().rebuilds) = (stored.last_commit, stored.rebuilds);
+            cx.inner_mut().refills = stored.refills;
         }
         cx
     }

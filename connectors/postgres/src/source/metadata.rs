@@ -8,7 +8,7 @@ use tailrace_core::host::Opaque;
 use tailrace_core::{Context, SourcePlan, schema};
 
 pub(super) const OP: &str = "op";
-pub(super) const UNCHANGED: &str = "unchanged";
+pub(super) const UNCHANGED: &str = SourcePlan::UNCHANGED;
 
 #[derive(Clone)]
 pub(super) struct Metadata {

@@ -16,17 +16,23 @@ use tailrace_core::options::{List, Period, Size};
 use tailrace_core::{Operator, PlanError, Planning, Result, SourcePlan};
 
 use super::name::TableName;
-use super::selection::{Columns, all_columns};
 use super::server::{Server, ServerOptions};
+use cdc::{Cdc, Wanted};
 use plan::Plan;
 
-/// Reads a PostgreSQL table: once, as it grows, or with all of its changes.
+const PARALLEL_COPIES: usize = 4;
+
+/// Reads a PostgreSQL table once or as it grows, or one table or many with all of their changes.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct PostgresSource {
     #[serde(flatten)]
     server: ServerOptions,
     /// `NAME` or `SCHEMA.NAME`, as in SQL. But for `cdc`, it may be a view.
-    table: String,
+    table: Option<String>,
+    /// For `cdc`, in place of `table`: names, or patterns such as `public.*`. The source has an output for each table.
+    tables: Option<List<String>>,
+    /// Names or patterns that `tables` is to leave out.
+    exclude: Option<List<String>>,
     /// What is read.
     #[serde(default)]
     mode: Mode,
@@ -40,14 +46,17 @@ pub(crate) struct PostgresSource {
     /// For `poll`, how long to wait for an open transaction that has not written to the table, and yet may. The
     /// default is 30s.
     grace: Option<Period>,
-    /// For `poll`. With `end`, the input ends after one.
+    /// With `end`, the input of `poll` ends after one, and that of `cdc` where the log ended when the run began.
     until: Option<Until>,
     /// For `cdc`, whether the rows that are there at the start are given first. The default is true.
     snapshot: Option<bool>,
     /// For `cdc`, the replication slot. The default is made of the pipeline's names and its state's id.
     slot: Option<String>,
-    /// For `cdc`, a publication that has the table. It is created if it is missing. The default is the slot's name.
+    /// For `cdc`, a publication that has the tables. It is created if it is missing. The default is the slot's name.
     publication: Option<String>,
+    /// For `cdc`, how many tables are copied at once, each over a connection of its own. The default is 4.
+    #[schemars(range(min = 1, max = 64))]
+    parallel_copies: Option<usize>,
     /// A longer row is a dead letter, of which the first 64 KiB are kept. At most 1 GiB.
     #[serde(default = "default_max_record_size")]
     max_record_size: Size,
@@ -82,32 +91,65 @@ impl Operator for PostgresSource {
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
         self.check_mode()?;
-        let (server, table) =
-            (self.server.plan(cx)?, TableName::parse(&self.table).map_err(|error| error.at("table"))?);
-        let plan = Plan::new(server, table, self.key, self.max_record_size, cx)?;
-        let source = match (self.mode, self.cursor) {
-            (Mode::Snapshot, _) => snapshot::plan(plan.clone(), true),
-            (Mode::Poll, None) => {
+        let server = self.server.plan(cx)?;
+        let table = self.table.as_deref().map(TableName::parse).transpose().map_err(|error| error.at("table"))?;
+        let wanted = match (table, &self.tables) {
+            (Some(_), Some(_)) => return Err(PlanError::new("it has both `table` and `tables`").at_key("tables")),
+            (None, None) => {
+                return Err(PlanError::new("`table` is missing").hint("add it, or with `mode: cdc`, `tables`"));
+            }
+            (Some(table), None) => Wanted::Table(table),
+            (None, Some(tables)) => Wanted::parse(tables, self.exclude.as_ref().map_or(&[], |exclude| &exclude.0))?,
+        };
+        let source = match (self.mode, wanted, self.cursor) {
+            (Mode::Snapshot, Wanted::Table(table), _) => {
+                let plan = Plan::new(server, table, self.key, self.max_record_size, cx)?;
+                plan.complete(snapshot::plan(plan.clone(), true), cx)?
+            }
+            (Mode::Poll, _, None) => {
                 return Err(PlanError::new("`poll` needs a `cursor`").hint("add one, such as `cursor: id`").at("mode"));
             }
-            (Mode::Poll, Some(cursor)) => {
-                poll::plan(plan.clone(), cursor, self.interval, self.grace, self.until.is_some())?
+            (Mode::Poll, Wanted::Table(table), Some(cursor)) => {
+                let plan = Plan::new(server, table, self.key, self.max_record_size, cx)?;
+                plan.complete(poll::plan(plan.clone(), cursor, self.interval, self.grace, self.until.is_some())?, cx)?
             }
-            (Mode::Cdc, _) => cdc::plan(plan.clone(), self.snapshot.unwrap_or(true), self.slot, self.publication)?,
+            (_, wanted, _) => {
+                let source = cdc::plan(Cdc {
+                    server,
+                    wanted,
+                    key: self.key.map(|key| key.0),
+                    takes_snapshot: self.snapshot.unwrap_or(true),
+                    ends: self.until.is_some(),
+                    slot: self.slot,
+                    publication: self.publication,
+                    parallel_copies: self.parallel_copies.unwrap_or(PARALLEL_COPIES),
+                    max_record_bytes: self.max_record_size.0 as usize,
+                    gatherer: plan::gatherer(self.max_record_size, cx)?,
+                })?;
+                plan::gives_rows(source, cx)?
+            }
         };
-        let columns: Columns = if self.mode == Mode::Cdc { cdc::columns } else { all_columns };
-        Ok(metadata::offer(plan.complete(source, columns, cx)?, self.mode == Mode::Cdc))
+        Ok(metadata::offer(source, self.mode == Mode::Cdc))
     }
 }
 
 impl PostgresSource {
     fn check_mode(&self) -> Result<(), PlanError> {
         let (is_poll, is_cdc) = (self.mode == Mode::Poll, self.mode == Mode::Cdc);
+        if self.tables.is_some() && self.key.is_some() {
+            return Err(PlanError::new("`key` is about one table")
+                .hint("remove it: each table has its own")
+                .at_key("key"));
+        } else if self.tables.is_none() && self.exclude.is_some() {
+            return Err(PlanError::new("`exclude` needs `tables`").at_key("exclude"));
+        }
         let misplaced = [
             ("cursor", self.cursor.is_some() && !is_poll, "poll"),
             ("interval", self.interval.is_some() && !is_poll, "poll"),
             ("grace", self.grace.is_some() && !is_poll, "poll"),
-            ("until", self.until.is_some() && !is_poll, "poll"),
+            ("until", self.until.is_some() && !is_poll && !is_cdc, "poll` and `mode: cdc"),
+            ("tables", self.tables.is_some() && !is_cdc, "cdc"),
+            ("parallel_copies", self.parallel_copies.is_some() && !is_cdc, "cdc"),
             ("snapshot", self.snapshot.is_some() && !is_cdc, "cdc"),
             ("slot", self.slot.is_some() && !is_cdc, "cdc"),
             ("publication", self.publication.is_some() && !is_cdc, "cdc"),
@@ -124,5 +166,5 @@ impl PostgresSource {
 /// All of a table's rows, in any order.
 pub(super) fn whole(server: Server, table: TableName, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
     let plan = Plan::new(server, table, None, Size::mebibytes(1024), cx)?;
-    plan.complete(snapshot::plan(plan.clone(), false), all_columns, cx)
+    plan.complete(snapshot::plan(plan.clone(), false), cx)
 }

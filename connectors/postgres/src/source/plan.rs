@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tailrace_core::framing::{MessageOptions, Messages, Reader};
+use arrow::datatypes::SchemaRef;
+use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Size};
 use tailrace_core::{Context, Delivery, PlanError, Planning, Result, SourcePlan};
 
@@ -10,16 +11,14 @@ use crate::catalog::Table;
 use crate::decoder;
 use crate::fault::Explain;
 use crate::name::{TableName, list};
-use crate::selection::{self, Columns, Selection};
+use crate::selection::{self, Selection};
 use crate::server::{Connection, Server};
 
-/// What every mode has.
+/// What `snapshot` and `poll` have.
 pub(super) struct Plan {
     pub server: Server,
     pub table: TableName,
     pub key: Option<List<String>>,
-    pub max_record_size: Size,
-    /// Only gathers records and keeps their size limit.
     pub gatherer: Reader,
 }
 
@@ -31,31 +30,32 @@ impl Plan {
         max_record_size: Size,
         cx: &mut Planning<'_>,
     ) -> Result<Arc<Self>, PlanError> {
-        let mut messages = MessageOptions::default();
-        messages.max_record_size = max_record_size;
-        Ok(Arc::new(Self { server, table, key, max_record_size, gatherer: messages.plan(cx, Some("json"))? }))
+        Ok(Arc::new(Self { server, table, key, gatherer: gatherer(max_record_size, cx)? }))
     }
 
-    pub fn complete(
-        self: &Arc<Self>,
-        source: SourcePlan,
-        columns: Columns,
-        cx: &mut Planning<'_>,
-    ) -> Result<SourcePlan, PlanError> {
+    pub fn complete(self: &Arc<Self>, source: SourcePlan, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
         let plan = self.clone();
         let discover = move || {
             let plan = plan.clone();
-            async move { selection::discover(&plan.server, &plan.table, columns).await }
+            async move { selection::discover(&plan.server, &plan.table).await }
         };
-        let source = source.frames(Reader::new(decoder::format(cx)?)).discover(discover);
-        Ok(source.guarantee(Delivery::ExactlyOnce, "its position is kept in state"))
+        gives_rows(source.discover(discover), cx)
     }
 
     pub async fn connect(&self, cx: &Context) -> Result<(Connection, Selection)> {
         let connection = self.server.connect().await?;
         let selection = Selection::new(&connection, &self.table, &cx.schema).await?;
-        selection.warn_of_new_columns(&cx.operator, &cx.schema);
         Ok((connection, selection))
+    }
+
+    /// The columns that the source needs in place of its own, if it follows the table's and they have changed.
+    pub async fn outgrown(&self, client: Option<&Connection>, cx: &Context) -> Result<Option<SchemaRef>> {
+        let table = match client {
+            _ if !cx.follows_columns => return Ok(None),
+            Some(client) => Table::require(client, &self.table).await?,
+            None => Table::require(&*self.server.connect().await?, &self.table).await?,
+        };
+        selection::evolved(cx, &selection::columns_of(&table)?)
     }
 
     /// Finds the table, and sees that some of it may be read.
@@ -73,10 +73,20 @@ impl Plan {
             None => Ok(table.key.clone()),
         }
     }
+}
 
-    pub fn messages(&self, selection: &Selection, limit: usize) -> Messages {
-        self.gatherer.messages(limit).layout(selection.layout.clone())
-    }
+/// What only gathers records and keeps their size limit.
+pub(super) fn gatherer(max_record_size: Size, cx: &mut Planning<'_>) -> Result<Reader, PlanError> {
+    let mut messages = MessageOptions::default();
+    messages.max_record_size = max_record_size;
+    messages.plan(cx, Some("json"))
+}
+
+/// What every mode says of its records.
+pub(super) fn gives_rows(source: SourcePlan, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
+    Ok(source
+        .frames(Reader::new(decoder::format(cx)?))
+        .guarantee(Delivery::ExactlyOnce, "its position is kept in state"))
 }
 
 /// What a position in the table is good for, when its rows are read in this order.

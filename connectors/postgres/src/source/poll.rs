@@ -128,6 +128,9 @@ impl Open {
 impl Source for Poll {
     async fn open(&mut self, cx: &Context) -> Result<()> {
         self.cx = cx.clone();
+        if self.polling.plan.outgrown(None, cx).await?.is_some() {
+            return Ok(());
+        }
         let open = self.connect().await?;
         open.warn_of_unread_rows(&cx.operator).await?;
         self.open = Some(open);
@@ -135,6 +138,11 @@ impl Source for Poll {
     }
 
     async fn read(&mut self, limit: usize) -> Result<Read> {
+        if self.open.is_none()
+            && let Some(columns) = self.polling.plan.outgrown(None, &self.cx).await?
+        {
+            return Ok(Read::Columns(columns));
+        }
         let mut open = self.connect().await?;
         let mut scan = loop {
             match (open.scan.take(), open.polled) {
@@ -143,10 +151,13 @@ impl Source for Poll {
                 (_, Some(polled)) => sleep(self.polling.interval.saturating_sub(polled.elapsed())).await,
                 (_, None) => {}
             }
+            if let Some(columns) = self.polling.plan.outgrown(Some(&open.connection), &self.cx).await? {
+                return Ok(Read::Columns(columns));
+            }
             open.polled = Some(Instant::now());
             open.scan = open.poll(&self.cx).await?;
         };
-        let chunk = scan.read(&self.polling.plan, &open.selection, &self.cx, limit).await?;
+        let chunk = scan.read(&self.polling.plan.gatherer, &open.selection, &self.cx, limit).await?;
         let chunk = position::save(chunk, &open.subject, &scan.bookmark)?;
         self.position = Some(Position { subject: open.subject.clone(), at: scan.bookmark.clone() });
         self.open = Some(Open { bookmark: scan.bookmark.clone(), scan: Some(scan), ..open });

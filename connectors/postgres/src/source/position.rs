@@ -2,9 +2,9 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Chunk, Context, Error, Positions, Result};
+use tailrace_core::{Chunk, Context, Error, Result};
 
-const KEY: &str = "table";
+pub(super) const KEY: &str = "table";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -18,11 +18,6 @@ struct Stored<T> {
 pub(super) fn save(chunk: Chunk, subject: &str, at: &impl Serialize) -> Result<Chunk> {
     let stored = Stored { version: VERSION, subject: subject.to_owned(), at };
     Ok(chunk.position(KEY, serde_json::to_value(stored).map_err(Error::fatal)?))
-}
-
-/// The position among `positions`, whatever its subject.
-pub(super) fn peek<T: DeserializeOwned>(positions: &Positions) -> Option<T> {
-    Some(Stored::deserialize(positions.get(KEY)?).ok()?.at)
 }
 
 /// Where a source stands in this run.
@@ -52,5 +47,5 @@ pub(super) fn resume<T: DeserializeOwned + Clone>(
 
 /// The error of a source that cannot go on where it was.
 pub(super) fn start_anew(cx: &Context, why: &str) -> Error {
-    Error::fatal(format_args!("{why}. `--reset {}` reads the table from its beginning", cx.operator))
+    Error::fatal(format_args!("{why}. `--reset {}` reads from the beginning again", cx.operator))
 }

@@ -11,12 +11,12 @@ use std::pin::Pin;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use tailrace_core::framing::Reader;
 use tailrace_core::{Chunk, Context, Error, Result, SplitState};
 use tokio_postgres::{Client, CopyOutStream};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::metadata::{self, Metadata};
-use super::plan::Plan;
 use super::position;
 use crate::copy_text;
 use crate::fault::Explain;
@@ -30,7 +30,7 @@ const SAME_ORDER: &str = "set synchronize_seqscans = off; set max_parallel_worke
 /// How many rows with one key may follow the end of a full chunk.
 const MOST_TIES: usize = 10_000;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     pub rows: u64,
     /// The key of the last row.
@@ -105,8 +105,14 @@ impl Scan {
     }
 
     /// The next rows, with no position. After an error the scan is of no more use.
-    pub async fn read(&mut self, plan: &Plan, selection: &Selection, cx: &Context, limit: usize) -> Result<Chunk> {
-        let (mut messages, mut last, mut ties) = (plan.messages(selection, limit), None, 0);
+    pub async fn read(
+        &mut self,
+        gatherer: &Reader,
+        selection: &Selection,
+        cx: &Context,
+        limit: usize,
+    ) -> Result<Chunk> {
+        let (mut messages, mut last, mut ties) = (gatherer.messages(limit).layout(selection.layout.clone()), None, 0);
         while !self.has_ended {
             let line = match self.ahead.take() {
                 Some(line) => Some(line),
@@ -145,7 +151,7 @@ impl Scan {
             self.bookmark.after = key.split('\t').skip(1).filter_map(copy_text::value).map(String::from).collect();
         }
         let (split, state) =
-            (plan.table.to_string(), if self.has_ended { SplitState::CaughtUp } else { SplitState::Behind });
+            (selection.table.name.to_string(), if self.has_ended { SplitState::CaughtUp } else { SplitState::Behind });
         let (chunk, read) = (messages.into_chunk(split.as_str()).split_is(split, state), Metadata::READ);
         let metadata = metadata::arrays(cx, std::iter::repeat_n(&read, chunk.len()));
         Ok(chunk.metadata(metadata))

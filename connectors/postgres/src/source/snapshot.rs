@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use tailrace_core::{Context, Read, Result, Source, SourcePlan};
 
@@ -18,6 +19,7 @@ struct Snapshot {
     cx: Context,
     position: Option<Position<Bookmark>>,
     open: Option<Open>,
+    outgrown: Option<SchemaRef>,
 }
 
 struct Open {
@@ -29,8 +31,14 @@ struct Open {
 
 pub(super) fn plan(plan: Arc<Plan>, is_ordered: bool) -> SourcePlan {
     let probed = plan.clone();
-    let make =
-        move || Snapshot { plan: plan.clone(), is_ordered, cx: Context::detached(""), position: None, open: None };
+    let make = move || Snapshot {
+        plan: plan.clone(),
+        is_ordered,
+        cx: Context::detached(""),
+        position: None,
+        open: None,
+        outgrown: None,
+    };
     SourcePlan::new(make).ends(true).probe(move || {
         let plan = probed.clone();
         async move { plan.key(&plan.probe().await?.1).map(drop) }
@@ -55,7 +63,10 @@ impl Snapshot {
 #[async_trait]
 impl Source for Snapshot {
     async fn open(&mut self, cx: &Context) -> Result<()> {
-        self.cx = cx.clone();
+        (self.cx, self.outgrown) = (cx.clone(), self.plan.outgrown(None, cx).await?);
+        if self.outgrown.is_some() {
+            return Ok(());
+        }
         let open = self.connect().await?;
         if let (name, rows @ 1..) = (&cx.operator, open.scan.bookmark.rows) {
             tracing::info!("{name}: going on after the {rows} rows of earlier runs; `--reset {name}` reads them again");
@@ -65,11 +76,14 @@ impl Source for Snapshot {
     }
 
     async fn read(&mut self, limit: usize) -> Result<Read> {
+        if let Some(columns) = self.outgrown.take() {
+            return Ok(Read::Columns(columns));
+        }
         let mut open = self.connect().await?;
         if open.scan.has_ended {
             return Ok(Read::End);
         }
-        let chunk = open.scan.read(&self.plan, &open.selection, &self.cx, limit).await?;
+        let chunk = open.scan.read(&self.plan.gatherer, &open.selection, &self.cx, limit).await?;
         let chunk = position::save(chunk, &open.subject, &open.scan.bookmark)?;
         self.position = Some(Position { subject: open.subject.clone(), at: open.scan.bookmark.clone() });
         self.open = Some(open);

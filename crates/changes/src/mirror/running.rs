@@ -35,6 +35,7 @@ pub(super) struct Running {
     planned: Arc<[Mirrored]>,
     state: Arc<dyn KeyedState>,
     shows_snapshots: bool,
+    refills: i64,
     /// By port.
     tables: Vec<Table>,
     /// The port of each id.
@@ -64,7 +65,7 @@ struct Applying {
 impl Running {
     pub fn new(planned: Arc<[Mirrored]>, state: Arc<dyn KeyedState>, shows_snapshots: bool) -> Self {
         let (pending, (tables, ports, keys, rows)) = (Pending::new(state.clone()), Default::default());
-        Self { planned, state, shows_snapshots, tables, ports, pending, keys, rows }
+        Self { planned, state, shows_snapshots, refills: 0, tables, ports, pending, keys, rows }
     }
 
     fn keeps_rows(&self, port: usize) -> bool {
@@ -236,6 +237,23 @@ impl Running {
         Ok(())
     }
 
+    /// Gives all rows of its one table again.
+    async fn refill(&mut self, out: &mut Results<'_>) -> Result<()> {
+        let mut position = StatePosition::default();
+        loop {
+            let page = self.state.scan(ROWS, &mut position, i64::MAX, PAGE_ENTRIES).await?;
+            for entry in Vec::from_iter(page.entries.iter()) {
+                let kept = self.kept(0, entry.key, entry.bytes())?;
+                out.push_copies(0, &kept.row, kept.copies).await?;
+            }
+            if !page.has_more {
+                break;
+            }
+        }
+        (self.tables[0].refills, self.tables[0].is_changed) = (self.refills, true);
+        Ok(())
+    }
+
     /// Writes the new entries, if they take at least so many bytes.
     fn write(&mut self, least_bytes: usize) -> Result<()> {
         // An entry takes about as much again to be listed and sorted.
@@ -274,7 +292,7 @@ impl Processor for Running {
             }
             table
         });
-        self.tables = tables.collect();
+        (self.tables, self.refills) = (tables.collect(), cx.inner().refills as i64);
         self.ports = self.tables.iter().enumerate().map(|(port, table)| (table.id, port)).collect();
         Ok(())
     }
@@ -329,6 +347,9 @@ impl Stateful for Running {
             return Ok(());
         }
         let (mut out, mut unfinished) = (Results::new(barrier, &planned), None);
+        if self.tables[0].refills != self.refills {
+            self.refill(&mut out).await?;
+        }
         loop {
             let page = self.pending.next().await?;
             if page.is_empty() {

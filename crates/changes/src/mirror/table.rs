@@ -24,6 +24,8 @@ pub(super) struct Table {
     pub has_rows: bool,
     /// See [`RunLinks::rebuilds`](tailrace_core::host::RunLinks::rebuilds).
     pub rebuilds: i64,
+    /// See [`RunLinks::refills`](tailrace_core::host::RunLinks::refills).
+    pub refills: i64,
     /// It differs from what is stored.
     pub is_changed: bool,
     key_fields: Fields,
@@ -34,7 +36,17 @@ pub(super) struct Table {
 impl Table {
     pub fn new(id: i64, rebuilds: i64, planned: &Mirrored) -> Self {
         let (key_fields, versions) = (planned.key_fields(), vec![stored_fields(planned)]);
-        Self { id, generation: 0, swept: 0, has_rows: false, rebuilds, is_changed: true, key_fields, versions }
+        Self {
+            id,
+            generation: 0,
+            swept: 0,
+            has_rows: false,
+            rebuilds,
+            refills: 0,
+            is_changed: true,
+            key_fields,
+            versions,
+        }
     }
 
     /// Goes on with the planned columns. It gives `None` if the key is another, so that the stored keys mean nothing.
@@ -118,7 +130,8 @@ impl Table {
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        for number in [VERSION, self.id, self.generation, self.swept, self.has_rows.into(), self.rebuilds] {
+        for number in [VERSION, self.id, self.generation, self.swept, self.has_rows.into(), self.rebuilds, self.refills]
+        {
             items::put_number(&mut bytes, number);
         }
         for fields in [&self.key_fields].into_iter().chain(&self.versions) {
@@ -129,7 +142,8 @@ impl Table {
     }
 
     pub fn from_bytes(mut bytes: &[u8]) -> Result<Self> {
-        let [version, id, generation, swept, has_rows, rebuilds] = [(); 6].map(|()| items::take_number(&mut bytes));
+        let [version, id, generation, swept, has_rows, rebuilds, refills] =
+            [(); 7].map(|()| items::take_number(&mut bytes));
         if version != VERSION {
             return Err(Error::fatal("its state is from a newer tailrace: use the one that wrote it"));
         }
@@ -138,7 +152,17 @@ impl Table {
             versions.push(StreamReader::try_new(items::take_bytes(&mut bytes), None)?.schema().fields().clone());
         }
         let key_fields = if versions.len() > 1 { versions.remove(0) } else { return Err(damaged()) };
-        Ok(Self { id, generation, swept, has_rows: has_rows == 1, rebuilds, is_changed: false, key_fields, versions })
+        Ok(Self {
+            id,
+            generation,
+            swept,
+            has_rows: has_rows == 1,
+            rebuilds,
+            refills,
+            is_changed: false,
+            key_fields,
+            versions,
+        })
     }
 }
 

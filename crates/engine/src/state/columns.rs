@@ -61,6 +61,12 @@ pub fn adopt(manifest: &mut Manifest, graph: &Graph) {
         }
         state.definition = node.definition.as_ref().map(|definition| definition.digest.clone());
         let (Some(keyed), planned) = (&mut state.keyed, node.fingerprints()) else { continue };
+        let refillable =
+            node.processor().filter(|plan| plan.stateful_stages().first().is_some_and(|it| it.outlasts_rebuilds));
+        if refillable.is_some_and(|plan| keyed.fingerprints.first() == planned.first() && !keyed.is_for(plan)) {
+            keyed.stages.iter_mut().skip(1).for_each(|stage| *stage = Default::default());
+            state.refills += u64::from(matches!(node.mode(), Mode::Retract { .. }));
+        }
         if !keyed.has_rows() {
             keyed.stages.resize_with(planned.len(), Default::default);
             keyed.fingerprints = planned;

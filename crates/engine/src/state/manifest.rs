@@ -90,6 +90,9 @@ pub struct OperatorState {
     /// How often the results before an adapter were rebuilt.
     #[serde(skip_serializing_if = "is_zero")]
     pub rebuilds: u64,
+    /// How often the stages after an adapter's mirror were emptied, to be filled from it.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub refills: u64,
     /// What a source was in the middle of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Unfinished>,

@@ -233,6 +233,12 @@ impl Planner<'_, '_> {
             if let Some(table) = self.lookup_table(&word)? {
                 return Ok(table);
             }
+            // A source's tables may not be known yet, which asking for one of them tells the planner.
+            if let Some((operator, output)) = word.value.split_once('.')
+                && let Some(index) = find(self.text, &Ident { value: operator.to_owned(), ..word.clone() }, &streams)?
+            {
+                drop(self.cx.stream_changes(&format!("{}.{output}", streams[index])));
+            }
             known.extend(streams.into_iter().chain(self.cx.table_names()));
             let error = self.text.error(word.span, format_args!("nothing is named `{}`", word.value));
             return Err(error.suggest(&word.value, known));

@@ -29,7 +29,7 @@ pub(super) fn for_sink(table: &SinkTable, stream: &Stream<'_>) -> Result<Option<
         }
         (Takes::ChangesByKey, Some(key)) => tailrace_changes::by_key(batches, mode, key, *upstream).map(Some),
         (Takes::EachResult | Takes::LastResult, _) => {
-            tailrace_changes::result(batches, mode, table.takes == Takes::LastResult).map(Some)
+            tailrace_changes::result(batches, mode, table.takes == Takes::LastResult, *upstream).map(Some)
         }
         _ => Err(only_appends()),
     }

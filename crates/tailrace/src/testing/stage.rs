@@ -35,7 +35,8 @@ fn expect_results(graph: &mut Graph, assembly: &Assembly, real: &BTreeSet<String
         }
         let from = &before[adapter.inputs[0].node];
         let (batches, mode) = (from.columns(adapter.inputs[0].stream), from.mode_of(adapter.inputs[0].stream));
-        adapter.role = NodeRole::Processor(tailrace_changes::result(&batches, &mode, false)?.into_inner());
+        adapter.role =
+            NodeRole::Processor(tailrace_changes::result(&batches, &mode, false, Default::default())?.into_inner());
         sink.schema = changes::columns(&batches);
     }
     Ok(())

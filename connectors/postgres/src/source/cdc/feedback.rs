@@ -11,6 +11,8 @@ use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 const FINISHING: Duration = Duration::from_secs(1);
+/// The server ends a session that is silent for a minute, as one would be while tables are copied.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 pub(super) struct Feedback {
@@ -50,7 +52,7 @@ impl Feedback {
                 if is_last {
                     return socket.write_all(b"X\0\0\0\x04").await.ok();
                 }
-                statuses.changed().await.ok()?;
+                timeout(SIGN_OF_LIFE, statuses.changed()).await.unwrap_or(Ok(())).ok()?;
             }
         }))
     }

@@ -1,158 +1,168 @@
-//! Takes a table's changes from the log, and keeps checking that the log still has all of them.
+//! Takes the log a batch at a time, and makes sure that it still has all that became of the tables.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use tailrace_core::{Context, Error, Mode, Result, Unfinished};
+use tailrace_core::{Chunk, Context, Result};
 use tokio::time::{Instant, timeout_at};
 
-use super::boundaries::{self, SnapshotBoundary};
-use super::fitness::Family;
-use super::log::{Change, Event, Log};
-use super::mode;
-use super::publication::Publication;
-use crate::selection::Selection;
-use crate::server::Connection;
-use crate::source::position;
-use crate::source::scan::Bookmark;
+use super::changes::Reader;
+use super::followed::is_updating;
+use super::log::{Log, Message};
+use super::lookups::Lookups;
+use super::plan::Cdc;
+use super::progress::Progress;
+use super::tables::Tables;
+use super::{boundaries, chunks, generated, moment, tuple};
 
-const CHUNK_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 /// How long a change waits for others.
 const LINGER: Duration = Duration::from_millis(5);
-/// How long news of a position waits for a change.
+/// How long news of a position waits for a change, and how often the catalog is looked at while none comes.
 const QUIET: Duration = Duration::from_secs(1);
-/// The log says nothing of a table that is dropped or no longer published, so that is asked this often.
-const WATCH: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct CdcPosition {
-    pub slot: String,
-    pub publication: String,
-    /// Tells the table from a later one of its name.
-    pub oid: u32,
-    /// The tables that inherited from it when its snapshot was taken, ascending.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub children: Vec<u32>,
-    /// Until the snapshot is read.
-    pub snapshot: Option<Bookmark>,
-    #[serde(rename = "seams")]
-    pub boundaries: Vec<SnapshotBoundary>,
-    /// All that was committed before this place in the log has been given.
-    pub lsn: u64,
-    /// The id of the last change, whose transaction may be unfinished.
-    pub last: (u64, u64),
-    pub records: u64,
-}
-
-impl CdcPosition {
-    /// What a chunk that ends here is in the middle of.
-    pub fn unfinished(&self) -> Option<Unfinished> {
-        // The parts of a snapshot that was cut off are of different moments until the log has reached the last.
-        let is_in_snapshot = self.snapshot.is_some() || !self.boundaries.is_empty();
-        match self.last.0 >= self.lsn {
-            true => Some(Unfinished::Transaction),
-            false => is_in_snapshot.then_some(Unfinished::Snapshot),
-        }
-    }
-}
 
 pub(super) struct Follower {
-    pub connection: Connection,
-    pub mode: Mode,
-    pub selection: Selection,
-    pub subject: String,
-    pub progress: CdcPosition,
-    pub watched: Instant,
+    cdc: Arc<Cdc>,
+    cx: Context,
+    log: Log,
+    reader: Reader,
+    lookups: Lookups,
+    /// The transactions that were given since the catalog was last looked at. Any of them may have altered a table.
+    pub unchecked: Vec<u32>,
+}
+
+#[derive(Default)]
+struct Batch {
+    messages: Vec<Message>,
+    /// The transactions that it has changes of.
+    xids: Vec<u32>,
+    has_columns: bool,
+    /// It ends before a transaction that the snapshot of the look-ups did not see.
+    is_past_snapshot: bool,
 }
 
 impl Follower {
-    /// Fails if changes have been missed. With `may_alter`, it brings its own publication up to date.
-    pub async fn check_published(&mut self, cx: &Context, may_alter: bool) -> Result<()> {
-        let Self { connection, selection, progress, .. } = &*self;
-        let (name, family) = (&progress.publication, Family::find(connection, &selection.table).await?);
-        let missed = |why: &str| Err(position::start_anew(cx, why));
-        if selection.table.oid != progress.oid || family.is_dropped {
-            return missed("the table that it followed was dropped");
+    pub fn new(cdc: &Arc<Cdc>, cx: &Context, log: Log) -> Self {
+        let lookups = Lookups::new(cdc.clone());
+        Self { cdc: cdc.clone(), cx: cx.clone(), log, reader: Reader::default(), lookups, unchecked: Vec::new() }
+    }
+
+    /// The chunks of the next changes, which may be none. The batch ends when the log has reached `end`.
+    pub async fn read(
+        &mut self,
+        tables: &mut Tables,
+        progress: &mut Progress,
+        limit: usize,
+        end: Option<u64>,
+    ) -> Result<Vec<Chunk>> {
+        let batch = self.receive(tables, progress, limit, end).await?;
+        self.unchecked.extend(&batch.xids);
+        let is_left = tables.leaves_at.is_some_and(|lsn| lsn <= progress.log.lsn);
+        let has_ended = end
+            .zip(batch.messages.last())
+            .is_some_and(|(end, last)| matches!(last, Message::Reached(lsn) if *lsn >= end));
+        if batch.has_columns || is_left || has_ended || tables.version.due <= Instant::now() {
+            self.check(tables, progress, is_left).await?;
         }
-        if let Some(new) = family.children().find(|child| !progress.children.contains(&child.oid)) {
-            return missed(&format!("`{}` inherits from the table, but its rows and changes were not read", new.name));
+        if tables.outgrown.is_some() {
+            return Ok(Vec::new());
         }
-        if family.children().count() < progress.children.len() {
-            return missed("a table that inherited from the table has left it, and the log does not name its rows");
+        let (mut chunks, mut is_newer) = (Vec::new(), false);
+        for (index, mut changes) in self.reader.read(batch.messages, tables, progress)? {
+            let (followed, connection) = (&tables.followed[index], &tables.connection);
+            if let Some(position) = progress.table(&followed.key).filter(|_| !followed.converges()) {
+                boundaries::sift(&mut changes, &position.boundaries, connection, followed.table()).await?;
+            }
+            generated::fill(&mut changes, followed, connection).await?;
+            if followed.converges() {
+                is_newer |= self.lookups.fill(&mut changes, followed, &batch.xids).await?;
+            }
+            chunks.extend(chunks::of_changes(&self.cdc, &self.cx, followed, &changes, &mut progress.log.records));
         }
-        mode::check(&self.mode, &cx.schema, &family)?;
-        let Some(mut found) = Publication::find(connection, name, &family, &selection.columns).await? else {
-            return missed(&format!("the publication `{name}` was dropped"));
-        };
-        if let Some(gap) = &found.gap {
-            return missed(&format!("the publication `{name}` {gap}, so changes may have been missed: alter it first"));
+        self.settle_lookups(tables, progress, is_newer, batch.is_past_snapshot).await?;
+        Ok(chunks)
+    }
+
+    /// Waits until all that the log has given can be seen, and surveys the catalog if that has changed.
+    pub async fn check(&mut self, tables: &mut Tables, progress: &mut Progress, surveys: bool) -> Result<()> {
+        if !tables.version.is_current(&tables.connection, &std::mem::take(&mut self.unchecked)).await? || surveys {
+            self.reader.places.clear();
+            tables.survey(progress, true).await?;
         }
-        if may_alter {
-            found.include_generated(connection, name, &family).await?;
-        }
-        // No change is missed while updates fail, and stopping would not cure them.
-        let harm = found.check_harmless(name, &family).err().map(|error| error.to_string());
-        if let Some(harm) = family.harm().or(harm) {
-            tracing::warn!("{}: {harm}", cx.operator);
-        }
-        self.watched = Instant::now();
         Ok(())
     }
 
-    /// Fails if a column that is read has been dropped or renamed, since it would turn null.
-    async fn check_columns(&self, logged: &[String], cx: &Context) -> Result<()> {
-        let Selection { table, columns, .. } = &self.selection;
-        // Generated columns are in the log only where the server publishes them.
-        let known = table.columns.iter().filter(|column| !column.is_generated || logged.contains(&column.name));
-        if known.map(|column| &column.name).eq(logged) {
-            return Ok(());
+    async fn settle_lookups(
+        &mut self,
+        tables: &Tables,
+        progress: &mut Progress,
+        is_newer: bool,
+        is_past_snapshot: bool,
+    ) -> Result<()> {
+        let (until, taken) = (&mut progress.log.looked_up_until, self.lookups.moment.as_ref());
+        if is_newer && until.is_none_or(|until| taken.is_none_or(|moment| until < moment.lsn)) {
+            *until = Some(moment::mark(&tables.connection).await?);
         }
-        Selection::new(&self.connection, &table.name, &cx.schema).await?.warn_of_new_columns(&cx.operator, &cx.schema);
-        for name in columns.iter().map(|column| &table.columns[*column].name).filter(|name| !logged.contains(name)) {
-            tracing::warn!("{}: `{name}` is null in changes that are older than it", cx.operator);
+        if let Some(moment) = taken.filter(|moment| is_past_snapshot && until.is_some_and(|until| moment.lsn <= until))
+            && !self.log.has_more_of(moment).await?
+        {
+            *until = None;
         }
-        Ok(())
+        let is_open = until.is_some_and(|until| until > progress.log.lsn);
+        if is_past_snapshot || !is_open || progress.is_copying() { self.lookups.end_snapshot().await } else { Ok(()) }
     }
 
-    /// Waits for changes, or for the position to move.
-    pub async fn changes(&mut self, log: &mut Log, cx: &Context, limit: usize) -> Result<Vec<Change>> {
-        if self.watched.elapsed() >= WATCH {
-            self.check_published(cx, false).await?;
-        }
-        let (mut changes, mut size_bytes, mut deadline) = (Vec::new(), 0, self.watched + WATCH);
-        let began_inside = self.progress.unfinished() == Some(Unfinished::Transaction);
-        while changes.len() < limit && size_bytes < CHUNK_BYTES {
-            let Ok(event) = timeout_at(deadline, log.next(&self.selection)).await else { break };
-            match event? {
-                Event::Change(change) if change.id > self.progress.last => {
-                    if changes.is_empty() {
-                        deadline = Instant::now() + LINGER;
+    async fn receive(&mut self, tables: &Tables, progress: &Progress, limit: usize, end: Option<u64>) -> Result<Batch> {
+        let (mut batch, mut rows, mut size_bytes, mut lacking) = (Batch::default(), 0, 0, 0);
+        let log = &progress.log;
+        // Results wait for a batch that ends between transactions, or at one of these places.
+        let awaited = [log.copied_until, log.looked_up_until, end, tables.leaves_at].into_iter().flatten();
+        let awaited = awaited.filter(|lsn| *lsn > log.lsn).min().unwrap_or(u64::MAX);
+        let mut deadline = if self.unchecked.is_empty() { Instant::now() + QUIET } else { tables.version.due };
+        let (mut xid, mut is_listed, looks_up) = (self.reader.transaction.xid, false, is_updating(&self.cx));
+        while rows < limit && size_bytes < BATCH_BYTES && lacking < self.lookups.limit {
+            let message = match self.log.is_ready() {
+                true => self.log.next().await?,
+                false if let Ok(message) = timeout_at(deadline, self.log.next()).await => message?,
+                false => break,
+            };
+            let mut is_last = false;
+            match &message {
+                None => continue,
+                Some(Message::Begin(next))
+                    if self.lookups.moment.as_ref().is_some_and(|moment| !moment.sees(next.xid)) =>
+                {
+                    self.log.put_back(Message::Begin(*next));
+                    batch.is_past_snapshot = true;
+                    break;
+                }
+                Some(Message::Begin(next)) => (xid, is_listed) = (next.xid, false),
+                Some(Message::Reached(lsn)) if *lsn <= log.lsn => continue,
+                Some(Message::Reached(lsn)) => {
+                    let is_half_full = rows * 2 > limit || size_bytes * 2 > BATCH_BYTES;
+                    is_last = *lsn >= awaited || is_half_full || log.is_mid_transaction();
+                    batch.messages.pop_if(|last| matches!(last, Message::Reached(_)));
+                }
+                Some(Message::Columns(..)) => batch.has_columns = true,
+                Some(change @ (Message::Row(..) | Message::Truncate(_))) => {
+                    if rows == 0 {
+                        deadline = deadline.min(Instant::now() + LINGER);
                     }
-                    (self.progress.last, size_bytes) = (change.id, size_bytes + change.line.len());
-                    changes.push(change);
-                }
-                Event::Reached(lsn) if lsn > self.progress.lsn => {
-                    (self.progress.lsn, deadline) = (lsn, deadline.min(Instant::now() + QUIET));
-                    // Results wait for a chunk that ends between transactions, which a full one seldom does.
-                    let is_half_full = changes.len() * 2 > limit || size_bytes * 2 > CHUNK_BYTES;
-                    let ends_snapshot = self.progress.boundaries.last().is_some_and(|boundary| boundary.lsn <= lsn);
-                    if began_inside && self.progress.last.0 < lsn || is_half_full || ends_snapshot {
-                        break;
+                    if !std::mem::replace(&mut is_listed, true) {
+                        batch.xids.push(xid);
+                    }
+                    rows += 1;
+                    if let Message::Row(tag, _, body) = change {
+                        size_bytes += body.len();
+                        lacking += usize::from(looks_up && *tag == b'U' && tuple::has_unchanged(body));
                     }
                 }
-                Event::Gap(why) => {
-                    return Err(Error::fatal(format_args!(
-                        "{why}, so results would keep rows that are gone. Empty any table, topic or index that holds \
-                         them, and read the table again with `--fresh`"
-                    )));
-                }
-                Event::Columns(logged) => self.check_columns(&logged, cx).await?,
-                Event::Change(_) | Event::Reached(_) => {}
+            }
+            batch.messages.extend(message);
+            if is_last {
+                break;
             }
         }
-        let CdcPosition { boundaries, lsn, .. } = &mut self.progress;
-        let changes = boundaries::sift(changes, boundaries, &self.connection, &self.selection.table).await?;
-        boundaries.retain(|boundary| boundary.lsn > *lsn);
-        Ok(changes)
+        Ok(batch)
     }
 }

@@ -1,125 +1,151 @@
 //! The publication, which says whose changes the log gives.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use tailrace_core::{Error, Result};
-use tokio::time::timeout;
+use tailrace_core::Result;
 use tokio_postgres::Client;
 
-use super::fitness::Family;
-use crate::catalog::{Form, Table};
+use super::survey::Found;
+use crate::catalog::Form;
 use crate::fault::Explain;
-use crate::name::quoted;
-use crate::server::Server;
+use crate::name::{list, quoted};
 
 const LOOKING: &str = "look at its publication";
-const REMOVING: Duration = Duration::from_secs(3);
+const PUBLISHING: &str = "publish its tables (their owner can, for the option `publication`)";
 const GENERATED: &str = "publish_generated_columns = stored";
+/// The comment on a publication that a source has made, and so may alter and drop.
+const OWN: &str = "Made by tailrace, which alters it as tables come and go";
 /// What older servers lack is read through JSON, where it is null.
 const FIND: &str = "select pubinsert and pubupdate and pubdelete and pubtruncate, \
-    coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) from pg_publication p where pubname = $1";
-const TABLES: &str = "select c.oid, to_jsonb(t) ->> 'rowfilter' is not null, \
-    (select name from unnest($3::text[]) as name where not to_jsonb(t) -> 'attnames' ? name limit 1) \
+    coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false), coalesce(obj_description(oid, 'pg_publication') = $2, false) \
+    from pg_publication p where pubname = $1";
+const TABLES: &str = "select c.oid, c.oid::regclass::text, to_jsonb(t) ->> 'rowfilter' is not null, to_jsonb(t) ->> 'attnames' \
     from pg_publication_tables t join pg_namespace n on nspname = schemaname \
-    join pg_class c on relnamespace = n.oid and relname = tablename where pubname = $1 and c.oid = any ($2)";
+    join pg_class c on relnamespace = n.oid and relname = tablename where pubname = $1";
+/// Each table takes a lock until its statement is committed.
+const TABLES_AT_ONCE: usize = 100;
 
-/// A publication that is there, as it bears on one table.
 pub(super) struct Publication {
-    /// Why it would not give every change to the columns that are read, in words that follow its name.
-    pub gap: Option<String>,
-    has_generated: bool,
+    name: String,
+    /// The source may alter it.
+    pub is_own: bool,
+    has_all_kinds: bool,
+    /// It leaves out generated columns, on a server that could publish them.
+    lacks_generated: bool,
+    tables: BTreeMap<u32, Published>,
+}
+
+struct Published {
+    name: String,
+    has_row_filter: bool,
+    columns: Option<Vec<String>>,
 }
 
 impl Publication {
-    /// `columns` are the table's that are read.
-    pub async fn find(client: &Client, name: &str, family: &Family<'_>, columns: &[usize]) -> Result<Option<Self>> {
-        let Some(found) = client.query_opt(FIND, &[&name]).await.trying(LOOKING)? else { return Ok(None) };
-        let table = family.table;
-        let children = family.children().map(|child| (child.oid, child.name.clone()));
-        let (oids, names): (Vec<_>, Vec<_>) = [(table.oid, table.name.to_string())].into_iter().chain(children).unzip();
-        let columns: Vec<_> = columns.iter().map(|column| &table.columns[*column].name).collect();
-        let published = client.query(TABLES, &[&name, &oids, &columns]).await.trying(LOOKING)?;
-        let gap_in = |(oid, member): (&u32, String)| match published.iter().find(|row| row.get::<_, u32>(0) == *oid) {
+    /// One that is `is_default` has the name that the source gave it.
+    pub async fn find(client: &Client, name: &str, is_default: bool, has_generated: bool) -> Result<Option<Self>> {
+        let Some(found) = client.query_opt(FIND, &[&name, &OWN]).await.trying(LOOKING)? else { return Ok(None) };
+        let tables = client.query(TABLES, &[&name]).await.trying(LOOKING)?.into_iter().map(|row| {
+            let columns = row.get::<_, Option<&str>>(3).and_then(|names| serde_json::from_str(names).ok());
+            (row.get(0), Published { name: row.get(1), has_row_filter: row.get(2), columns })
+        });
+        let (is_own, lacks_generated) = (is_default || found.get(2), has_generated && !found.get::<_, bool>(1));
+        Ok(Some(Self {
+            name: name.to_owned(),
+            is_own,
+            has_all_kinds: found.get(0),
+            lacks_generated,
+            tables: tables.collect(),
+        }))
+    }
+
+    /// Makes one with no tables.
+    pub async fn create(client: &Client, name: &str, has_generated: bool) -> Result<Self> {
+        let statement = format!("create publication {0}; comment on publication {0} is '{OWN}'", quoted(name));
+        client.batch_execute(&statement).await.trying(PUBLISHING)?;
+        let (name, tables) = (name.to_owned(), BTreeMap::new());
+        let mut made = Self { name, is_own: true, has_all_kinds: false, lacks_generated: has_generated, tables };
+        made.publish_all_kinds(client).await?;
+        Ok(made)
+    }
+
+    pub async fn publish_all_kinds(&mut self, client: &Client) -> Result<()> {
+        self.alter(client, "set (publish = 'insert, update, delete, truncate', publish_via_partition_root)").await?;
+        self.has_all_kinds = true;
+        Ok(())
+    }
+
+    async fn alter(&self, client: &Client, change: &str) -> Result<()> {
+        let statement = format!("set local lock_timeout = '10s'; alter publication {} {change}", quoted(&self.name));
+        client.batch_execute(&statement).await.trying(PUBLISHING)
+    }
+
+    /// Has one of the source's own publish exactly these tables. Publishing generated columns also protects a table
+    /// that gains one later.
+    pub async fn set_tables(&mut self, client: &Client, wanted: &BTreeMap<u32, &str>) -> Result<()> {
+        if std::mem::take(&mut self.lacks_generated) {
+            self.alter(client, &format!("set ({GENERATED})")).await?;
+        }
+        self.keep_tables(client, wanted).await?;
+        let new = Vec::from_iter(wanted.iter().filter(|(oid, _)| !self.tables.contains_key(oid)));
+        self.alter_tables(client, "add", &Vec::from_iter(new.iter().map(|(_, name)| name.to_string()))).await?;
+        let published = |name: &str| Published { name: name.to_owned(), has_row_filter: false, columns: None };
+        self.tables.extend(new.into_iter().map(|(oid, name)| (*oid, published(name))));
+        Ok(())
+    }
+
+    /// Takes all but these tables out of one of the source's own.
+    pub async fn keep_tables(&mut self, client: &Client, wanted: &BTreeMap<u32, &str>) -> Result<()> {
+        let unwanted = self.tables.extract_if(.., |oid, table| !wanted.contains_key(oid) || table.has_row_filter);
+        let names = Vec::from_iter(unwanted.map(|(_, table)| table.name));
+        self.alter_tables(client, "drop", &names).await
+    }
+
+    async fn alter_tables(&self, client: &Client, verb: &str, names: &[String]) -> Result<()> {
+        for names in names.chunks(TABLES_AT_ONCE) {
+            self.alter(client, &format!("{verb} table {}", list(names.iter().map(|name| format!("only {name}")))))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Why it gives no table every change.
+    pub fn missing_kinds(&self) -> Option<String> {
+        let name = &self.name;
+        (!self.has_all_kinds)
+            .then(|| format!("the publication `{name}` does not `publish` all of insert, update, delete and truncate"))
+    }
+
+    /// Why it would not give every change to these columns of a table.
+    pub fn gap(&self, Found { table, family, .. }: &Found, columns: &[&str]) -> Option<String> {
+        let gap = family.published(table).into_iter().find_map(|(oid, member)| match self.tables.get(&oid) {
             None if table.form == Form::Partitioned => {
                 Some(format!("does not have `{member}`, or lacks `publish_via_partition_root`"))
             }
             None => Some(format!("does not have `{member}`")),
-            Some(row) if row.get(1) => Some(format!("has a row filter on `{member}`")),
-            Some(row) => {
-                row.get::<_, Option<&str>>(2).map(|column| format!("leaves out the column `{column}` of `{member}`"))
+            Some(published) if published.has_row_filter => Some(format!("has a row filter on `{member}`")),
+            Some(published) => {
+                let listed = published.columns.as_ref().filter(|_| !self.is_own)?;
+                let column = columns.iter().find(|column| !listed.iter().any(|listed| listed == *column))?;
+                Some(format!("leaves out the column `{column}` of `{member}`"))
             }
-        };
-        let some_kinds = || "does not `publish` all of insert, update, delete and truncate".to_owned();
-        let gap = oids.iter().zip(names).find_map(gap_in).or_else(|| (!found.get::<_, bool>(0)).then(some_kinds));
-        Ok(Some(Self { gap, has_generated: found.get(1) }))
+        });
+        gap.map(|gap| format!("the publication `{}` {gap}", self.name))
     }
 
-    /// Fails if it would not give every change.
-    pub fn check_complete(&self, name: &str) -> Result<()> {
-        let Some(gap) = &self.gap else { return Ok(()) };
-        Err(Error::fatal(format_args!(
-            "the publication `{name}` {gap}, so changes would be missed: alter it, or name another in `publication`"
-        )))
-    }
-
-    /// Fails if it makes the table's updates fail by leaving out generated columns.
-    pub fn check_harmless(&self, name: &str, family: &Family<'_>) -> Result<()> {
-        let Some(member) = family.needs_generated().filter(|_| !self.has_generated) else { return Ok(()) };
-        Err(Error::fatal(format_args!(
-            "the publication `{name}` leaves out a generated column of the replica identity of `{}`, so that table's \
+    /// Why another's publication makes a table's updates fail, by leaving out generated columns.
+    pub fn harm(&self, found: &Found) -> Option<String> {
+        let member = found.family.needs_generated().filter(|_| self.lacks_generated && !self.is_own)?;
+        Some(format!(
+            "the publication `{}` leaves out a generated column of the replica identity of `{}`, so that table's \
              updates and deletes fail: run `alter publication {} set ({GENERATED})`",
+            self.name,
             member.name,
-            quoted(name)
-        )))
-    }
-
-    /// Has a publication that the source made publish generated columns, where the server can. That also protects a
-    /// table that gains such a column later.
-    pub async fn include_generated(&mut self, client: &Client, name: &str, family: &Family<'_>) -> Result<()> {
-        if family.publishes_generated && !self.has_generated {
-            let statement = format!("alter publication {} set ({GENERATED})", quoted(name));
-            client.batch_execute(&statement).await.trying("publish generated columns")?;
-            self.has_generated = true;
-        }
-        Ok(())
+            quoted(&self.name)
+        ))
     }
 }
 
-/// Creates the publication if it is missing. One that is there is changed only if it `is_own`.
-pub(super) async fn ensure(
-    client: &Client,
-    name: &str,
-    is_own: bool,
-    family: &Family<'_>,
-    columns: &[usize],
-) -> Result<()> {
-    let (publication, tables) = (quoted(name), tables(family.table));
-    let options = match family.publishes_generated {
-        true => format!("publish_via_partition_root, {GENERATED}"),
-        false => "publish_via_partition_root".to_owned(),
-    };
-    let statement = match Publication::find(client, name, family, columns).await? {
-        Some(found) if !is_own => return found.check_complete(name).and(found.check_harmless(name, family)),
-        Some(found) if found.gap.is_none() && found.has_generated == family.publishes_generated => return Ok(()),
-        Some(_) => format!(
-            "alter publication {publication} set {tables}; \
-             alter publication {publication} set (publish = 'insert, update, delete, truncate', {options})"
-        ),
-        None => format!("create publication {publication} for {tables} with ({options})"),
-    };
-    client.batch_execute(&statement).await.trying("publish the table (its owner can, for the option `publication`)")
-}
-
-/// Without `only`, a statement also takes the tables that inherit from the one that it names.
-fn tables(table: &Table) -> String {
-    format!("table {}{}", if table.form == Form::Partitioned { "only " } else { "" }, table.sql)
-}
-
-/// It does no harm if it stays.
-pub(super) async fn remove(server: &Server, name: &str) {
-    let removing = async {
-        let connection = server.connect().await.ok()?;
-        connection.batch_execute(&format!("drop publication if exists {}", quoted(name))).await.ok()
-    };
-    drop(timeout(REMOVING, removing).await);
+pub(super) async fn remove(client: &Client, name: &str) -> Result<()> {
+    client.batch_execute(&format!("drop publication if exists {}", quoted(name))).await.trying("drop its publication")
 }

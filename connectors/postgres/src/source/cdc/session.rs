@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 
 use crate::fault::{self};
 
-const READ_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 256 << 10;
 
 pub(super) struct Session {
     pub inbox: Inbox,
@@ -55,12 +55,19 @@ impl Session {
 }
 
 impl Inbox {
+    /// Whether a whole message has been received.
+    pub fn has_message(&self) -> bool {
+        self.buffer.get(1..5).is_some_and(|mut length| (length.get_u32() as usize) < self.buffer.len())
+    }
+
     /// The next message's tag and body, or the error that it is. Nothing is lost if the future is dropped.
     pub async fn receive(&mut self) -> Result<(u8, Bytes)> {
         loop {
             let length = self.buffer.get(1..5).map(|mut length| length.get_u32() as usize);
             let Some(length) = length.filter(|length| *length < self.buffer.len()) else {
-                self.buffer.reserve(READ_BYTES);
+                if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 16 {
+                    self.buffer.reserve(READ_BYTES);
+                }
                 match self.socket.read_buf(&mut self.buffer).await.map_err(lost)? {
                     0 => return Err(Error::unavailable("the server closed the connection")),
                     _ => continue,

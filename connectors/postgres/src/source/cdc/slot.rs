@@ -1,11 +1,14 @@
-//! The replication slot, for which the server keeps its log, and snapshots that match a place in that log.
+//! The replication slot, for which the server keeps its log.
 
-use postgres_protocol::escape::escape_literal;
+use std::time::Duration;
+
+use tailrace_core::database::RETAINED_LOG_BYTES;
 use tailrace_core::{Context, Error, PlanError, Result};
 use tokio_postgres::Client;
 use tokio_postgres::types::PgLsn;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::progress::LogPosition;
 use super::session::{Session, broken};
 use crate::fault::{Explain, failed_to};
 use crate::name::LONGEST_BYTES;
@@ -13,6 +16,23 @@ use crate::source::position::start_anew;
 
 const FIND: &str = "select confirmed_flush_lsn, active_pid, coalesce(wal_status = 'lost', false), \
     coalesce(plugin = 'pgoutput' and database = current_database(), false) from pg_replication_slots where slot_name = $1";
+
+const MEASURE: &str = "select (ending - restart_lsn)::bigint, ending from pg_replication_slots, \
+    lateral (select case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_lsn() end as ending) as log \
+    where slot_name = $1 and restart_lsn is not null";
+/// The slots that other pipelines have made in this database, and that nothing reads.
+const UNREAD: &str = "select slot_name::text from pg_replication_slots \
+    where slot_name like 'tailrace\\_%' and slot_name <> $1 and database = current_database() and not active";
+pub(super) const MEASURING: Duration = Duration::from_secs(2);
+
+/// Notes how much log the slot holds, and how much of that is unread.
+pub(super) async fn measure(client: &Client, position: &LogPosition, cx: &Context) -> Result<()> {
+    if let Some(found) = client.query_opt(MEASURE, &[&position.slot]).await.trying("look at its slot")? {
+        cx.metrics.named(RETAINED_LOG_BYTES).set(found.get::<_, i64>(0).max(0) as u64);
+        cx.metrics.lag("bytes").set(u64::from(found.get::<_, PgLsn>(1)).saturating_sub(position.lsn));
+    }
+    Ok(())
+}
 
 pub(super) struct Slot<'a> {
     pub name: &'a str,
@@ -74,11 +94,24 @@ impl Slot<'_> {
         self.session.run(command).await.map_err(|error| failed_to(doing, error))
     }
 
-    /// Makes the slot unless it is there, and then does as [`snapshot`](Self::snapshot).
+    /// Makes the slot unless it is there. It gives a place after the end of every transaction that is open.
     pub async fn begin(&mut self) -> Result<u64> {
-        let name = self.name;
+        let (name, operator) = (self.name, &self.cx.operator);
+        // One that a deleted state has left would otherwise go unnoticed.
+        for other in self.client.query(UNREAD, &[&name]).await.trying("look at its slot")? {
+            let other: &str = other.get(0);
+            tracing::warn!(
+                "{operator}: the server also keeps its log for the slot `{other}`, which nothing reads. If its pipeline \
+                 is gone for good, run `select pg_drop_replication_slot('{other}')`"
+            );
+        }
         match self.find().await? {
-            Some(Found { is_lost: false, .. }) => return self.snapshot().await,
+            Some(Found { is_lost: false, .. }) => {
+                let name = format!("tailrace_snapshot_{:016x}", fastrand::u64(..));
+                let lsn = self.create(&name, true).await?;
+                self.run("drop a temporary slot", &format!("DROP_REPLICATION_SLOT {name}")).await?;
+                return Ok(lsn);
+            }
             Some(_) => drop(self.run("drop its slot", &format!("DROP_REPLICATION_SLOT \"{name}\"")).await?),
             None => {}
         }
@@ -86,35 +119,16 @@ impl Slot<'_> {
         let lsn = self.create(name, !self.cx.keeps_state()).await?;
         if self.cx.keeps_state() {
             tracing::info!(
-                "{}: made the slot `{name}`, for which the server keeps its log until it is dropped",
-                self.cx.operator
+                "{operator}: made the slot `{name}`, for which the server keeps its log until `tailrace retire`"
             );
         }
-        // Any command ends the transaction that exported the snapshot.
-        self.run("go on", "IDENTIFY_SYSTEM").await?;
-        Ok(lsn)
-    }
-
-    /// Begins a transaction that sees exactly what was committed before the place that it gives.
-    pub async fn snapshot(&mut self) -> Result<u64> {
-        let name = format!("tailrace_snapshot_{:016x}", fastrand::u64(..));
-        let lsn = self.create(&name, true).await?;
-        self.run("drop a temporary slot", &format!("DROP_REPLICATION_SLOT {name}")).await?;
         Ok(lsn)
     }
 
     async fn create(&mut self, name: &str, is_temporary: bool) -> Result<u64> {
         let lifetime = if is_temporary { "TEMPORARY" } else { "" };
-        let command = format!("CREATE_REPLICATION_SLOT \"{name}\" {lifetime} LOGICAL pgoutput EXPORT_SNAPSHOT");
-        let created = self.run("create a replication slot", &command).await?;
-        let snapshot = escape_literal(created.get(2).ok_or_else(|| broken("a snapshot"))?);
-        // With row security off, a policy that would hide rows is an error.
-        let begin = format!(
-            "begin isolation level repeatable read read only; set transaction snapshot {snapshot}; \
-             set local row_security = off"
-        );
-        self.client.batch_execute(&begin).await.trying("take a snapshot")?;
-        parse(created.get(1))
+        let command = format!("CREATE_REPLICATION_SLOT \"{name}\" {lifetime} LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+        parse(self.run("create a replication slot", &command).await?.get(1))
     }
 
     /// Fails unless the server can give every change from `lsn` on.

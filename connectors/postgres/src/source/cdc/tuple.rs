@@ -31,7 +31,11 @@ pub(super) struct Rows {
 pub(super) fn rows(mut body: Bytes) -> Option<Rows> {
     let mut rows = Rows::default();
     while let Ok(tag) = body.try_get_u8() {
-        let cells = (0..body.try_get_u16().ok()?).map(|_| cell(&mut body)).collect::<Option<_>>()?;
+        let count = body.try_get_u16().ok()?;
+        let mut cells = Vec::with_capacity(count.into());
+        for _ in 0..count {
+            cells.push(cell(&mut body)?);
+        }
         rows.is_full |= tag == b'O';
         *(if tag == b'N' { &mut rows.new } else { &mut rows.old }) = Some(cells);
     }
@@ -41,6 +45,24 @@ pub(super) fn rows(mut body: Bytes) -> Option<Rows> {
         }
     }
     Some(rows)
+}
+
+/// Whether the rows of a message have an [unchanged](Cell::Unchanged) value.
+pub(super) fn has_unchanged(mut body: &[u8]) -> bool {
+    while let Some((_tag_and_count, mut cells)) = body.split_at_checked(3) {
+        loop {
+            cells = match cells {
+                [b'u', ..] => return true,
+                [b'n', rest @ ..] => rest,
+                [b't', a, b, c, d, rest @ ..] => {
+                    rest.get(u32::from_be_bytes([*a, *b, *c, *d]) as usize..).unwrap_or_default()
+                }
+                _ => break,
+            };
+        }
+        body = cells;
+    }
+    false
 }
 
 fn cell(body: &mut Bytes) -> Option<Cell> {
