@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use datafusion_common::TableReference;
 use datafusion_expr::sqlparser::ast::{
-    Cte, JoinConstraint, ObjectName, OrderBy, Query, Select, SetExpr, Spanned, TableAlias, TableFactor, Values,
+    Cte, Ident, JoinConstraint, ObjectName, OrderBy, Query, Select, SetExpr, Spanned, TableAlias, TableFactor, Values,
 };
 use datafusion_expr::sqlparser::tokenizer::Span;
 use datafusion_expr::{LogicalPlan, LogicalPlanBuilder};
