@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tailrace_core::convert::Failures;
 use tailrace_core::{Result, schema};
 
@@ -15,6 +16,8 @@ use crate::shape::Column;
 use crate::sql_type::{Kind, Length};
 
 const NULL: &str = "null";
+/// So many bytes are sent in a shorter form, since a statement must fit the server's `max_allowed_packet`.
+const LARGE_BYTES: usize = 64 << 10;
 
 pub(crate) struct Literals {
     text: String,
@@ -80,7 +83,12 @@ fn writer(array: &ArrayRef, kind: Kind) -> Result<WriteValue<'_>> {
         DataType::Binary => Box::new(move |row, out| {
             let bytes = array.as_binary::<i32>().value(row);
             let full = if let Kind::Binary(Length::Fixed(full)) = kind { full as usize } else { 0 };
-            out.extend(["x'", &hex::encode(bytes), &"00".repeat(full.saturating_sub(bytes.len())), "'"]);
+            match bytes.len() {
+                ..LARGE_BYTES => {
+                    out.extend(["x'", &hex::encode(bytes), &"00".repeat(full.saturating_sub(bytes.len())), "'"])
+                }
+                _ => out.extend(["from_base64('", &BASE64_STANDARD.encode(bytes), "')"]),
+            }
             Ok(())
         }),
         DataType::Utf8 => Box::new(move |row, out| write_text(array.as_string::<i32>().value(row), kind, out)),
@@ -159,6 +167,11 @@ pub(crate) fn equal_to(columns: &[(&Column, &Literals)], row: usize) -> String {
     let mut condition = "true".to_owned();
     for (column, values) in columns {
         let name = quoted(&column.name);
+        // Vectors have no equality of their own.
+        if let Kind::Vector(_) = column.declared.kind {
+            condition.extend([" and hex(", &name, ") <=> hex(", values.get(row), ")"]);
+            continue;
+        }
         for name in [exactly(column, &name), Some(name)].into_iter().flatten() {
             condition.extend([" and ", &name, " <=> ", values.get(row)]);
         }

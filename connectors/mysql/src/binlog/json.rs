@@ -79,15 +79,23 @@ fn write_string(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
 
 /// The shortest digits that give the number back, with an exponent only where there would be many zeros.
 fn double(number: f64) -> Option<String> {
-    let scientific = format!("{number:e}");
+    let shortest = format!("{:e}", number.abs());
+    let count = shortest.bytes().take_while(|byte| *byte != b'e').filter(u8::is_ascii_digit).count();
+    // Of two that are equally near, the server takes the even one, as only formatting with a precision does.
+    let nearest = Some(format!("{:.*e}", count - 1, number.abs())).filter(|text| text.parse() == Ok(number.abs()));
+    let (scientific, sign) = (nearest.unwrap_or(shortest), if number.is_sign_negative() { "-" } else { "" });
     let (mantissa, exponent) = scientific.split_once('e')?;
-    let (digits, whole_digits) =
-        (mantissa.bytes().filter(u8::is_ascii_digit).count(), exponent.parse::<i32>().ok()? + 1);
-    let is_plain = whole_digits > -15 && (whole_digits <= 15 || digits as i32 > whole_digits);
-    Some(match is_plain {
-        true if number.fract() == 0.0 => format!("{number}.0"),
-        true => number.to_string(),
-        false => scientific,
+    let digits = mantissa.replace('.', "");
+    Some(match exponent.parse::<isize>().ok()? + 1 {
+        whole @ -14..=0 => format!("{sign}0.{}{digits}", "0".repeat(whole.unsigned_abs())),
+        whole @ 1..
+            if let Some((before, after)) = digits.split_at_checked(whole as usize)
+                && !after.is_empty() =>
+        {
+            format!("{sign}{before}.{after}")
+        }
+        whole @ 1..=15 => format!("{sign}{digits:0<width$}.0", width = whole as usize),
+        _ => format!("{sign}{scientific}"),
     })
 }
 

@@ -124,12 +124,6 @@ impl TargetLayout {
     }
 
     fn refusal(&self, error: Error) -> Error {
-        let stays = if self.writes == Writes::Changes {
-            "; any earlier row of its key stays until its next change"
-        } else {
-            ""
-        };
-        let error = Error::invalid(format_args!("{error}{stays}"));
         if self.is_of_database { error.context(format_args!("`{}`", self.name)) } else { error }
     }
 }

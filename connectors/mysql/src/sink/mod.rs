@@ -1,5 +1,6 @@
 //! The `mysql` sink.
 
+mod alter;
 mod conflicts;
 mod definitions;
 mod epochs;

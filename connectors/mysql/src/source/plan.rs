@@ -112,8 +112,7 @@ impl Plan {
         let known = planned.iter().flat_map(|planned| planned.fields());
         let known = Vec::from_iter(known.filter_map(|field| Some((field.name().clone(), ColumnInfo::of(field).id?))));
         assign_ids(shape, &known, known.iter().map(|(_, id)| *id).collect());
-        let key = planned.and_then(|planned| database::key(planned));
-        let key = key.and_then(|names| names.iter().map(|name| shape.find(name)).collect());
+        let key = planned.and_then(|planned| planned_key(shape, planned));
         self.choose_key(name, shape, key)
     }
 
@@ -149,7 +148,9 @@ impl Plan {
         cx: &Context,
         shapes: impl Iterator<Item = (&'a TableName, &'a Shape)>,
     ) -> Result<Option<SchemaRef>> {
-        if !cx.schema.metadata().contains_key(INFERRED) {
+        let mut shapes = shapes.peekable();
+        // With no table left, the pipeline stays as it is until one is created.
+        if !cx.schema.metadata().contains_key(INFERRED) || shapes.peek().is_none() {
             return Ok(None);
         }
         let evolved = evolution::evolve(&cx.schema, &self.schema(shapes)).map_err(|error| {
@@ -161,6 +162,24 @@ impl Plan {
         })?;
         Ok(Some(evolved).filter(|evolved| *evolved != cx.schema))
     }
+}
+
+/// The columns of the key that a table was planned with, if it has them. Where a new column of the same type has one's
+/// place in the table's own key, that one was renamed with no statement to say so, and the new one gets its id.
+pub(super) fn planned_key(shape: &mut Shape, planned: &Schema) -> Option<Vec<usize>> {
+    let (names, ids) = (database::key(planned)?, planned.fields().iter().map(|field| ColumnInfo::of(field).id));
+    let ids = BTreeSet::from_iter(ids.flatten());
+    let column = |(place, name): (usize, &String)| {
+        let field = planned.field_with_name(name).ok()?;
+        let id = ColumnInfo::of(field).id?;
+        shape.columns.iter().position(|column| column.id == id).or(shape.find(name)).or_else(|| {
+            let index = *shape.key.get(place).filter(|_| shape.key.len() == names.len())?;
+            let column = &mut shape.columns[index];
+            let is_renamed = !ids.contains(&column.id) && column.declared.arrow() == *field.data_type();
+            is_renamed.then(|| column.id = id).map(|()| index)
+        })
+    };
+    names.iter().enumerate().map(column).collect()
 }
 
 /// Gives each column the id of its name among `known`, or else one that is not `taken`.

@@ -40,6 +40,10 @@ fn order(shape: &Shape) -> String {
 
 #[async_trait]
 impl Reading for Snapshot {
+    async fn open(&mut self) -> Result<()> {
+        self.0.server.connect().await.map(drop)
+    }
+
     async fn run(self, mut output: Output) -> Result<Read> {
         let (plan, planned) = (self.0, Planned::new(&output.cx));
         let mut connection = plan.server.connect().await?;

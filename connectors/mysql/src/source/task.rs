@@ -17,10 +17,8 @@ use super::output::Output;
 /// One mode of the source.
 #[async_trait]
 pub(super) trait Reading: Clone + Send + 'static {
-    /// Does what is done once in a run, before any task.
-    async fn open(&mut self) -> Result<()> {
-        Ok(())
-    }
+    /// Tries the server, once in a run and before any task.
+    async fn open(&mut self) -> Result<()>;
 
     /// Sends chunks, and then gives the end of the input or new columns.
     async fn run(self, output: Output) -> Result<Read>;
@@ -58,7 +56,7 @@ impl<R: Reading> Source for Task<R> {
             let run = self.reading.clone().run(Output::new(self.cx.clone(), sender, self.limit.clone()));
             Running { chunks, outcome: AbortOnDropHandle::new(tokio::spawn(run)) }
         });
-        let Some(chunks) = running.chunks.recv().await else {
+        let Some(mut chunks) = running.chunks.recv().await else {
             let outcome = (&mut running.outcome).await;
             self.running = None;
             return outcome.map_err(Error::fatal)?;
@@ -74,7 +72,7 @@ impl<R: Reading> Source for Task<R> {
                 }
             }
         }
-        Ok(Read::Chunks(chunks))
+        Ok(if chunks.len() == 1 { Read::Chunk(chunks.remove(0)) } else { Read::Chunks(chunks) })
     }
 
     async fn close(&mut self) {

@@ -26,6 +26,8 @@ mod joins;
 mod kafka;
 #[cfg(all(feature = "mqtt", feature = "sql"))]
 mod mqtt;
+#[cfg(all(feature = "mysql", feature = "sql"))]
+mod mysql;
 #[cfg(feature = "sql")]
 mod net;
 mod operators;

@@ -10,7 +10,7 @@ use super::state::TableState;
 use crate::binlog::{Alteration, Effect, Effects, Position};
 use crate::name::same_column;
 use crate::shape::{Column, Fill, Shape};
-use crate::source::plan::assign_ids;
+use crate::source::plan::{assign_ids, planned_key};
 use crate::sql_type::Kind;
 
 pub(super) struct Migration<'a>(Vec<(Position, &'a Effect)>);
@@ -48,8 +48,7 @@ impl<'a> Migration<'a> {
             }
         }
         assign_ids(new, &known, taken);
-        let now = |column: &Column| new.columns.iter().position(|it| it.id == column.id).or(new.find(&column.name));
-        old.key.iter().map(|column| now(&old.columns[*column])).collect()
+        planned_key(new, &old.schema(false))
     }
 
     /// Why the rows that were given may differ from those that the table has in the shape `new`, if they may.

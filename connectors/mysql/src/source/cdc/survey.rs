@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use mysql_async::prelude::Queryable;
 use tailrace_core::database::TableName;
 use tailrace_core::{Error, Result, TablePhase};
 
@@ -16,6 +17,8 @@ use super::migration::Migration;
 use super::state::{NextShape, TableState};
 use crate::binlog::{Effect, Effects, Position, scan};
 use crate::catalog::{self, Shapes};
+use crate::fault::{Explain, is_stale};
+use crate::name::qualified;
 use crate::shape::Shape;
 
 /// The catalog at one position, and the statements that led to it.
@@ -56,6 +59,8 @@ impl Follower {
         let columns = self.new_columns(&tables)?;
 
         for (name, old) in &self.tables {
+            // Its last changes are still ahead in the log, and can no longer be decoded.
+            lost.extend((!tables.contains_key(name)).then(|| (name.clone(), "it is gone")));
             if old.is_read && tables.get(name).is_none_or(|table| !table.is_read) {
                 tracing::warn!("{}: the table `{name}` is gone, or is no longer among its tables", self.operator());
                 self.output.cx.metrics.table(&name.to_string(), |progress| progress.phase = TablePhase::Skipped);
@@ -107,6 +112,16 @@ impl Follower {
                 break;
             }
             watched.extend(catalog::shapes(&mut self.connection, self.binlog.case, &parents).await?);
+            for parent in parents.iter().filter(|parent| !watched.contains_key(parent)) {
+                let query = format!("select 1 from {} limit 0", qualified(parent));
+                // A foreign key may outlive its parent, but one that is only hidden may change rows unseen.
+                match self.connection.query_drop(query).await {
+                    Err(error) if is_stale(&error) => {}
+                    other => {
+                        other.trying(&format!("read `{parent}`, whose changes cascade to a table that it reads"))?
+                    }
+                }
+            }
             asked.extend(parents);
         }
         Ok(watched)
