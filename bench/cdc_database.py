@@ -115,7 +115,7 @@ class MySql(Database):
     placed_at = "timestamp '2024-01-01 00:00:00' + interval i second"
 
     def __init__(self, url: str) -> None:
-        super().__init__(url)
+        super().__init__(f"{url}?ssl-mode=disabled")
         self.debezium = {
             "connector.class": "io.debezium.connector.mysql.MySqlConnector",
             "database.server.id": "5400",

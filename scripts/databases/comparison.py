@@ -1,5 +1,6 @@
 """How the copy differs from the source, when nothing is being written."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,6 +9,8 @@ from database import Database, Row, Session, Table
 from pipeline import REVENUE
 
 SHOWN = 4
+# Values of these types name tables, roles and the like, which the copy's database need not have.
+NAMES_OF_OBJECTS = re.compile(r"^(reg\w+|aclitem)")
 
 
 def differences(database: Database) -> list[str]:
@@ -32,12 +35,9 @@ def of_table(database: Database, shop: Session, copy: Session, table: Table, cop
     if missing := [it.name for it in table.columns if it.name not in types]:
         yield f"the copy lacks the columns {missing}, and has {[*types]}"
         return
-    if table.name.startswith("every_type"):
-        yield from (
-            f"{it.name} is {it.type}, and {types[it.name]} in the copy"
-            for it in table.columns
-            if it.type != types[it.name]
-        )
+    for it in table.columns if table.name.startswith("every_type") else []:
+        if types[it.name] != (expected := NAMES_OF_OBJECTS.sub("text", it.type)):
+            yield f"{it.name} should be {expected} in the copy, and is {types[it.name]}"
     columns = sorted(table.columns, key=lambda column: column != table.id)
     query = f"select {', '.join(map(database.exact, columns))} from {database.quoted(table.name)}"
     yield from of_rows([column.name for column in columns], shop.run(query), copy.run(query))

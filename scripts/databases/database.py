@@ -128,5 +128,9 @@ def common_tables(status: str, lines: str) -> list[str]:
             memo text)""",
         f"""create table {lines} (id int, sku varchar(12), n int, quantity int, price decimal(8,2),
             primary key (sku, id))""",
+        "create table carts (id int primary key, n int, owner varchar(8))",
+        """create table carts_items (id int primary key, n int, cart_id int, amount int,
+            foreign key (cart_id) references carts (id) on delete cascade on update cascade)""",
+        "create index by_cart on carts_items (cart_id)",
         "create table visits (id int, n int, page varchar(8), agent text, seconds int)",
     ]

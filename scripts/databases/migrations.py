@@ -11,8 +11,8 @@ T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., list[str]])
 
 PARTITIONS = 6
-# The queries name these, and generated columns are computed from `n`. So they are neither renamed nor dropped.
-NAMED = {"n", "cents", "country", "customer_id", "status", "total"}
+# The queries, the generated columns and a foreign key name these. So they are neither renamed nor dropped.
+NAMED = {"n", "cart_id", "cents", "country", "customer_id", "status", "total"}
 QUERIED = {"checking", "savings", "customers", "orders"}
 DEFAULTS = {"int": "7", "bigint": "7", "decimal(8,2)": "1.5", "varchar(8)": "'web'", "double precision": "0.1"}
 
@@ -116,12 +116,16 @@ class Migrations(ABC):
                 else {"int": "bigint"}.get(column.family)
             )
 
-        table, column = self.column(lambda table, it: it.name != "n" and it != table.id and wider(it) is not None)
+        table, column = self.column(
+            lambda table, it: it.name not in ("n", "cart_id") and it != table.id and wider(it) is not None
+        )
         return self.retype(table, column, str(wider(column)))
 
     @migration
     def widen_key(self) -> list[str]:
-        table, column = self.column(lambda table, it: it == table.id and it.family == "int" and table.name != "events")
+        table, column = self.column(
+            lambda table, it: it == table.id and it.family == "int" and table.name not in ("events", "carts")
+        )
         return self.retype(table, column, "bigint")
 
     @migration
@@ -132,7 +136,7 @@ class Migrations(ABC):
     @migration
     def rename_key(self) -> list[str]:
         table, column = self.column(
-            lambda table, it: it == table.id and table.name not in {*QUERIED, "events", "animals"}
+            lambda table, it: it == table.id and table.name not in {*QUERIED, "events", "animals", "carts"}
         )
         return [self.alter(table, f"rename column {column.name} to {self.fresh('id')}")]
 

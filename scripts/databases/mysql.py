@@ -14,6 +14,7 @@ CONFLICTS = {
     ER.LOCK_DEADLOCK: "deadlock",
     ER.LOCK_WAIT_TIMEOUT: "lock timeout",
     ER.DUP_ENTRY: "duplicate key",
+    ER.NO_REFERENCED_ROW_2: "foreign key",
     ER.BAD_FIELD_ERROR: "unknown column",
     ER.NO_SUCH_TABLE: "unknown table",
     ER.TABLE_DEF_CHANGED: "changed table",
@@ -176,7 +177,7 @@ class MySqlMigrations(Migrations):
     def swap_in_a_rebuilt_table(self) -> list[str]:
         """As tools for online migrations do."""
         table, new, old = self.table(), f"tools.{self.fresh('new')}", f"tools.{self.fresh('old')}"
-        if table.name in ("checking", "savings"):
+        if table.name in ("checking", "savings", "carts", "carts_items"):
             table = self.tables["orders"]
         columns = ", ".join(f"`{it.name}`" for it in table.columns if not it.is_generated)
         return [

@@ -14,6 +14,7 @@ CONFLICTS = (
     errors.LockNotAvailable,
     errors.SerializationFailure,
     errors.UniqueViolation,
+    errors.ForeignKeyViolation,
     errors.UndefinedColumn,
     errors.UndefinedTable,
     errors.UnsafeNewEnumValueUsage,
@@ -224,5 +225,6 @@ class PostgresMigrations(Migrations):
 
     @migration
     def disinherit(self) -> list[str]:
-        child = self.pick([it for it in self.tables.values() if it.parent == "animals"])
+        """One child stays. With none, the parent would have a key after a reset, which its copy lacks."""
+        child = self.pick([it for it in self.tables.values() if it.parent == "animals" and it.name != "animals_0"])
         return [self.alter(child, "no inherit animals")]

@@ -1,4 +1,8 @@
-"""Values of each of PostgreSQL's built-in types, as text. The catalog says which types there are."""
+"""Values of each of PostgreSQL's built-in types, as text. The catalog says which types there are.
+
+Values that are dead letters are left out: infinite times, years outside 1 to 9999, NaN in a `numeric(p,s)`, and arrays
+that have two dimensions or do not count from 1.
+"""
 
 TEXTS = ["plain", "", "tab\there, line\nthere, 'quotes' \"too\", \\N, NULL, {é, 日本, 🦀} "]
 DOCUMENTS = ['{"b": [1, 2.50, null], "a": {"é": "\\n"}}', "null", '"text"', "123456789012345678901234567890.1"]
@@ -14,7 +18,7 @@ SAMPLES = {
     "cid": ["7"],
     "cidr": ["192.0.2.0/24", "2001:db8::/32"],
     "circle": ["<(1,2),3>"],
-    "date": ["2024-02-29", "0001-01-01", "9999-12-31", "0044-03-15 BC"],
+    "date": ["2024-02-29", "0001-01-01", "9999-12-31"],
     "datemultirange": ["{[2024-01-01,2024-02-01),[2025-01-01,)}", "{}"],
     "daterange": ["[2024-01-01,2024-02-01)", "empty"],
     "float4": ["0.1", "-0", "NaN", "Infinity", "3.4028235e38", "1e-45"],

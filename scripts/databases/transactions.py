@@ -25,7 +25,7 @@ class Transactions:
         """Its kind and its statements."""
         chance, writable = self.chance, self.writable(tables)
         if chance.random() < 0.01:
-            table = chance.choice(writable)
+            table = chance.choice([it for it in writable if it.name != "carts"])
             return "truncates", [
                 "begin",
                 self.change(table),
@@ -121,7 +121,7 @@ class Transactions:
         column = self.chance.choice([it for it in self.settable(table) if it.name != "sku"])
         # The large values are in the first rows.
         rows = rows if draw < 0.85 else self.between(table.id.name, 0, 9)
-        value = self.value(column, f"({table.id.name} % {IDS})")
+        value = self.value(column, f"({self.name(table)}.{table.id.name} % {IDS})")
         return f"update {self.name(table)} set {column.name} = {value} where {rows}"
 
     def insert(self, table: Table, first: int, last: int, offset: int = 0) -> str:
@@ -160,6 +160,8 @@ class Transactions:
         number = f"(({row} * 7 + {salt}) % 1000)"
         if column.name == "customer_id":
             return f"({row} * 7 + {salt}) % {IDS}"
+        if column.name == "cart_id":
+            return f"(select min(carts.id) from carts where carts.id >= {salt} + {row} % 50)"
         match column.family:
             case "int":
                 return number

@@ -44,7 +44,7 @@ class Trial:
             Threads(database),
         )
         # About how long a run takes to its first commit.
-        self.startup_seconds = 1.0
+        self.startup_seconds = 1.5
 
     def run(self, kills: int, server_kills: int) -> None:
         steps = [self.kill_pipeline] * kills + [self.kill_server] * server_kills
@@ -96,15 +96,18 @@ class Trial:
 
     def kill_pipeline(self) -> None:
         """Before the run's first commit, or soon after it."""
-        began = time.monotonic()
-        if self.chance.random() < (0.3 if self.observer.is_whole else 0.7):
-            self.wait(self.chance.uniform(0, 1.5 * self.startup_seconds))
+        began, before = time.monotonic(), self.observer.copied
+        is_early, share = self.chance.random() < (0.3 if self.observer.is_whole else 0.7), self.chance.random()
+        if is_early:
+            self.wait(share * self.startup_seconds)
+            # On a slow machine, the first kills would otherwise all come before anything has happened.
+            self.startup_seconds *= 1 if self.observer.is_whole else 1.3
         else:
             self.await_commit()
-            self.startup_seconds = (self.startup_seconds + min(time.monotonic() - began, 3)) / 2
-            self.tally["kills of the pipeline after it had committed"] += 1
-            self.wait(self.chance.uniform(0, 0.7))
+            self.startup_seconds = (self.startup_seconds + time.monotonic() - began) / 2
+            self.wait(share * 0.7)
         self.pipeline.kill()
+        self.tally["kills of the pipeline after a commit of that run"] += self.observer.copied > before
         self.tally["kills of the pipeline"] += 1
         self.tally["kills of the pipeline before a snapshot was seen to be whole"] += not self.observer.is_whole
         self.start()
@@ -166,7 +169,8 @@ class Trial:
 
     def account(self) -> str:
         """What led up to a fault."""
-        log = [line[:400] for line in self.pipeline.log.read_text().splitlines()[-20:]]
+        # Lines that are indented are a backtrace's.
+        log = [line[:400] for line in self.pipeline.log.read_text().splitlines() if not line.startswith(" ")][-20:]
         return (
             "\n  ".join(["The last migrations:", *self.application.recent])
             + "\n"
