@@ -1,5 +1,7 @@
 //! The columns of a table that are to take the names which their source now gives them.
 
+use std::cmp::Reverse;
+
 use tailrace_core::database::ColumnInfo;
 
 use super::survey::FoundColumn;
@@ -32,8 +34,10 @@ pub(super) fn rename(plan: &TablePlan, columns: &mut [FoundColumn]) -> Vec<Renam
             let column = column.filter_map(|former| find(columns, former)).next()?;
             (!plan.key.contains(index)).then_some((Some(holder), at, column))
         });
-        // A name that is free is taken before any column is moved out of the way.
-        let Some((holder, at, column)) = steps.min_by_key(|(holder, ..)| holder.is_some()) else { return renames };
+        // A name that is free is taken before any column is moved out of the way. Of two columns that had one former
+        // name and both find theirs taken, the later had it last.
+        let order = |(holder, at, _): &(Option<usize>, usize, usize)| holder.map(|_| Reverse(*at));
+        let Some((holder, at, column)) = steps.min_by_key(order) else { return renames };
         let name = left.remove(at).1;
         let aside = holder.map(|holder| (holder, free_name(columns, name), true));
         for (column, to, is_replaced) in aside.into_iter().chain([(column, name.clone(), false)]) {
