@@ -87,6 +87,8 @@ class Postgres(Database):
             "database.dbname": "shop",
             "database.sslmode": "disable",
             "schema.include.list": "public",
+            # tailrace writes messages to the log, to mark places in it.
+            "message.prefix.exclude.list": ".*",
         }
         with psycopg.connect(url, autocommit=True) as first:
             first.execute("create database shop")

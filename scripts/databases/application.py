@@ -48,8 +48,8 @@ class Application:
             threads.repeat("shop", turn, pause)
 
         for number in range(WRITERS):
-            add(number, self.write, 0.05)
-        add(WRITERS, self.migrate, 0.6)
+            add(number, self.write, 0.08)
+        add(WRITERS, self.migrate_and_write, 2.5)
 
     def pause(self) -> None:
         """Returns once no transaction is open."""
@@ -63,6 +63,12 @@ class Application:
 
     def write(self, session: Session, transactions: Transactions) -> None:
         self.run(session, *transactions.one(self.tables))
+
+    def migrate_and_write(self, session: Session, transactions: Transactions) -> None:
+        """Migrations come in bursts, since a pipeline that is planned again for each would do little else."""
+        for _ in range(transactions.chance.randint(1, 6)):
+            self.migrate(session, transactions)
+            self.write(session, transactions)
 
     def migrate(self, session: Session, transactions: Transactions) -> None:
         if (kind := next(self.order, None)) is None:

@@ -156,7 +156,9 @@ class Migrations(ABC):
     @migration
     def replace_column(self) -> list[str]:
         """Fills a new column, and gives it the name of the old one."""
-        (table, column), new = self.column(lambda _, it: self.is_free(it)), self.fresh("added")
+        # A table that inherits may keep the old column.
+        table, column = self.column(lambda table, it: self.is_free(it) and table.name != "animals")
+        new = self.fresh("added")
         return [
             self.alter(table, f"add {new} {column.type}"),
             f"update {self.quote}{table.name}{self.quote} set {new} = {column.name} where n < 500",

@@ -23,8 +23,8 @@ class Observer:
 
     def start(self, threads: Threads) -> None:
         threads.repeat("shop", self.beat, 0.05)
-        threads.repeat("copy", self.look_at_copy, 0.03)
-        threads.repeat("copy", self.look_at_audit, 0.05)
+        threads.repeat("copy", self.look_at_copy, 0.05)
+        threads.repeat("copy", self.look_at_audit, 0.1)
 
     def expect_snapshot(self) -> None:
         """A plain copy shows a snapshot's rows as they come, so it is not judged until it is whole again."""

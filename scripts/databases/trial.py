@@ -81,7 +81,7 @@ class Trial:
                 raise self.threads.fault
             if (done := is_done()) or time.monotonic() > deadline:
                 return done
-            time.sleep(0.005)
+            time.sleep(0.01)
 
     def await_(self, what: str, is_done: Callable[[], bool]) -> None:
         if not self.wait(self.timeout, is_done):
@@ -97,17 +97,17 @@ class Trial:
     def kill_pipeline(self) -> None:
         """Before the run's first commit, or soon after it."""
         began, before = time.monotonic(), self.observer.copied
-        is_early, share = self.chance.random() < (0.3 if self.observer.is_whole else 0.7), self.chance.random()
+        is_early, share = self.chance.random() < (0.5 if self.observer.is_whole else 0.7), self.chance.random()
         if is_early:
-            self.wait(share * self.startup_seconds)
+            self.wait(share * min(self.startup_seconds, 4))
             # On a slow machine, the first kills would otherwise all come before anything has happened.
             self.startup_seconds *= 1 if self.observer.is_whole else 1.3
         else:
             self.await_commit()
             self.startup_seconds = (self.startup_seconds + time.monotonic() - began) / 2
-            self.wait(share * 0.7)
+            self.wait(share * 0.5)
         self.pipeline.kill()
-        self.tally["kills of the pipeline after a commit of that run"] += self.observer.copied > before
+        self.tally["kills of the pipeline after the copy had moved on"] += self.observer.copied > before
         self.tally["kills of the pipeline"] += 1
         self.tally["kills of the pipeline before a snapshot was seen to be whole"] += not self.observer.is_whole
         self.start()
