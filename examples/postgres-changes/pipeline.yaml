@@ -5,7 +5,7 @@
 #   tailrace run examples/postgres-changes/pipeline.yaml
 #   psql "$POSTGRES_URL" -c "update orders set status = 'shipped' where id = 1"
 #
-# The server keeps its log for this pipeline until the slot is dropped: see docs/postgres.md.
+# The server keeps its log for this pipeline until you run `tailrace retire` on it.
 name: postgres-changes
 
 sources:

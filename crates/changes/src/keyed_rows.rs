@@ -128,6 +128,8 @@ impl Incremental for KeyedRows {
             items::consolidate(step.changes);
         }
         match self.rule {
+            // Only the key's very last change counts.
+            Rule::Last | Rule::Materialize if step.has_more => step.new.extend_from_slice(step.old),
             Rule::Last => out.push(&[last], weight.signum()),
             // A row may have no bytes, so a marker comes before it.
             Rule::Materialize => {

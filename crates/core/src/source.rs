@@ -29,6 +29,17 @@ pub enum Read {
     End,
 }
 
+impl Read {
+    /// Its chunks, unless the input has ended or needs other columns.
+    pub fn into_chunks(self) -> Option<Vec<Chunk>> {
+        match self {
+            Self::Chunk(chunk) => Some(vec![chunk]),
+            Self::Chunks(chunks) => Some(chunks),
+            Self::Columns(_) | Self::End => None,
+        }
+    }
+}
+
 /// An epoch is durable in every sink, so the source may delete what it gave in it.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

@@ -9,7 +9,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use tailrace_core::format::Decoder;
 use tailrace_core::host::{ChunkData, Content, Opaque};
-use tailrace_core::{Context, Error, Places, Read, Result, Source, Table, TableView, schema};
+use tailrace_core::{Context, Error, Places, Result, Source, Table, TableView, schema};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -119,10 +119,12 @@ impl Loader {
         source.open(&self.cx).await?;
         let decoder = plan.reader.as_ref().map(|reader| reader.format().decoder(&self.schema));
         let (mut decoder, mut loaded) = (decoder.transpose().map_err(Error::fatal)?, Loaded::default());
-        while let Read::Chunk(chunk) = source.read(CHUNK_RECORDS).await? {
-            let chunk = chunk.into_inner().resolved()?;
-            if let Some((rows, places)) = self.decode(&chunk, &mut decoder).await? {
-                loaded.add(rows, chunk.split, places)?;
+        while let Some(chunks) = source.read(CHUNK_RECORDS).await?.into_chunks() {
+            for chunk in chunks {
+                let chunk = chunk.into_inner().resolved()?;
+                if let Some((rows, places)) = self.decode(&chunk, &mut decoder).await? {
+                    loaded.add(rows, chunk.split, places)?;
+                }
             }
         }
         Ok(loaded)

@@ -86,8 +86,10 @@ impl Source for Spy {
         let limit = limit.min(CHUNK_RECORDS);
         let read =
             if self.habits.drops_reads { self.read_in_fits(limit).await } else { self.source.read(limit).await }?;
-        if let Read::Chunk(chunk) = &read {
-            self.inspect(chunk, limit)?;
+        match &read {
+            Read::Chunk(chunk) => self.inspect(chunk, limit)?,
+            Read::Chunks(chunks) => chunks.iter().try_for_each(|chunk| self.inspect(chunk, limit))?,
+            _ => {}
         }
         Ok(read)
     }

@@ -38,6 +38,10 @@ fn names<'a>(pipeline: &'a Value, sections: &[&str]) -> Vec<&'a str> {
     operators.map(|(name, _)| name.as_str()).collect()
 }
 
+fn has_tables(pipeline: &Value, source: &str) -> bool {
+    !pipeline["sources"][source]["tables"].is_null()
+}
+
 fn check_names<T>(written: &IndexMap<String, T>, what: &str, known: &[&str]) -> Result<(), PlanError> {
     let Some(name) = written.keys().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
     Err(PlanError::new(format_args!("the pipeline has no {what} `{name}`")).suggest(name, known).at_key(name))
@@ -70,7 +74,7 @@ fn feed(item: &Value, written: impl FnOnce(&[&str]) -> String) -> Result<Feed, P
 
 impl Case {
     fn check(&self, pipeline: &Value) -> Result<(), PlanError> {
-        let inputs = names(pipeline, &["sources", "tables", "processors"]);
+        let inputs = [names(pipeline, &["sources", "tables", "processors"]), self.given_tables(pipeline)].concat();
         check_names(&self.given, "source, table or processor", &inputs).map_err(|error| error.at("given"))?;
         let mut sinks = names(pipeline, &["sinks"]);
         sinks.extend(pipeline["dead_letters"].is_object().then_some("dead_letters"));
@@ -85,10 +89,17 @@ impl Case {
         Ok(())
     }
 
-    /// The operators that a feed stands in for.
-    fn inputs<'a>(&self, pipeline: &'a Value) -> Vec<&'a str> {
+    /// The names in `given` that are those of a source's tables.
+    fn given_tables(&self, pipeline: &Value) -> Vec<&str> {
+        let is_table = |name: &&str| name.split_once('.').is_some_and(|(source, _)| has_tables(pipeline, source));
+        self.given.keys().map(String::as_str).filter(is_table).collect()
+    }
+
+    /// The operators and the tables of sources that a feed stands in for.
+    fn inputs<'a>(&'a self, pipeline: &'a Value) -> Vec<&'a str> {
         let given = names(pipeline, &["processors"]).into_iter().filter(|name| self.given.contains_key(*name));
-        names(pipeline, &["sources", "tables"]).into_iter().chain(given).collect()
+        let whole = names(pipeline, &["sources", "tables"]).into_iter().filter(|name| !has_tables(pipeline, name));
+        whole.chain(given).chain(self.given_tables(pipeline)).collect()
     }
 
     /// Runs the test at `index` in `file`, of which `test` is. Gives what is wrong, which is nothing if it passes.

@@ -25,6 +25,7 @@ mod outcome;
 mod stage;
 mod store;
 mod swap;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -116,7 +117,8 @@ impl Test {
     }
 
     /// Plays `feed` in the place of a source or a table, with its columns and format. In the place of a processor
-    /// with an updating output, it gives that output.
+    /// with an updating output, it gives that output. A source with `tables` is given each as `SOURCE.TABLE`, whose
+    /// first column is then its key.
     pub fn given(mut self, source: &str, feed: Feed) -> Self {
         self.given.insert(source.to_owned(), feed);
         self

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tailrace_core::format::Format;
 use tailrace_core::host::{Opaque, PlannedProcessor};
 use tailrace_core::{Error, Kind, Mode, PlanError, TablePlan, Takes, changes};
-use tailrace_engine::{ADAPTER, Graph, NodeRole, RunOptions, SourceNode, read_dead_letters};
+use tailrace_engine::{ADAPTER, Graph, NodeRole, RunOptions, SourceNode, SourceTable, read_dead_letters};
 use tokio::time::Instant;
 
 use super::faults::Fault;
@@ -14,6 +14,7 @@ use super::feed::Playing;
 use super::store::MemoryStore;
 use super::swap::{check_name, operators};
 use super::{Collector, Feed, Outcome, Subject, Test, collector, feed};
+use super::{swap, tables};
 use crate::builder::Assembly;
 use crate::file::include::TESTS;
 use crate::plan::Found;
@@ -77,8 +78,12 @@ impl Test {
     /// Gives the names of the operators that are to run as the pipeline then has them.
     fn swap_operators(&self, assembly: &mut Assembly) -> Result<BTreeSet<String>, PlanError> {
         let operators = operators(assembly);
-        let can_be_given =
-            |name: &String| operators.iter().any(|found| found.kind != Kind::Sink && found.name == *name);
+        let can_be_given = |name: &String| {
+            let is_its_table = |found: &swap::Found| {
+                !found.options["tables"].is_null() && name.starts_with(&format!("{}.", found.name))
+            };
+            operators.iter().any(|found| found.kind != Kind::Sink && (found.name == *name || is_its_table(found)))
+        };
         for name in self.given.keys().filter(|name| !can_be_given(name)) {
             check_name(&operators, Some(Kind::Source), name)?;
         }
@@ -97,6 +102,7 @@ impl Test {
             } else if matches!(found.kind, Kind::Source | Kind::Table)
                 && !real.contains(&found.name)
                 && !self.given.contains_key(&found.name)
+                && tables::given(&found.name, &self.given).is_empty()
             {
                 let error =
                     PlanError::new(format_args!("the test gives the {} `{}` no records", found.kind, found.name));
@@ -116,11 +122,11 @@ impl Test {
                 found.insert(name.clone(), columns);
                 continue;
             }
-            if source.has_tables {
-                let error = PlanError::new("a test cannot stand in for a source with `tables`").at(name).at("sources");
-                return Err(mistake(
-                    error.hint("`swap` it for one source a table, or test the query in a pipeline of its own"),
-                ));
+            if source.has_tables && !self.kept.contains(name) {
+                let columns =
+                    tables::infer(name, tables::given(name, &self.given), assembly, &*first.planned.graph.json).await;
+                found.insert(name.clone(), columns.map_err(|error| error.context(name))?);
+                continue;
             }
             let columns = match (self.given.get(name), &source.discover) {
                 (Some(feed), _) => feed.infer(&*first.planned.graph.json, source.reader.as_ref()).await,
@@ -143,7 +149,18 @@ impl Test {
         for node in graph.nodes.iter_mut().chain(&mut graph.dead_letters) {
             // A test may well give nothing but bad records, which would otherwise be taken for a wrong pipeline.
             node.on_error.written = true;
+            let (is_real, is_part) = (real.contains(node.operator()), node.name != node.operator());
             match (&mut node.role, self.given.get(&node.name)) {
+                (NodeRole::Source(source), _) if !node.tables.is_empty() && !is_real => {
+                    let feeds = tables::given(&node.name, &self.given).into_iter().map(|(_, feed)| feed).collect();
+                    tables::stand_in(&mut source.plan, &node.tables, feeds, |SourceTable { source, .. }| {
+                        let metadata = source.metadata.iter().map(|(field, _)| field.clone()).collect();
+                        Playing { json: graph.json.clone(), reader: None, metadata, mode: source.plan.mode.clone() }
+                    });
+                }
+                (NodeRole::Sink(sink), _) if !is_real && (is_part || sink.plan.tables.len() > 1) => {
+                    tables::discard(sink)
+                }
                 (NodeRole::Source(source), Some(feed)) => {
                     let metadata = source.metadata.iter().map(|(field, _)| field.clone()).collect();
                     let (reader, mode) = (source.plan.reader.clone(), source.plan.mode.clone());
@@ -154,10 +171,11 @@ impl Test {
                     let source = as_source(plan, feed, graph.json.clone()).map_err(|error| error.at(&node.name))?;
                     (node.role, node.inputs) = (NodeRole::Source(source), Vec::new());
                 }
-                (NodeRole::Sink(sink), _) if !real.contains(&node.name) => {
+                (NodeRole::Sink(sink), _) if !is_real => {
+                    let table = sink.tables()[0].clone();
                     let applies_changes =
-                        sink.plan.takes == Takes::ChangesByKey && node.inputs.iter().any(|edge| is_updating[edge.node]);
-                    let (collector, key) = (sinks.entry(node.name.clone()).or_default(), sink.plan.key.clone());
+                        table.takes == Takes::ChangesByKey && node.inputs.iter().any(|edge| is_updating[edge.node]);
+                    let (collector, key) = (sinks.entry(node.name.clone()).or_default(), table.key);
                     sink.plan =
                         collector.plan(graph.json.clone(), &sink.schema, key.filter(|_| applies_changes))?.into_inner();
                 }
@@ -196,7 +214,13 @@ impl Test {
             NodeRole::Sink(sink) => Some((node.name.clone(), sink.schema.clone())),
             NodeRole::Processor(_) => None,
         });
-        let tables = graph.tables.iter().map(|table| (table.name.clone(), table.schema.clone()));
+        let of_sources = graph.sources().flat_map(|(_, node, _)| {
+            node.tables.iter().flat_map(|SourceTable { name, source }| {
+                [name.table.clone(), name.to_string()]
+                    .map(|name| (format!("{}.{name}", node.name), changes::columns(&source.output())))
+            })
+        });
+        let tables = graph.tables.iter().map(|table| (table.name.clone(), table.schema.clone())).chain(of_sources);
         let (columns, json) = (columns.chain(tables).collect(), graph.json.clone());
         if let Some(time) = self.stop_after {
             let stop = options.stop.clone();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use tailrace_core::{Mode, Result};
+use tokio_postgres::types::Kind;
 
 use super::followed::Followed;
 use super::log::{Message, Transaction};
@@ -30,6 +31,17 @@ pub(super) struct Change {
 /// The changes of some messages, by output.
 pub(super) type Changes = BTreeMap<usize, Vec<Change>>;
 
+/// Whether a change has a label that its enum lacks, by the catalog as it was surveyed.
+pub(super) fn has_unknown_label(changes: &[Change], followed: &Followed) -> bool {
+    followed.table().columns.iter().enumerate().any(|(index, column)| match column.item.kind() {
+        Kind::Enum(labels) if !column.is_array && followed.mode.is_updating() => {
+            let mut values = changes.iter().filter_map(|change| change.row.get(index)?.text());
+            values.any(|value| labels.iter().all(|label| label.as_bytes() != value))
+        }
+        _ => false,
+    })
+}
+
 /// Follows the log's transactions and relations from one batch of messages to the next.
 #[derive(Default)]
 pub(super) struct Reader {
@@ -37,6 +49,9 @@ pub(super) struct Reader {
     /// How many messages and changes of that have come.
     messages: u64,
     sequence: u64,
+    /// The relation whose columns came just before this message, if it is not followed. The log names a partition so
+    /// before its first change.
+    partition: Option<u32>,
     /// The names of each relation's columns.
     columns: HashMap<u32, Vec<String>>,
     /// By relation and output, where each column of the table is in a row. It is emptied when the catalog has changed.
@@ -52,6 +67,7 @@ impl Reader {
                 Message::Begin(transaction) => (self.transaction, self.messages, self.sequence) = (transaction, 0, 0),
                 Message::Reached(lsn) => progress.log.lsn = progress.log.lsn.max(lsn),
                 Message::Columns(relation, names) => {
+                    self.partition = Some(relation).filter(|relation| !tables.by_relation.contains_key(relation));
                     self.columns.insert(relation, names);
                     tables
                         .by_relation
@@ -63,12 +79,15 @@ impl Reader {
                 Message::Row(tag, relation, body) => {
                     let (is_new, sequence) = (self.pass(progress), self.sequence);
                     let rows = tuple::rows(body).ok_or_else(|| broken("a row of its log"))?;
-                    let mut gaps = Vec::new();
+                    let (mut gaps, partition) = (Vec::new(), self.partition.take());
                     for &index in tables.by_relation.get(&relation).into_iter().flatten() {
                         let (followed, changes) = (&tables.followed[index], changes.entry(index).or_default());
                         let (before, is_given) = (changes.len(), is_new && self.is_given(followed, progress));
                         self.sequence = sequence;
                         let gap = self.row(tag, relation, &rows, followed, progress, changes);
+                        let is_left = |oid: &u32| followed.family.members.iter().all(|member| member.oid != *oid);
+                        let left = partition.filter(|oid| followed.table().form == Form::Partitioned && is_left(oid));
+                        let gap = left.map(|_| Gap::Rows("a partition has come and gone".to_owned())).or(gap);
                         if gap.is_some() && !is_given {
                             self.places.remove(&(relation, index));
                         }
@@ -153,6 +172,8 @@ impl Reader {
             if let Some(name) = names.iter().find(|name| relation == table.oid && number(name).is_none()) {
                 gap =
                     Some(Gap::NewValues(format!("the log has a column `{name}`, which was renamed or dropped since")));
+            } else if relation == table.oid && !names.iter().map(number).is_sorted() {
+                gap = Some(Gap::Rows("its columns have swapped their names".to_owned()));
             }
             table
                 .columns

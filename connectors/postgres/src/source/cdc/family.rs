@@ -19,8 +19,8 @@ const MEMBERS: &str = "with recursive family (root, member) as (select root, roo
             from pg_index where indrelid = c.oid and relreplident <> 'i' and indisunique and not indimmediate), \
         relfilenode, array(select attname::text from pg_attribute where attrelid = c.oid and atthasmissing), \
         exists (select from pg_inherits i, pg_type t where inhrelid = c.oid and t.oid = reltype and i.xmin = t.xmin), \
-        relkind = 'p', relispartition, pg_has_role(relowner, 'usage'), has_table_privilege(c.oid, 'select'), \
-        row_security_active(c.oid) \
+        relkind = 'p', relispartition, pg_has_role(relowner, 'usage'), has_table_privilege(c.oid, 'select') is not false, \
+        row_security_active(c.oid), (select coalesce(sum(xmin::text::bigint), 0)::bigint from pg_inherits where inhrelid = c.oid) \
     from family join pg_class c on c.oid = member, lateral (select array_agg(attname::text) as identity, \
             array_agg(attname::text) filter (where attgenerated = 's') as stored, \
             array_agg(attname::text) filter (where attgenerated = 'v') as virtual \
@@ -41,6 +41,8 @@ pub(super) struct Member {
     pub defaulted: Vec<String>,
     /// It was created in the transaction that made it a member.
     pub was_born_a_member: bool,
+    /// Tells when it became a member.
+    pub joined_in: i64,
     pub is_full: bool,
     is_logged: bool,
     /// The columns that the log has of a deleted row.
@@ -77,6 +79,7 @@ impl Member {
             file: row.get(9),
             defaulted: row.get(10),
             was_born_a_member: row.get(11),
+            joined_in: row.get(17),
         }
     }
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 use tailrace_core::{Chunk, Context, Result};
 use tokio::time::{Instant, timeout_at};
 
-use super::changes::Reader;
+use super::changes::{Reader, has_unknown_label};
 use super::followed::is_updating;
 use super::log::{Log, Message};
 use super::lookups::Lookups;
 use super::plan::Cdc;
 use super::progress::Progress;
+use super::shape::Gap;
 use super::tables::Tables;
 use super::{boundaries, chunks, generated, moment, tuple};
 
@@ -68,8 +69,25 @@ impl Follower {
             return Ok(Vec::new());
         }
         let (mut chunks, mut is_newer) = (Vec::new(), false);
-        for (index, mut changes) in self.reader.read(batch.messages, tables, progress)? {
-            let (followed, connection) = (&tables.followed[index], &tables.connection);
+        let changes = self.reader.read(batch.messages, tables, progress)?;
+        let has_unknown = |tables: &Tables, index: &usize| has_unknown_label(&changes[index], &tables.followed[*index]);
+        let followed = tables.followed.clone();
+        if changes.keys().any(|index| has_unknown(tables, index)) {
+            // It is new, or else it has been renamed since.
+            self.check(tables, progress, false).await?;
+            if tables.outgrown.is_some() {
+                return Ok(Vec::new());
+            }
+            for index in Vec::from_iter(changes.keys().filter(|index| has_unknown(tables, index))) {
+                tables.make_up_for(
+                    &followed[*index],
+                    &Gap::Rows("a label of an enum was renamed".to_owned()),
+                    progress,
+                )?;
+            }
+        }
+        for (index, mut changes) in changes {
+            let (followed, connection) = (&followed[index], &tables.connection);
             if let Some(position) = progress.table(&followed.key).filter(|_| !followed.converges()) {
                 boundaries::sift(&mut changes, &position.boundaries, connection, followed.table()).await?;
             }

@@ -18,6 +18,8 @@ pub(super) struct Shape {
     pub oid: u32,
     /// The file of each member.
     pub files: BTreeMap<u32, u32>,
+    /// When each member below the table became one.
+    joined: BTreeMap<u32, i64>,
     /// The number of the column that each name was last seen on. The log names columns as they were called then.
     pub numbers: BTreeMap<String, i16>,
     /// A digest of when each column was altered.
@@ -58,9 +60,11 @@ impl Shape {
             Kind::Enum(labels) => labels.as_slice(),
             _ => &[],
         });
+        let below = family.members.iter().filter(|member| member.oid != table.oid);
         Self {
             oid: table.oid,
             files: family.members.iter().map(|member| (member.oid, member.file)).collect(),
+            joined: below.map(|member| (member.oid, member.joined_in)).collect(),
             numbers,
             altered: xxh3_64(&altered),
             generated: generated.collect(),
@@ -82,7 +86,7 @@ impl Shape {
             return Ok(Some(Gap::OtherTables("the table that it followed was dropped".to_owned())));
         }
         let is_partitioned = table.form == Form::Partitioned;
-        if self.files.keys().any(|member| !now.files.contains_key(member)) {
+        if self.joined.iter().any(|(member, when)| now.joined.get(member) != Some(when)) {
             return Ok(Some(match is_partitioned {
                 true => Gap::Rows("a partition was detached or dropped".to_owned()),
                 false => Gap::OtherTables("a table that inherited from the table has left it".to_owned()),
@@ -94,8 +98,8 @@ impl Shape {
                 return Ok(Some(Gap::OtherTables(format!("`{name}` inherits from the table now"))));
             } else if is_exact || !new.was_born_a_member {
                 let size = client.query_one("select coalesce(pg_relation_size($1::oid), 1)", &[&new.oid]).await;
-                if size.trying("look at a new partition")?.get::<_, i64>(0) > 0 {
-                    return Ok(Some(Gap::Rows(format!("the partition `{name}` was attached, and has rows"))));
+                if size.trying("look at a new partition")?.get::<_, i64>(0) > 0 || is_exact && new.file != new.oid {
+                    return Ok(Some(Gap::Rows(format!("the partition `{name}` was attached, and has or had rows"))));
                 }
             }
         }
@@ -105,8 +109,9 @@ impl Shape {
             table.columns.iter().find(|column| self.numbers.get(&column.name).is_some_and(|it| *it != column.number));
         let has_values = |name: &String| family.members.iter().any(|member| member.defaulted.contains(name));
         let filled = table.columns.iter().find(|it| it.number > newest && (it.is_generated || has_values(&it.name)));
-        let is_recomputed =
-            self.generated.iter().any(|(column, how)| now.generated.get(column).is_some_and(|it| it != how));
+        let is_recomputed = self.generated.iter().any(|(column, how)| {
+            now.generated.get(column) != Some(how) && table.columns.iter().any(|it| it.number == *column)
+        });
         Ok(match (reused, filled) {
             _ if moved > 0 && self.altered != now.altered => {
                 Some(Gap::Rows("`alter table` has rewritten its rows".to_owned()))

@@ -202,10 +202,9 @@ fn changes_that_cannot_be_had_stop_the_run_until_it_is_reset() {
     }
     let mut run = Running::start(&project, "run p.yaml --reset in");
     run.until_written(4);
-    db.run("alter table t rename v to w; update t set w = 'renamed'");
-    assert_eq!(run.status(), 1);
-    assert_has(&project.read("stderr"), &["no column `v`"]);
     assert_eq!(changes(&project), ["read 1 a", "read 1 missed", "read 1 missed", "read 1 a"]);
+    db.run("alter table t alter v type text using 'rewritten'");
+    run.until("the log's gap is a dead letter", || reasons(&project).concat().contains("has rewritten its rows"));
 }
 
 #[test]

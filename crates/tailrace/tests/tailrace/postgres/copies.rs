@@ -93,7 +93,7 @@ fn a_table_with_no_key_gives_whole_rows_and_one_that_failed_is_one_dead_letter()
 
     db.run("alter table t add primary key (id), replica identity default; delete from t");
     assert_eq!(run.status(), 1);
-    assert_has(&project.read("stderr"), &["replica identity full"]);
+    assert_has(&project.read("stderr"), &["its key was () and is now (id: int)"]);
 }
 
 #[test]
@@ -127,7 +127,6 @@ fn a_change_that_fails_says_that_the_old_row_stands_and_a_delete_still_removes_i
         ("day = 'infinity' where id = 1", "column `day`"),
         ("n = 0 where id = 2", "check constraint"),
         ("n = 100000 where id = 3", "column `n`"),
-        ("n = 1 where id = 4", "alter table public.t replica identity full"),
     ];
     for (index, (change, words)) in failures.into_iter().enumerate() {
         db.run(&format!("update t set {change}"));
@@ -135,24 +134,19 @@ fn a_change_that_fails_says_that_the_old_row_stands_and_a_delete_still_removes_i
         assert_has(&reasons(&project)[index], &[words, "still there and out of date"]);
     }
     assert_eq!(db.number("select count(*) from copy where day is null and n is null"), 4);
-    db.run("alter table t replica identity full; delete from t where id < 4; update t set n = 2");
+    db.run("delete from t where id < 4; update t set n = 2");
     run.until_copy_is(&db, "table t");
     assert_eq!(reasons(&project).len(), failures.len());
 }
 
 #[test]
-fn a_truncate_stops_the_run_until_the_copy_is_made_anew() {
+fn a_truncate_takes_the_rows_away() {
     let Some(db) = Database::new(TABLE) else { return };
     let project = pipeline(updating(&db, json!({})), to_copy(&db, json!({})));
     let mut run = Running::start(&project, "run p.yaml");
     run.until_copy_is(&db, "table t");
-    db.run("truncate t; insert into t values (3, 'c')");
-    assert_eq!(run.status(), 1);
-    assert_has(&project.exits(1, "run p.yaml").stderr, &["truncated", "`--fresh`"]);
-    assert_eq!(db.run("select id from copy order by id"), ["1", "2"]);
-    db.run("truncate copy");
-    Running::start(&project, "run p.yaml --fresh").until_copy_is(&db, "table t");
-    assert_eq!(db.slots("1").len(), 1);
+    db.run("truncate t; insert into t values (2, 'again'), (3, 'c')");
+    run.until_copy_is(&db, "table t");
 }
 
 #[test]
@@ -160,7 +154,7 @@ fn a_key_that_the_log_does_not_keep_is_refused_before_anything_is_published() {
     let Some(db) = Database::new(&format!("{TABLE}; create table child (primary key (id)) inherits (t)")) else {
         return;
     };
-    for (options, words) in [(json!({}), "replica identity full"), (json!({"key": "v"}), "set `key: [id]`")] {
+    for (options, words) in [(json!({"key": []}), "replica identity full"), (json!({"key": "v"}), "set `key: [id]`")] {
         let project = pipeline(updating(&db, options), to_copy(&db, json!({"key": "id"})));
         assert_has(&project.exits(1, "run p.yaml").stderr, &[words]);
     }

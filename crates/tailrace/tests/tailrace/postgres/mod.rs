@@ -8,6 +8,7 @@ mod crashes;
 pub mod database;
 mod inheritance;
 mod lost_commits;
+mod migrations;
 mod options;
 mod pooler;
 mod publications;
@@ -23,6 +24,7 @@ mod standby;
 mod tables;
 mod transactions;
 mod types;
+mod whole;
 mod writing;
 
 use serde_json::{Value, json};
