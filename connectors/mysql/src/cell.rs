@@ -6,6 +6,7 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, Decimal128Type, DecimalType};
 use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 use mysql_async::Value;
 
+use crate::shape::Column;
 use crate::sql_type::{Kind, SqlType};
 
 pub(crate) const SECOND_MICROS: i64 = 1_000_000;
@@ -162,6 +163,10 @@ pub(crate) fn without_leading_zeros(decimal: &str) -> String {
 }
 
 /// The cells of what a query gave, or `None` if its columns are of other kinds.
-pub(crate) fn of_row(row: mysql_async::Row, columns: &[crate::shape::Column]) -> Option<Row<'static>> {
-    row.unwrap().into_iter().zip(columns).map(|(value, column)| Cell::of_value(value, column.declared.kind)).collect()
+pub(crate) fn of_row(row: mysql_async::Row, columns: &[Column]) -> Option<Row<'static>> {
+    let mut cells = Row::with_capacity(columns.len());
+    for (value, column) in row.unwrap_raw().into_iter().zip(columns) {
+        cells.push(Cell::of_value(value?, column.declared.kind)?);
+    }
+    Some(cells)
 }

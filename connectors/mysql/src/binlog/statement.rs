@@ -56,8 +56,10 @@ pub(crate) struct Alteration {
     pub dropped: Vec<String>,
     /// Some column is defined anew, perhaps with another type.
     pub redefines: bool,
-    /// Some new column may have values, or some values may be converted.
-    pub writes: bool,
+    /// Some new column may have values.
+    pub fills: bool,
+    /// Rows may come or go, as with a partition.
+    pub moves_rows: bool,
 }
 
 impl Effects {
@@ -167,18 +169,18 @@ impl Parser<'_> {
     }
 
     fn alter(&mut self, tokens: Tokens<'_>) -> Option<Effect> {
-        let (mut alteration, mut has_columns, mut is_rewritten) = (Alteration::default(), false, false);
+        let (mut alteration, mut has_columns) = (Alteration::default(), false);
         for mut clause in tokens.clauses() {
             let is_of_column = |clause: &mut Tokens<'_>| clause.take("column") || !clause.take_any(&NOT_COLUMNS);
             if clause.take_any(&MOVING_ROWS) {
-                is_rewritten = true;
+                alteration.moves_rows = true;
                 for mut other in clause.after(&["with table"]) {
                     self.note(&mut other, Effect::Rewritten)?;
                 }
             } else if clause.take("add") {
                 if is_of_column(&mut clause) {
                     let mut defaults = clause.after(&["default"]);
-                    alteration.writes |= defaults.any(|mut value| !value.take("null"))
+                    alteration.fills |= defaults.any(|mut value| !value.take("null"))
                         || clause.after(&["not null", "as", "auto_increment", "serial", "primary"]).next().is_some();
                     has_columns = true;
                 }
@@ -198,14 +200,13 @@ impl Parser<'_> {
                 (alteration.redefines, has_columns) = (true, true);
             } else if clause.take_any(&["rename index", "rename key"]) {
             } else if clause.take_any(&["rename to", "rename as", "rename"]) {
-                is_rewritten = true;
+                alteration.moves_rows = true;
                 self.note(&mut clause, Effect::Rewritten)?;
             } else {
-                is_rewritten |= clause.after(&["blackhole"]).next().is_some();
+                alteration.moves_rows |= clause.after(&["blackhole"]).next().is_some();
             }
         }
-        alteration.writes |= is_rewritten;
-        Some(if has_columns || is_rewritten { Effect::Altered(alteration) } else { Effect::Defined })
+        Some(if has_columns || alteration.moves_rows { Effect::Altered(alteration) } else { Effect::Defined })
     }
 
     /// A name that is not UTF-8 could be that of any table.

@@ -51,12 +51,14 @@ impl<'a> Migration<'a> {
         planned_key(new, &old.schema(false))
     }
 
-    /// Why the rows that were given may differ from those that the table has in the shape `new`, if they may.
+    /// Why the rows that were given may differ from those that the table has in the shape `new`, if they may. A
+    /// log, unlike an updating stream, has no earlier rows to fill a new column of.
     pub fn why_rows_differ(
         &self,
         table: &TableState,
         new: &Shape,
         planned: Option<&SchemaRef>,
+        is_updating: bool,
         watches_cascades: bool,
     ) -> Option<&'static str> {
         let old = table.newest_shape();
@@ -68,7 +70,7 @@ impl<'a> Migration<'a> {
         };
         let is_kept = |column: &Column| match old.columns.iter().find(|old| old.id == column.id) {
             Some(old) => keeps_values(old, column) && (same_column(&old.name, &column.name) || !was_used(&column.name)),
-            None => column.is_nullable && !column.is_generated() && !was_used(&column.name),
+            None => !is_updating || column.is_nullable && !column.is_generated() && !was_used(&column.name),
         };
         let ids = |shape: &Shape, columns: &[usize]| Vec::from_iter(columns.iter().map(|at| shape.columns[*at].id));
         let foreign_keys = |shape: &Shape| {
@@ -79,7 +81,7 @@ impl<'a> Migration<'a> {
             _ if self.0.iter().any(|(_, effect)| matches!(effect, Effect::Rewritten)) => {
                 "it was replaced, or was written by a statement whose rows the binlog lacks"
             }
-            _ if self.alterations().any(|(_, alteration)| alteration.writes)
+            _ if self.alterations().any(|(_, alteration)| alteration.moves_rows || alteration.fills && is_updating)
                 || self.alterations().filter(|(_, alteration)| alteration.redefines).count() > 1
                 || !new.columns.iter().all(is_kept) =>
             {
@@ -89,7 +91,7 @@ impl<'a> Migration<'a> {
             _ if ids(old, &old.key) != ids(new, &new.key) => "its key has changed",
             _ if watches_cascades && foreign_keys(old) != foreign_keys(new) => "its foreign keys have changed",
             None if !is_alike => "its columns have changed with no statement in the binlog",
-            Some(_) if new.key.is_empty() && !is_alike => "it has no key, and its columns have changed",
+            Some(_) if new.key.is_empty() && !is_alike && is_updating => "it has no key, and its columns have changed",
             Some((first, _)) if table.copy.is_some() || first < table.copied_until || table.next.is_some() => {
                 "it was altered again before the source had caught up"
             }

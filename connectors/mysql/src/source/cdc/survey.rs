@@ -158,7 +158,7 @@ impl Follower {
             plan.choose_key(name, &mut shape, key)?;
         }
         let watches_cascades = !self.binlog.logs_cascades || !self.state.logs_cascades;
-        let why = match migration.why_rows_differ(&table, &shape, planned, watches_cascades) {
+        let why = match migration.why_rows_differ(&table, &shape, planned, self.output.is_updating, watches_cascades) {
             None if self.binlog.logs_cascades != self.state.logs_cascades && cascading(&shape).next().is_some() => {
                 Some("the server has changed how it logs what foreign keys do")
             }

@@ -37,8 +37,8 @@ fn a_session_whose_changes_the_log_has_only_in_part_causes_a_new_copy() {
         Session::new(&db.url).run(statements);
         assert_has(&catch_up(&project, &db), &["copying", "again"]);
     }
-    db.run("begin; insert into t (id) values (7); savepoint s; insert into t (id) values (8); insert into plain values (1)");
-    db.run("rollback to s; commit");
+    db.run("begin; insert into t (id) values (7); savepoint s; insert into t (id) values (8); rollback to s; commit");
+    db.run("insert into plain values (1)");
     catch_up(&project, &db);
 }
 

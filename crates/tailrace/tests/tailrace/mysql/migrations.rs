@@ -122,3 +122,18 @@ fn a_change_that_cannot_be_followed_stops_the_run_and_loses_nothing() {
     db.run("alter table t modify a int");
     catch_up(&project, &db);
 }
+
+#[test]
+fn a_log_reads_its_table_again_only_when_changes_are_missing() {
+    let Some(db) = Database::new(TABLE) else { return };
+    let project = logging(&db, json!({}));
+    project.exits(0, "run p.yaml");
+    db.run("alter table t add c int not null default 7; update t set a = 0 where id = 1");
+    project.exits(0, "run p.yaml");
+    db.run("create table u like t; insert into u (id) values (3); rename table t to old, u to t");
+    project.exits(0, "run p.yaml");
+    let changes =
+        Vec::from_iter(written(&project).iter().map(|row| format!("{} {} {}", row["op"], row["id"], row["c"])));
+    assert_eq!(changes.join(", ").replace('"', ""), "read 1 null, read 2 null, update 1 7, read 3 7");
+    assert_has(&reasons(&project).concat(), &["are missing", "it was replaced"]);
+}
