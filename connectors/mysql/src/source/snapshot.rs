@@ -25,7 +25,8 @@ struct Snapshot(Arc<Plan>);
 struct Stored {
     /// The columns by which its rows are in order.
     order: String,
-    /// Nothing once a table with no key has been read to its end.
+    /// Nothing once one of several tables has no key and has been read to its end. A later change to it is then no
+    /// reason to refuse to go on with the others.
     progress: Option<Progress>,
 }
 
@@ -82,7 +83,7 @@ impl Reading for Snapshot {
                     output.push_copied(table, &layout.table, built, progress.rows);
                     Some(progress)
                 }
-                Piece::Done(_) if layout.shape.key.is_empty() => None,
+                Piece::Done(_) if layout.shape.key.is_empty() && matches!(planned, Planned::Many(_)) => None,
                 Piece::Begun(_) | Piece::Done(_) => continue,
                 Piece::Stale(error) => {
                     stale = Some(error);
