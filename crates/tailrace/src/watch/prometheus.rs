@@ -42,11 +42,9 @@ const OF_OPERATORS: [Family; 11] = [
     ("active_splits", "Splits that the operator's watermark waits for.", |node| {
         node.event_time.as_ref().map(|_| node.gauges.splits.lock().active as f64)
     }),
-    ("state_bytes", "Memory that the operator's state takes.", |node| {
-        (!is_source(node)).then(|| node.metrics.state_bytes.get() as f64)
-    }),
+    ("state_bytes", "Memory that the operator's state takes.", |node| state(node, node.metrics.state_bytes.get())),
     ("state_disk_bytes", "The size of the files that the operator's state is in.", |node| {
-        (!is_source(node)).then(|| node.metrics.state_disk_bytes.get() as f64)
+        state(node, node.metrics.state_disk_bytes.get())
     }),
 ];
 
@@ -70,6 +68,11 @@ const OF_TABLES: [TableFamily; 3] = [
 
 fn is_source(node: &Node) -> bool {
     matches!(node.role, NodeRole::Source(_))
+}
+
+/// Few sources have state. One that follows a database keeps its tables' keys.
+fn state(node: &Node, bytes: u64) -> Option<f64> {
+    (!is_source(node) || bytes > 0).then_some(bytes as f64)
 }
 
 pub(super) fn progress(node: &Node) -> Option<f64> {

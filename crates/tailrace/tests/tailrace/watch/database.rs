@@ -11,6 +11,7 @@ const SHOP: &str = "
 
 fn following(db: &Database) -> Watched {
     let pipeline = json!({
+        "state": "state",
         "checkpoint": {"interval": "50ms"},
         "sources": {"shop": {"type": "postgres", "url": db.url, "mode": "cdc", "tables": ["public.*"]}},
         "processors": {"count": {"type": "sql", "query": "select count(*) as n from shop.orders"}},
