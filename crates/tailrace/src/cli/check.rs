@@ -98,7 +98,7 @@ fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
             }
             _ => node.inputs.iter().filter_map(|edge| weakest[edge.node]).collect(),
         };
-        let own = own.map(|guarantee| (guarantee, node.name.as_str()));
+        let own = own.map(|guarantee| (guarantee, node.operator()));
         let promise = own.into_iter().chain(upstream).min_by_key(|(guarantee, _)| guarantee.delivery);
         if let (NodeRole::Sink(sink), Some(promise)) = (&node.role, promise) {
             report_sink(&planned.graph, node, sink, promise, out)?;
@@ -115,7 +115,7 @@ fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "not judged: {}", planned.unjudged.join(", "))?;
         writeln!(
             out,
-            "  their columns depend on input that `check` does not read; give each source and table a `schema`"
+            "  their columns depend on input that `check` does not read; give each source and table a `schema`, or use `--connect`"
         )?;
     }
     out.flush()

@@ -8,7 +8,7 @@ use tailrace_core::host::Make;
 use tailrace_core::options::Period;
 use tailrace_core::{Feed, Guarantee, Registry, Stage, Table, changes, schema};
 use tailrace_engine::cluster::exchanges;
-use tailrace_engine::{ADAPTER, Edge, Graph, MIRROR, Node, NodeRole, Then};
+use tailrace_engine::{ADAPTER, Edge, Graph, MIRROR, Node, NodeRole, SourceTable, Then};
 
 use super::console::{Console, printed};
 use super::failure::Failure;
@@ -103,7 +103,9 @@ fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
     facts.extend(prepared.into_iter().flatten().map(|stage| fact("state", work(stage))));
     match &node.role {
         NodeRole::Source(source) if !node.tables.is_empty() => {
-            let tables = node.tables.iter().map(|table| format!("{}: {}", table.name, columns(&table.source.output())));
+            let tables = node.tables.iter().map(|SourceTable { name, source }| {
+                format!("{name} ({}): {}", columns(&source.output()), source.plan.mode.describe(&source.output()))
+            });
             facts.extend(tables.map(|table| fact("table", table)).chain([promise(&source.plan.guarantee)]));
         }
         NodeRole::Source(source) => {
@@ -132,7 +134,7 @@ fn of_node(graph: &Graph, index: usize, node: &Node) -> Vec<(String, String)> {
         }
         NodeRole::Sink(sink) => facts.push(promise(&sink.plan.guarantee)),
     }
-    facts.extend(modes::given(node).map(|mode| fact("rows", mode)));
+    facts.extend(modes::given(node).filter(|_| node.tables.is_empty()).map(|mode| fact("rows", mode)));
     if let Some(time) = &node.event_time {
         let delay = time.max_delay.map_or("in any order".to_owned(), |delay| format!("up to {} late", Period(delay)));
         facts.push(fact("event time", format_args!("{}, {delay}", time.column)));

@@ -54,7 +54,8 @@ fn staged(graph: &Graph, index: usize, node: &Node, stages: &[Stage]) -> Vec<Str
 
 fn arrow(graph: &Graph, edge: &Edge, to: &str) -> String {
     let last_stage = stages(&graph.nodes[edge.node]).map(|stages| format!("s{}", stages.len().saturating_sub(1)));
-    let name = (edge.stream > 0).then(|| format!("|{}|", label(&[&graph.stream_name(edge)])));
+    let name = (edge.stream > 0 || !graph.nodes[edge.node].tables.is_empty())
+        .then(|| format!("|{}|", label(&[&graph.stream_name(edge)])));
     format!("n{}{} -->{} {to}", edge.node, last_stage.unwrap_or_default(), name.unwrap_or_default())
 }
 

@@ -11,7 +11,7 @@ pub(super) fn given(node: &Node) -> Option<String> {
             let tables = node.tables.iter().map(|SourceTable { name, source }| {
                 format!("\n  {name}: {}", source.plan.mode.describe(&source.output()))
             });
-            Some(format!("{} tables{}", node.tables.len(), String::from_iter(tables)))
+            Some(format!("an output for each table{}", String::from_iter(tables)))
         }
         NodeRole::Source(source) => Some(node.mode().describe(&source.output())),
         NodeRole::Processor(plan) => Some(plan.mode.describe(&plan.schema)),

@@ -120,7 +120,7 @@ fn a_change_that_fails_says_that_the_old_row_stands_and_a_delete_still_removes_i
     )) else {
         return;
     };
-    let project = pipeline(updating(&db, json!({})), to_copy(&db, json!({})));
+    let project = pipeline(updating(&db, json!({})), to_copy(&db, json!({"create": false})));
     let mut run = Running::start(&project, "run p.yaml");
     run.until_copy_is(&db, "table t");
     let failures = [

@@ -14,6 +14,7 @@ mod pooler;
 mod publications;
 mod queries;
 mod reading;
+mod released;
 mod replay;
 mod rivals;
 mod security;
