@@ -109,7 +109,8 @@ impl Column {
         let id = Some(i64::from(table) << 16 | i64::from(self.number));
         let (system, declared, is_required) = ("postgres".to_owned(), self.declared.clone(), !self.is_nullable);
         let kind = if self.is_array { DataType::new_list(self.item_type(), true) } else { self.item_type() };
-        ColumnInfo { id, system, declared, meaning, is_required, ..ColumnInfo::default() }.on(Field::new(&self.name, kind, true))
+        ColumnInfo { id, system, declared, meaning, is_required, ..ColumnInfo::default() }
+            .on(Field::new(&self.name, kind, true))
     }
 
     pub fn sql(&self) -> String {
