@@ -24,6 +24,7 @@ class Application:
         self.log, self.order = folder / "statements.sql", migrations.order()
         self.recent, self.untried = deque[str](maxlen=12), set(migrations.kinds)
         self.is_paused, self.turns = False, [threading.Lock() for _ in range(WRITERS + 1)]
+        self.migrating = threading.Lock()
         database.create()
         session = database.connect("shop")
         self.tables = database.tables(session)
@@ -92,8 +93,9 @@ class Application:
             yield "commit"
 
         self.recent.append(f"{time.strftime('%T', time.gmtime())} {kind}: {'; '.join(statements)}")
-        if not self.run(session, f"migrations: {kind}", transaction()):
-            self.recent[-1] += " (it lost a conflict)"
+        with self.migrating:
+            if not self.run(session, f"migrations: {kind}", transaction()):
+                self.recent[-1] += " (it lost a conflict)"
         self.tables = self.database.tables(session)
 
     def run(self, session: Session, kind: str, statements: Iterable[str]) -> bool:

@@ -7,7 +7,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from application import Application
@@ -116,8 +116,10 @@ class Trial:
         """The pipeline must come back by itself."""
         self.await_commit()
         self.wait(self.chance.uniform(0, 1))
-        self.pipeline.note("the server is killed")
-        self.server.kill()
+        # MySQL 9.6 can lose a table's own file when it is killed within `alter table`.
+        with nullcontext() if self.database.has_transactional_ddl else self.application.migrating:
+            self.pipeline.note("the server is killed")
+            self.server.kill()
         self.tally["kills of the server"] += 1
         self.server.start()
         before = self.observer.written
