@@ -79,12 +79,19 @@ fn check_property(name: &str, value: &str) -> Result<(), PlanError> {
     if name == "plugin.library.paths" {
         return Ok(());
     }
-    match ClientConfig::new().set(name, value).create_native_config() {
+    match new_config().set(name, value).create_native_config() {
         Ok(_) => Ok(()),
         // The error's own text would show the value, which may be a secret.
         Err(KafkaError::ClientConfig(_, reason, ..)) => Err(PlanError::new(reason.trim()).at_key(name)),
         Err(_) => Err(PlanError::new("a property cannot hold a NUL character").at_key(name)),
     }
+}
+
+/// Left to itself, librdkafka has OpenSSL free its locks when the process exits, which crashes a client that another
+/// thread is still closing. This start of OpenSSL frees nothing.
+fn new_config() -> ClientConfig {
+    openssl_sys::init();
+    ClientConfig::new()
 }
 
 impl Cluster {
@@ -101,7 +108,7 @@ impl Cluster {
 
     /// A client's settings: the user's properties on top of `defaults`.
     pub fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
-        let mut config = ClientConfig::new();
+        let mut config = new_config();
         config.set("client.id", "tailrace").set("reconnect.backoff.max.ms", "2000");
         // An OpenSSL that is linked in does not know where this system keeps its certificates.
         let names_authority = self.properties.keys().any(|name| name.starts_with("ssl.ca."))
