@@ -37,6 +37,8 @@ pub(super) struct Bookmark {
     pub after: Vec<String>,
     /// Of all rows so far, where they have no key.
     digest: u64,
+    /// How many columns the digest covers, since a new one may follow them.
+    width: Option<usize>,
 }
 
 /// Which rows, in what order.
@@ -88,20 +90,26 @@ impl Scan {
         }
         let lines = Box::pin(client.copy_out(&format!("copy ({select}) to stdout")).await.trying(READING)?);
         let mut scan = Self { lines, key_length: order.len(), ahead: None, bookmark: from.clone(), has_ended: false };
-        if order.is_empty() && !scan.pass_over().await? {
+        if order.is_empty() && !scan.pass_over(selection.columns.len()).await? {
             let why = "the table has no key to go on from, and is no longer as it was when a part of it was read";
             return Err(position::start_anew(cx, why));
         }
         Ok(scan)
     }
 
-    async fn pass_over(&mut self) -> Result<bool> {
-        let mut digest = 0;
+    /// Whether the rows are as they were. The bookmark then covers all `width` columns that they have now.
+    async fn pass_over(&mut self, width: usize) -> Result<bool> {
+        let earlier_width = self.bookmark.width.replace(width).unwrap_or(width);
+        let (mut earlier, mut digest, mut cut) = (0, 0, Vec::new());
         for _ in 0..self.bookmark.rows {
             let Some(line) = self.lines.try_next().await.trying(READING)? else { return Ok(false) };
+            let end = memchr::memchr2_iter(b'\t', b'\n', &line).take(earlier_width).last().unwrap_or(0);
+            cut.clear();
+            cut.extend(line[..end].iter().chain(b"\n"));
+            earlier = xxh3_64_with_seed(&cut, earlier);
             digest = xxh3_64_with_seed(&line, digest);
         }
-        Ok(digest == self.bookmark.digest)
+        Ok(earlier == std::mem::replace(&mut self.bookmark.digest, digest))
     }
 
     /// The next rows, with no position. After an error the scan is of no more use.

@@ -71,7 +71,8 @@ fn a_snapshot_with_no_key_goes_on_only_if_what_it_read_is_unchanged() {
     let project = to_file(db.operator(json!({})));
     project.exits(0, "run p.yaml");
     db.run("insert into t values (2); alter table t add added int");
-    assert_has(&project.exits(0, "run p.yaml").stderr, &["after the 3 rows", "gained `added`"]);
+    assert_has(&project.exits(0, "run p.yaml").stderr, &["after the 3 rows", "`added` was added"]);
+    project.exits(0, "run p.yaml");
     db.run("delete from t where id = 3");
     assert_has(&project.exits(1, "run p.yaml").stderr, &["no key", "--reset in"]);
     assert_eq!(ids(&project), [3, 1, 1, 2]);
