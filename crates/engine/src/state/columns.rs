@@ -9,9 +9,10 @@ use crate::{ADAPTER, Graph, MIRROR, Node};
 
 /// Stores the columns that the sources are planned with, and says whether they differ from those `before`.
 pub fn note(before: &Manifest, manifest: &mut Manifest, graph: &Graph) -> Result<bool> {
-    let mut have_changed = false;
+    let (mut have_changed, mut are_unknown) = (false, false);
     for (index, node, source) in graph.sources().filter(|(.., source)| source.inferred) {
         let stored = before.operators.get(&node.name).map(|state| state.inferred_schema()).transpose()?.flatten();
+        are_unknown |= stored.is_none();
         let Some(stored) = stored.filter(|stored| *stored != source.schema) else { continue };
         have_changed = true;
         let Some(state) = manifest.operators.get_mut(&node.name).filter(|state| state.has_inferred()) else { continue };
@@ -41,8 +42,8 @@ pub fn note(before: &Manifest, manifest: &mut Manifest, graph: &Graph) -> Result
             }
         }
     }
-    if have_changed {
-        // These stood before a sink of a table that is gone.
+    if have_changed || are_unknown {
+        // These stood before a sink of a table that is gone, perhaps before its source had stored anything.
         let is_gone = |name: &str| graph.nodes.iter().all(|node| node.name != name);
         let goes_on = |name: &str| graph.nodes.iter().any(|node| node.operator() == operator_of(name));
         manifest.operators.retain(|name, state| {
