@@ -24,7 +24,7 @@ class Application:
         self.log, self.order = folder / "statements.sql", migrations.order()
         self.recent, self.untried = deque[str](maxlen=12), set(migrations.kinds)
         self.is_paused, self.turns = False, [threading.Lock() for _ in range(WRITERS + 1)]
-        self.migrating = threading.Lock()
+        self.migrating, self.suspended = threading.Lock(), set[str]()
         database.create()
         session = database.connect("shop")
         self.tables = database.tables(session)
@@ -75,6 +75,8 @@ class Application:
         if (kind := next(self.order, None)) is None:
             return
         self.untried.discard(kind)
+        if kind in self.suspended:
+            return
         self.tables = self.database.tables(session)
         try:
             statements = self.migrations.statements(kind, self.tables)

@@ -63,6 +63,9 @@ class Trial:
                 while number == rounds - 1 and self.application.untried:
                     self.await_commit()
                 self.compare()
+                # A reset forgets the columns, so the sink would refuse a renamed key as another key.
+                self.application.suspended = set() if number % 2 else {"rename_key"}
+                self.application.resume()
             self.pipeline.stop(self.timeout)
             self.check_dead_letters()
         finally:
@@ -140,6 +143,7 @@ class Trial:
             self.await_commit()
 
     def compare(self) -> None:
+        """It leaves the application paused."""
         self.application.pause()
         self.pipeline.note("the application is paused")
         last = self.observer.written + 1
@@ -156,7 +160,6 @@ class Trial:
                 raise Fault("the copy differs from the source\n  " + "\n  ".join(found))
             self.wait(0.5)
         self.tally["comparisons of all rows"] += 1
-        self.application.resume()
 
     def differences(self) -> list[str]:
         try:
