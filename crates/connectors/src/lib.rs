@@ -27,6 +27,7 @@ pub fn register(registry: Registry) -> Registry {
     optional!(registry, tailrace_elasticsearch, "elasticsearch": Sink);
     optional!(registry, tailrace_hive, "hive": Sink);
     optional!(registry, tailrace_http, "http": Source, Sink);
+    optional!(registry, tailrace_iceberg, "iceberg": Source, Table, Sink);
     optional!(registry, tailrace_kafka, "kafka": Source, Sink);
     optional!(registry, tailrace_mqtt, "mqtt": Source, Sink);
     optional!(registry, tailrace_mysql, "mysql": Source, Table, Sink);

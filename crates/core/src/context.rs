@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::opaque::Opaque;
-use crate::{Batch, Error, Metrics, Positions, Result, SinkTable, SplitTimes};
+use crate::{Batch, Error, KeyedState, Metrics, Positions, Result, SinkTable, SplitTimes};
 
 /// An operator's state files.
 #[async_trait]
@@ -80,6 +80,8 @@ pub struct Context {
 pub struct RunLinks {
     /// `None` if the run keeps no state.
     pub state_files: Option<Arc<dyn StateFiles>>,
+    /// Set for a stateful sink.
+    pub keyed_state: Option<Arc<dyn KeyedState>>,
     /// Ends the epoch.
     pub cut_wanted: Arc<Notify>,
     /// Whether this sink's transaction decides each epoch.
@@ -150,6 +152,11 @@ impl Context {
             Some(files) => files.get(name).await,
             None => Err(Error::fatal(format_args!("the state has no file `{name}`"))),
         }
+    }
+
+    /// The tables of a [stateful](crate::SinkPlan::stateful) sink.
+    pub fn keyed_state(&self) -> Result<Arc<dyn KeyedState>> {
+        self.links.keyed_state.clone().ok_or_else(|| Error::fatal("its plan does not say that it is stateful"))
     }
 
     /// Fails if another process has taken the state over. An operator asks when it meets what that one may have done,

@@ -1,4 +1,4 @@
-//! The state store, as a [stateful](crate::Stateful) processor sees it.
+//! The state store, as a [stateful](crate::Stateful) processor or a [stateful](crate::SinkPlan::stateful) sink sees it.
 
 use std::ops::{Range, RangeInclusive};
 

@@ -56,7 +56,7 @@ impl Input {
 pub fn only_appends() -> PlanError {
     PlanError::new("its input is updating, so rows change and go, but it can only append rows").at("input").hint(
         "add `changelog: true` to get each change as a row, or write to one file, PostgreSQL, MySQL, Kafka or Elasticsearch. \
-         A lake table needs Iceberg for updates, and there is no `iceberg` sink yet",
+         For a lake table that takes updates, use the `iceberg` sink",
     )
 }
 

@@ -134,6 +134,8 @@ pub struct PlannedSink {
     pub target: Option<String>,
     /// Whether it takes rows between `prepare` and `commit`.
     pub overlaps: bool,
+    /// Whether it uses the state store.
+    pub is_stateful: bool,
     /// Whether nothing that it writes outlasts the run.
     pub ephemeral: bool,
     /// What no other operator of the pipeline may use.
@@ -160,6 +162,7 @@ impl SinkPlan {
             tables: Arc::default(),
             target: None,
             overlaps: false,
+            is_stateful: false,
             ephemeral: false,
             claims: Vec::new(),
             probe: None,
@@ -208,6 +211,13 @@ impl SinkPlan {
     /// [single](Self::single).
     pub fn holds_result(mut self) -> Self {
         self.0.takes = Takes::EachResult;
+        self.single()
+    }
+
+    /// It has tables in the state store, which it gets from [`Context::keyed_state`]. An epoch's snapshot holds all that
+    /// it has written there when `prepare` returns. The sink is [single](Self::single).
+    pub fn stateful(mut self) -> Self {
+        self.0.is_stateful = true;
         self.single()
     }
 

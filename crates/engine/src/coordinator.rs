@@ -249,10 +249,10 @@ impl Coordinator {
             (state.saved, state.state_files) = Default::default();
         }
         let (mut attached, mut pending) = (Vec::new(), Vec::new());
-        for ((name, _), Prepared { saved, written }) in self.instances().zip(saved) {
+        for ((name, _), Prepared { saved, written, tables }) in self.instances().zip(saved) {
             let state = manifest.operator(name);
             let saved = saved.into_inner();
-            state.written = written;
+            (state.written, state.sink_tables) = (written, tables);
             state.saved.push(saved.value);
             state.last_commit = saved.last_commit;
             state.state_files.extend(saved.kept);

@@ -22,7 +22,7 @@ use crate::replay::{self, Replayer};
 use crate::run_options::Share;
 use crate::run_options::{Ending, RunError, RunOptions};
 use crate::shared::Shared;
-use crate::sink::{Inlet, KeyStart, SinkHandle, SinkTask};
+use crate::sink::{Inlet, KeyStart, SinkHandle, SinkState, SinkTask};
 use crate::source::SourceTask;
 use crate::state::State;
 use crate::supervisor::{Supervisor, answer};
@@ -62,6 +62,7 @@ struct Launch<'a> {
     failures: Arc<Failures>,
     cut_wanted: Arc<Notify>,
     outgrown: Arc<Outgrown>,
+    share: Share,
 }
 
 impl<'a> Launch<'a> {
@@ -75,7 +76,9 @@ impl<'a> Launch<'a> {
         let cut_wanted = Arc::<Notify>::default();
         let failures = Arc::new(Failures::new(graph.clone(), state, cut_wanted.clone(), &options.print));
         let outgrown = Arc::new(Outgrown::new(&graph, options, &supervisor.stop));
-        Self { graph, threads, supervisor, options, failures, cut_wanted, outgrown }
+        let lone = || Share { shard: (0, 1), budget: Budget::new(graph.max_state_bytes) };
+        let share = options.share.clone().unwrap_or_else(lone);
+        Self { graph, threads, supervisor, options, failures, cut_wanted, outgrown, share }
     }
 
     async fn run(&self, state: State) -> Result<Ending> {
@@ -161,8 +164,7 @@ impl<'a> Launch<'a> {
             copies = Some((node.name.clone(), self.start_sink(node, planned, &state, 0, 1).await));
         }
 
-        let lone = || Share { shard: (0, 1), budget: Budget::new(self.graph.max_state_bytes) };
-        let (share, tasks) = (self.options.share.clone().unwrap_or_else(lone), (self.threads, self.supervisor));
+        let (share, tasks) = (self.share.clone(), (self.threads, self.supervisor));
         let shared =
             Arc::new(Shared::start(self.graph.clone(), &state, &self.contexts(&state, 0), share, tasks).await?);
         let queue = self.start_workers(&shared, inlets, &state).await;
@@ -243,7 +245,12 @@ impl<'a> Launch<'a> {
             },
         };
         let on = if planned.plan.single { &Handle::current() } else { self.threads.worker(worker) };
-        task.start(on, self.supervisor).await
+        let tables = planned.plan.is_stateful.then(|| {
+            let files = state.run_files(&node.name, self.share.budget.clone());
+            let stored = decided.operators.get(&node.name).and_then(|state| state.sink_tables.as_ref());
+            SinkState::open(files, stored, self.threads.compaction(0).clone(), node.metrics.clone())
+        });
+        task.start(tables, on, self.supervisor).await
     }
 
     fn context(&self, node: &Node, schema: &SchemaRef, state: &State, worker: usize, workers: usize) -> Context {

@@ -46,7 +46,9 @@ impl Threads {
         };
         let cores =
             std::thread::available_parallelism().ok().filter(|_| are_real).map_or(workers, usize::from).min(workers);
-        let has_state = graph.nodes.iter().any(|node| !node.fingerprints().is_empty());
+        let has_state = graph
+            .operators()
+            .any(|node| !node.fingerprints().is_empty() || node.sink().is_some_and(|sink| sink.plan.is_stateful));
         let compaction = if has_state { cores.div_ceil(WORKERS_PER_COMPACTION_THREAD) } else { 0 };
         Ok(Self { workers: start("worker", workers)?, cores, compaction: start("compaction", compaction)? })
     }

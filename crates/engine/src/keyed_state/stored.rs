@@ -84,6 +84,13 @@ fn first_version() -> u32 {
     1
 }
 
+impl StoredStage {
+    /// The objects that hold its runs.
+    pub fn objects<'a>(&'a self, operator: &'a str) -> impl Iterator<Item = String> {
+        self.runs.iter().flat_map(move |run| part_names(operator, &run.name, run.size_bytes))
+    }
+}
+
 impl StoredKeyed {
     pub const VERSION: u32 = 2;
 
@@ -117,7 +124,6 @@ impl StoredKeyed {
 
     /// The objects that hold its runs.
     pub fn objects<'a>(&'a self, operator: &'a str) -> impl Iterator<Item = String> {
-        let runs = self.stages.iter().flat_map(|stage| &stage.runs);
-        runs.flat_map(move |run| part_names(operator, &run.name, run.size_bytes))
+        self.stages.iter().flat_map(move |stage| stage.objects(operator))
     }
 }

@@ -3,6 +3,7 @@
 mod keys;
 mod last_writes;
 mod packer;
+mod stateful;
 pub(crate) mod writing;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use keys::KeyStart;
 use keys::Keys;
 pub use last_writes::StoredKeys;
 pub use packer::{Packed, Packer};
+pub use stateful::SinkState;
 use writing::{Prepared, ReadBack, Writing};
 
 /// A job begins its next round when all clones of this have been dropped.
@@ -101,21 +103,25 @@ impl SinkHandle {
 
 impl SinkTask {
     /// Starts the instance, and waits until it is open and has recovered.
-    pub async fn start(mut self, on: &Handle, supervisor: &Supervisor) -> SinkHandle {
+    pub async fn start(mut self, mut state: Option<SinkState>, on: &Handle, supervisor: &Supervisor) -> SinkHandle {
         let ((orders, order_queue), (commits, commit_queue)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let inlet = Inlet { orders, ordered: self.ordered };
         let ((opened, ready), guard) = (oneshot::channel(), supervisor.clone());
         let (mut sink, read_back) = ((self.planned.plan.make)(), ReadBack::default());
         let rejected = read_back.clone();
         self.cx.inner_mut().reject_row = Some(Arc::new(move |row, error| rejected.lock().push((row, error))));
+        self.cx.inner_mut().keyed_state = state.as_ref().map(SinkState::tables);
         supervisor.spawn(on, async move {
             let life = async {
                 self.open(&mut *sink).await.map_err(|error| error.context(&self.node.name))?;
                 let _ = opened.send(sink.takes_partial_snapshots());
-                self.serve(&mut *sink, read_back, order_queue, commit_queue).await
+                self.serve(&mut *sink, &mut state, read_back, order_queue, commit_queue).await
             };
             guard.guard(life).await;
             sink.close().await;
+            if let Some(state) = state {
+                state.close().await;
+            }
         });
         SinkHandle { inlet, takes_partial_snapshots: answer(ready).await, commits }
     }
@@ -131,6 +137,7 @@ impl SinkTask {
     async fn serve(
         &self,
         sink: &mut dyn Sink,
+        state: &mut Option<SinkState>,
         read_back: ReadBack,
         mut orders: mpsc::UnboundedReceiver<Order>,
         mut commits: mpsc::UnboundedReceiver<(u64, oneshot::Sender<()>)>,
@@ -149,6 +156,9 @@ impl SinkTask {
         let (mut early, mut next_sequence) = (BTreeMap::new(), 0);
         let mut is_prepared = false;
         loop {
+            if let Some(state) = state {
+                state.maintain().await.map_err(|error| error.context(name))?;
+            }
             let order = tokio::select! {
                 biased;
                 Some((epoch, reply)) = commits.recv() => {
@@ -179,7 +189,9 @@ impl SinkTask {
                     let saved = retry!(name, writing.sink.prepare(cut).await);
                     is_prepared = true;
                     let prepared = saved.and_then(|saved| writing.prepared(cut.epoch, saved));
-                    let _ = reply.send(prepared.map_err(|error| error.context(name))?);
+                    let mut prepared = prepared.map_err(|error| error.context(name))?;
+                    state.iter().for_each(|state| state.save(&mut prepared));
+                    let _ = reply.send(prepared);
                 }
             }
         }

@@ -12,6 +12,7 @@ use super::last_writes::StoredKeys;
 use super::packer::Effect;
 use super::{Keys, Packed, Packer};
 use crate::failures::{FailedRow, Failures};
+use crate::keyed_state::StoredStage;
 use crate::lineage::{Origin, Traced};
 use crate::retry::retry;
 use crate::status::{Raised, Severity};
@@ -116,8 +117,8 @@ impl<'a> Writing<'a> {
 
     /// Completes what the sink saved for an epoch.
     pub fn prepared(&mut self, epoch: u64, saved: Saved) -> Result<Prepared> {
-        let Some(keys) = &mut self.keys else { return Ok(Prepared { saved, written: None }) };
-        keys.save(epoch, saved).map(|(saved, written)| Prepared { saved, written: Some(written) })
+        let Some(keys) = &mut self.keys else { return Ok(Prepared { saved, written: None, tables: None }) };
+        keys.save(epoch, saved).map(|(saved, written)| Prepared { saved, written: Some(written), tables: None })
     }
 
     /// Counts only rise during a run, so rows that were rejected after being counted are taken off at its end.
@@ -237,4 +238,5 @@ impl<'a> Writing<'a> {
 pub struct Prepared {
     pub saved: Saved,
     pub written: Option<StoredKeys>,
+    pub tables: Option<StoredStage>,
 }

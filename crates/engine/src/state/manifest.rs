@@ -15,7 +15,7 @@ use tailrace_core::{Error, Positions, Result, Unfinished};
 use super::names::numbered;
 use super::positions::PositionLog;
 use super::seal;
-use crate::keyed_state::StoredKeyed;
+use crate::keyed_state::{StoredKeyed, StoredStage};
 use crate::sink::StoredKeys;
 use crate::store::damaged;
 use crate::watermark::stored::StoredWatermarks;
@@ -109,6 +109,9 @@ pub struct OperatorState {
     pub watermarks: Option<StoredWatermarks>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keyed: Option<StoredKeyed>,
+    /// What a stateful sink has in the state store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sink_tables: Option<StoredStage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed: Option<Missed>,
     /// What a sink with a key has written since the oldest dead letter.

@@ -32,6 +32,7 @@ pub fn named_by(manifest: &Manifest) -> Result<BTreeSet<String>> {
             names.insert(name(operator, own)?);
         }
         names.extend(state.keyed.iter().flat_map(|keyed| keyed.objects(operator)));
+        names.extend(state.sink_tables.iter().flat_map(|tables| tables.objects(operator)));
     }
     Ok(names)
 }

@@ -20,6 +20,8 @@ mod follow;
 mod hive;
 #[cfg(all(feature = "http", feature = "sql"))]
 mod http;
+#[cfg(all(feature = "iceberg", feature = "sql"))]
+mod iceberg;
 #[cfg(feature = "sql")]
 mod joins;
 #[cfg(all(feature = "kafka", feature = "sql"))]

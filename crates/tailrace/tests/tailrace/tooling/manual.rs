@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 #[cfg(all(feature = "elasticsearch", feature = "hive", feature = "http", feature = "kafka", feature = "mqtt"))]
-#[cfg(all(feature = "mysql", feature = "postgres", feature = "serial", feature = "voltdb"))]
+#[cfg(all(feature = "iceberg", feature = "mysql", feature = "postgres", feature = "serial", feature = "voltdb"))]
 fn the_reference_is_what_the_binary_prints() {
     let page = fs::read_to_string(in_repository("docs/reference.md")).unwrap();
     let printed = Project::new("").exits(0, "reference").stdout;

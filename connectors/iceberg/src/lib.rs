@@ -1,0 +1,16 @@
+//! Iceberg tables: the sink, the source and the lookup table.
+//!
+//! `spec` is the table format, `data` its Parquet files, and `catalog` where a table's current metadata is found.
+
+mod catalog;
+mod data;
+mod scan;
+mod spec;
+mod storage;
+
+use tailrace_core::Registry;
+
+/// Adds its operators.
+pub fn register(registry: Registry) -> Registry {
+    registry
+}

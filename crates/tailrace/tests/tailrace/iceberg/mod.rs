@@ -1,0 +1,1 @@
+//! Iceberg tables, written and read.
