@@ -1,11 +1,15 @@
 //! Manifests, which list a snapshot's files, and the manifest list that lists them.
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use tailrace_core::Result;
+mod avro;
+mod layout;
+mod read;
+mod write;
 
-use super::metadata::{Snapshot, TableMetadata};
+use serde::{Deserialize, Serialize};
+
 use super::value::Partition;
+pub use read::{decode, decode_list};
+pub use write::{encode, encode_list};
 
 /// The id of the column `file_path` of position deletes.
 pub const FILE_PATH_ID: i32 = 2_147_483_546;
@@ -114,26 +118,25 @@ pub struct FieldSummary {
 impl DataFile {
     /// The one data file that these position deletes are for, by `referenced_data_file` or by equal bounds.
     pub fn only_target(&self) -> Option<&str> {
-        todo!()
+        if self.content != Content::PositionDeletes {
+            return None;
+        }
+        self.referenced_data_file.as_deref().or_else(|| match self.target_bounds() {
+            (Some(lower), Some(upper)) if lower == upper => str::from_utf8(lower).ok(),
+            _ => None,
+        })
     }
-}
 
-pub fn decode_list(bytes: &[u8]) -> Result<Vec<Manifest>> {
-    todo!()
-}
+    /// The lowest and the highest path that these position deletes may name.
+    pub fn target_bounds(&self) -> (Option<&[u8]>, Option<&[u8]>) {
+        fn of_path(bounds: &[(i32, Vec<u8>)]) -> Option<&[u8]> {
+            bounds.iter().find(|(id, _)| *id == FILE_PATH_ID).map(|(_, bound)| &bound[..])
+        }
+        (of_path(&self.metrics.lower_bounds), of_path(&self.metrics.upper_bounds))
+    }
 
-/// The manifest list of format 2 for `snapshot`.
-pub fn encode_list(snapshot: &Snapshot, manifests: &[Manifest]) -> Result<Bytes> {
-    todo!()
-}
-
-/// All entries of a manifest, the deleted ones too.
-pub fn decode(bytes: &[u8], manifest: &Manifest, table: &TableMetadata) -> Result<Vec<Entry>> {
-    todo!()
-}
-
-/// A manifest of format 2 that `snapshot` adds at `path`, and its line with counts and partition summaries. There is at
-/// least one entry, all have one spec, and they are all data files or all delete files.
-pub fn encode(path: &str, entries: &[Entry], snapshot: &Snapshot, table: &TableMetadata) -> Result<(Manifest, Bytes)> {
-    todo!()
+    /// Whether it is one of the deletion vectors in a Puffin file.
+    pub fn is_deletion_vector(&self) -> bool {
+        self.content == Content::PositionDeletes && self.format == "PUFFIN"
+    }
 }
