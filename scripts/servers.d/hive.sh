@@ -21,6 +21,7 @@ setup() {
         done
         echo '</configuration>'
     } >"$data/conf/core-site.xml"
+    "${java[@]}" -cp "$(echo "$home"/lib/derby-*.jar)" "$scripts/servers.d/HiveLocks.java"
 }
 
 serve() {

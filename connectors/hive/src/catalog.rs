@@ -20,7 +20,7 @@ const SERDE: &str = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe
 
 // The fields of the structs of `hive_metastore.thrift`.
 
-mod table {
+pub(super) mod table {
     pub const NAME: i16 = 1;
     pub const DATABASE: i16 = 2;
     pub const OWNER: i16 = 3;
@@ -30,7 +30,7 @@ mod table {
     pub const KIND: i16 = 12;
 }
 
-mod storage {
+pub(super) mod storage {
     pub const COLUMNS: i16 = 1;
     pub const LOCATION: i16 = 2;
     pub const INPUT_FORMAT: i16 = 3;
@@ -43,12 +43,12 @@ mod storage {
     pub const IN_SUBFOLDERS: i16 = 12;
 }
 
-mod serde {
+pub(super) mod serde {
     pub const LIBRARY: i16 = 2;
     pub const PARAMETERS: i16 = 3;
 }
 
-mod column {
+pub(super) mod column {
     pub const NAME: i16 = 1;
     pub const KIND: i16 = 2;
 }
@@ -94,11 +94,11 @@ pub(super) struct Column {
 }
 
 impl Column {
-    fn read(value: &Value) -> Self {
+    pub(super) fn read(value: &Value) -> Self {
         Self { name: value.fields().text(column::NAME).into(), kind: value.fields().text(column::KIND).into() }
     }
 
-    fn to_struct(&self) -> Struct {
+    pub(super) fn to_struct(&self) -> Struct {
         Struct::new().with(column::NAME, &*self.name).with(column::KIND, &*self.kind)
     }
 }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod charset;
+pub mod iceberg;
 mod layout;
 mod metastore;
 mod sink;

@@ -1,4 +1,4 @@
-//! The calls that the sink makes, all of which metastores 3 and 4 have. Numbers are those of `hive_metastore.thrift`.
+//! The calls that the `hive` sink makes, all of which metastores 3 and 4 have. Numbers are those of `hive_metastore.thrift`.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::thrift::{self, Answer, Struct, Value};
 
 const DEFAULT_PORT: u16 = 9083;
 const CONNECTING: Duration = Duration::from_secs(3);
-const ANSWERING: Duration = Duration::from_secs(60);
+pub(super) const ANSWERING: Duration = Duration::from_secs(60);
 /// A new column is added to every partition, in one call.
 const ALTERING: Duration = Duration::from_secs(3600);
 
@@ -56,9 +56,9 @@ pub(super) struct Metastore {
 }
 
 /// An exception that a method declares.
-struct Thrown {
+pub(super) struct Thrown {
     number: i16,
-    message: String,
+    pub message: String,
 }
 
 impl Metastore {
@@ -94,10 +94,10 @@ impl Metastore {
         }
     }
 
-    pub(super) async fn has_database(&mut self, name: &TableName) -> Result<bool> {
+    pub(super) async fn database(&mut self, name: &TableName) -> Result<Option<Struct>> {
         match self.call("get_database", Struct::new().with(1, &*name.database), ANSWERING).await? {
-            Ok(_) => Ok(true),
-            Err(Thrown { number: 1, .. }) => Ok(false),
+            Ok(reply) => Ok(Some(reply.fields(0).clone())),
+            Err(Thrown { number: 1, .. }) => Ok(None),
             Err(thrown) => Err(thrown.into_error("read the database of", name)),
         }
     }
@@ -111,13 +111,14 @@ impl Metastore {
         }
     }
 
-    /// It is no error if someone else has just created it.
-    pub(super) async fn create(&mut self, name: &TableName, table: Table) -> Result<()> {
+    /// Gives `false` if someone else has just created it.
+    pub(super) async fn create(&mut self, name: &TableName, table: Table) -> Result<bool> {
         // Otherwise it gathers statistics once, and drops the table's parameter that tells it not to.
         let context = Struct::new().with(1, Value::properties(&[NO_STATISTICS]));
         let arguments = Struct::new().with(1, table.0).with(2, context);
         match self.call("create_table_with_environment_context", arguments, ANSWERING).await? {
-            Ok(_) | Err(Thrown { number: 1, .. }) => Ok(()),
+            Ok(_) => Ok(true),
+            Err(Thrown { number: 1, .. }) => Ok(false),
             Err(thrown) => Err(thrown.into_error("create", name)),
         }
     }
@@ -151,7 +152,12 @@ impl Metastore {
         Ok(reply.list(0).iter().map(|partition| Partition(partition.fields().clone())).collect())
     }
 
-    async fn call(&mut self, method: &str, arguments: Struct, limit: Duration) -> Result<Result<Struct, Thrown>> {
+    pub(super) async fn call(
+        &mut self,
+        method: &str,
+        arguments: Struct,
+        limit: Duration,
+    ) -> Result<Result<Struct, Thrown>> {
         let exchange = async {
             self.stream.write_all(&thrift::call(method, arguments)).await?;
             thrift::answer(&mut self.stream).await
@@ -173,7 +179,7 @@ impl Metastore {
             ))),
             Err(error) if error.kind() == ErrorKind::InvalidData => Err(Error::fatal(format_args!(
                 "{address} does not answer in plain Thrift: it is no metastore, or it wants Kerberos, TLS or HTTP, \
-                 which the hive sink does not speak"
+                 which tailrace does not speak"
             ))),
             Err(error) => Err(Error::unavailable(format_args!("no answer from the metastore at {address}: {error}"))),
         }
@@ -185,7 +191,7 @@ impl Thrown {
         CHARSET_FAILURES.iter().any(|failure| self.message.contains(failure))
     }
 
-    fn into_error(self, action: &str, name: &TableName) -> Error {
+    pub(super) fn into_error(self, action: &str, name: &TableName) -> Error {
         if self.is_about_a_charset() {
             return Error::fatal(format_args!(
                 "the metastore cannot {action} {name}, since its database lacks a character of a name: convert that \
@@ -201,6 +207,6 @@ impl Thrown {
     }
 }
 
-fn named(name: &TableName) -> Struct {
+pub(super) fn named(name: &TableName) -> Struct {
     Struct::new().with(1, &*name.database).with(2, &*name.table)
 }

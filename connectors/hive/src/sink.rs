@@ -66,7 +66,7 @@ impl HivePlan {
         let mut metastore = Metastore::connect(&self.addresses).await?;
         match metastore.table(&self.name).await? {
             Some(table) => self.meet(&table),
-            None if metastore.has_database(&self.name).await? => self.meet(&self.new_table),
+            None if metastore.database(&self.name).await?.is_some() => self.meet(&self.new_table),
             None => Err(Error::fatal(format_args!(
                 "the metastore has no database `{}`: create it, or put the table in `default`",
                 self.name.database

@@ -131,6 +131,12 @@ impl From<i32> for Value {
     }
 }
 
+impl From<i64> for Value {
+    fn from(value: i64) -> Self {
+        Self::Fixed(I64, value.to_be_bytes().into())
+    }
+}
+
 impl From<Struct> for Value {
     fn from(fields: Struct) -> Self {
         Self::Struct(fields)
@@ -169,10 +175,20 @@ impl Struct {
         if let Some(Value::List(.., items)) = self.0.get(&number) { items } else { &[] }
     }
 
+    pub(super) fn long(&self, number: i16) -> Option<i64> {
+        let Some(Value::Fixed(I64, bytes)) = self.0.get(&number) else { return None };
+        bytes[..].try_into().ok().map(i64::from_be_bytes)
+    }
+
+    /// The entries of a map of texts.
+    pub(super) fn properties(&self, number: i16) -> impl Iterator<Item = (&str, &str)> {
+        let entries = if let Some(Value::Map(_, entries)) = self.0.get(&number) { &entries[..] } else { &[] };
+        entries.iter().map(|[key, value]| (key.text(), value.text()))
+    }
+
     /// What a map of texts has for `key`.
     pub(super) fn property(&self, number: i16, key: &str) -> Option<&str> {
-        let Some(Value::Map(_, entries)) = self.0.get(&number) else { return None };
-        entries.iter().find(|[other, _]| other.text() == key).map(|[_, value]| value.text())
+        self.properties(number).find(|(other, _)| *other == key).map(|(_, value)| value)
     }
 }
 

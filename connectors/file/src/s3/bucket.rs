@@ -12,6 +12,7 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use tailrace_core::{Error, ErrorKind, PlanError, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OnceCell, Semaphore};
+use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{Client, Settings};
@@ -25,6 +26,11 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
     Builder::new_multi_thread().worker_threads(threads).thread_name("s3").enable_all().build()
 });
+
+/// Starts `work` on the threads of the requests. A connection that it opens goes on serving whatever a worker does.
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<JoinHandle<T>> {
+    RUNTIME.as_ref().map(|runtime| runtime.spawn(work)).map_err(Error::fatal)
+}
 
 /// A request that is under way, until it is dropped.
 pub(super) type Request<T> = BoxFuture<'static, Result<T, Failure>>;
@@ -40,6 +46,13 @@ pub(crate) struct Bucket {
 impl Bucket {
     /// The bucket that `url` leads into. Nothing is tried yet.
     pub(crate) fn of(url: &str, options: &S3Options) -> Result<Arc<Self>, PlanError> {
+        Self::with(url, || Settings::new(options))
+    }
+
+    pub(super) fn with(
+        url: &str,
+        settings: impl FnOnce() -> Result<Settings, PlanError>,
+    ) -> Result<Arc<Self>, PlanError> {
         let rest = url.strip_prefix(SCHEME).unwrap_or_default();
         let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
         let is_name = name.starts_with(|letter: char| letter.is_ascii_alphanumeric())
@@ -51,7 +64,7 @@ impl Bucket {
             let error = PlanError::new("a key cannot have `//`, a part that is `.` or `..`, or a control character");
             return Err(error.at("path"));
         }
-        let (settings, turns) = (Settings::new(options)?, Semaphore::new(MAX_REQUESTS));
+        let (settings, turns) = (settings()?, Semaphore::new(MAX_REQUESTS));
         Ok(Arc::new(Self { name: name.to_owned(), settings, client: OnceCell::new(), turns }))
     }
 
@@ -78,7 +91,7 @@ impl Bucket {
             let _turn = bucket.turns.acquire().await;
             call(client.clone(), key).await
         };
-        let task = RUNTIME.as_ref().map(|runtime| AbortOnDropHandle::new(runtime.spawn(work))).map_err(Error::fatal);
+        let task = spawn(work).map(AbortOnDropHandle::new);
         let outcome = async { task?.await.map_err(Error::fatal)? };
         let named = move |mut failure: Failure| {
             failure.error = failure.error.context(url);

@@ -1,6 +1,7 @@
 //! A bucket's client, set up from an operator's `s3` options and the `AWS_*` variables.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder};
@@ -24,6 +25,12 @@ const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_EN
 /// Each names a way to get temporary keys.
 const ROLES: [&str; 3] =
     ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"];
+/// The other variables that hold no credential, and so also count beside vended keys.
+const PUBLIC: [&str; 5] =
+    [REGION, "AWS_DEFAULT_REGION", "AWS_CA_BUNDLE", "AWS_SERVER_SIDE_ENCRYPTION", "AWS_SSE_KMS_KEY_ID"];
+
+/// For `https` and for `http`. Each of a catalog's tables may have keys of its own, which change every hour.
+static VENDED_CONNECTIONS: [OnceLock<HttpClient>; 2] = [OnceLock::new(), OnceLock::new()];
 
 #[derive(Clone)]
 pub(super) struct Client {
@@ -32,16 +39,34 @@ pub(super) struct Client {
     pub http: HttpClient,
 }
 
-/// The variables, with the options in their places.
-pub(super) struct Settings(BTreeMap<String, String>);
+pub(super) struct Settings {
+    /// The variables, with the options in their places.
+    values: BTreeMap<String, String>,
+    is_vended: bool,
+}
 
 impl Settings {
     pub fn new(options: &S3Options) -> Result<Self, PlanError> {
+        Self::read(options, false)
+    }
+
+    /// For keys that a catalog gave out. None of the user's own credentials go with them.
+    pub fn vended(options: &S3Options) -> Result<Self, PlanError> {
+        if options.access_key_id.is_none() {
+            return Err(PlanError::new("there is no `access_key_id`"));
+        }
+        Self::read(options, true)
+    }
+
+    fn read(options: &S3Options, is_vended: bool) -> Result<Self, PlanError> {
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
             (name.starts_with("AWS_") && !value.is_empty()).then_some((name, value))
         });
         let mut settings: BTreeMap<_, _> = variables.collect();
+        if is_vended {
+            settings.retain(|name, _| PUBLIC.contains(&name.as_str()) || ENDPOINTS.contains(&name.as_str()));
+        }
         if options.access_key_id.is_some() != options.secret_access_key.is_some() {
             let error = PlanError::new("`access_key_id` and `secret_access_key` go together");
             return Err(error.hint("give both, or neither to use the `AWS_*` variables").at_key("s3"));
@@ -62,22 +87,27 @@ impl Settings {
             }
             settings.insert(variable.to_owned(), value.clone());
         }
-        Ok(Self(settings))
+        Ok(Self { values: settings, is_vended })
+    }
+
+    pub fn endpoint(&self) -> Option<&String> {
+        ENDPOINTS.iter().find_map(|variable| self.values.get(*variable))
     }
 
     fn says(&self, variable: &str, value: &str) -> bool {
-        self.0.get(variable).is_some_and(|set| set.eq_ignore_ascii_case(value))
+        self.values.get(variable).is_some_and(|set| set.eq_ignore_ascii_case(value))
     }
 
     /// Makes the client, and has it find its credentials.
     pub async fn connect(&self, bucket: &str) -> Result<Client> {
-        if let Some((variable, fault)) = self.0.iter().find_map(|(name, value)| Some((name, fault(name, value)?))) {
+        if let Some((variable, fault)) = self.values.iter().find_map(|(name, value)| Some((name, fault(name, value)?)))
+        {
             return Err(Error::fatal(format_args!("`{variable}` {fault}")));
         }
-        let endpoint = ENDPOINTS.iter().find_map(|variable| self.0.get(*variable));
+        let endpoint = self.endpoint();
         let is_anonymous = self.says("AWS_SKIP_SIGNATURE", "true");
-        let has_role = ROLES.iter().any(|variable| self.0.contains_key(*variable));
-        let needs_instance = !(is_anonymous || has_role || self.0.contains_key(KEY));
+        let has_role = ROLES.iter().any(|variable| self.values.contains_key(*variable));
+        let needs_instance = !(is_anonymous || has_role || self.values.contains_key(KEY));
         let no_credentials = || Error::fatal(format_args!("there are no credentials: set `{KEY}` and `{SECRET}`"));
         // An instance's role is for Amazon's service, and is not offered to another unasked.
         let disabled = "AWS_EC2_METADATA_DISABLED";
@@ -89,27 +119,28 @@ impl Settings {
         let mut options = ClientOptions::new().with_timeout(TIMEOUT).with_allow_http(is_plain);
         if is_plain && !has_role {
             options = options.with_no_system_certificates(true);
-        } else if let Some(path) = self.0.get("AWS_CA_BUNDLE") {
+        } else if let Some(path) = self.values.get("AWS_CA_BUNDLE") {
             let bundle = std::fs::read(path).map_err(Error::fatal);
             let bundle = bundle.and_then(|bundle| Certificate::from_pem_bundle(&bundle).map_err(Error::fatal));
             let bundle = bundle.map_err(|error| error.context(format_args!("`AWS_CA_BUNDLE` is {path}")))?;
             options = bundle.into_iter().fold(options, ClientOptions::with_root_certificate);
         }
         let mut builder = AmazonS3Builder::new().with_client_options(options.clone());
-        for (variable, value) in &self.0 {
+        for (variable, value) in &self.values {
             if let Ok(key) = variable.to_ascii_lowercase().parse() {
                 builder = builder.with_config(key, value);
             }
         }
         // The engine does the retrying, and tells of it.
         let builder = builder.with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
-        let builder = builder.with_bucket_name(bucket).with_disable_bulk_delete(true).with_http_connector(Connector);
+        let connector = Connector { shared: self.is_vended.then(|| &VENDED_CONNECTIONS[usize::from(is_plain)]) };
+        let builder = builder.with_bucket_name(bucket).with_disable_bulk_delete(true).with_http_connector(connector);
         let store = builder.build().map_err(Error::fatal)?;
         if needs_instance && let Err(error) = store.credentials().get_credential().await {
             let cause = Failure::from(error).error;
             return Err(Error::fatal(format_args!("{}, or give this instance a role ({cause})", no_credentials())));
         }
-        Ok(Client { store, http: Connector.connect(&options).map_err(Error::fatal)? })
+        Ok(Client { store, http: connector.connect(&options).map_err(Error::fatal)? })
     }
 }
 
@@ -139,14 +170,20 @@ fn fault(variable: &str, value: &str) -> Option<&'static str> {
     }
 }
 
-#[derive(Debug)]
-struct Connector;
+#[derive(Clone, Copy, Debug)]
+struct Connector {
+    shared: Option<&'static OnceLock<HttpClient>>,
+}
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        if let Some(client) = self.shared.and_then(OnceLock::get) {
+            return Ok(client.clone());
+        }
         // The library's client takes the process's provider. This fails, harmlessly, if there is one already.
         #[allow(deprecated, reason = "the other provider needs a C toolchain")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        Ok(HttpClient::new(Refusing(ReqwestConnector::default().connect(options)?)))
+        let client = HttpClient::new(Refusing(ReqwestConnector::default().connect(options)?));
+        Ok(self.shared.map_or(&client, |shared| shared.get_or_init(|| client.clone())).clone())
     }
 }

@@ -65,14 +65,15 @@ impl HttpService for Refusing {
 }
 
 /// A request's error, with what callers need to tell those that they expect.
-pub(super) struct Failure {
+pub struct Failure {
     status: u16,
-    pub code: String,
+    pub(super) code: String,
+    /// As the user is to see it.
     pub error: Error,
 }
 
 impl Failure {
-    pub fn of(error: &(dyn std::error::Error + 'static)) -> Self {
+    pub(super) fn of(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes = || std::iter::successors(Some(error), |error| error.source());
         if let Some(refusal) = causes().find_map(|cause| cause.downcast_ref::<Refusal>()) {
             return Self { status: refusal.status, code: refusal.code.clone(), error: refusal.to_error() };
@@ -95,6 +96,11 @@ impl Failure {
     /// There is no such object or upload.
     pub fn is_missing(&self) -> bool {
         self.status == 404 && self.code != "NoSuchBucket"
+    }
+
+    /// Other keys might pass. The answer to a HEAD has no code, and expired keys get a status of 400.
+    pub fn is_denied(&self) -> bool {
+        matches!((self.status, self.code.as_str()), (401 | 403, _) | (400, "" | "ExpiredToken" | "InvalidToken"))
     }
 
     /// The object is not as the request's condition wants it.

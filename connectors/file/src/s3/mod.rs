@@ -4,6 +4,7 @@ mod bucket;
 mod client;
 mod copies;
 mod failure;
+mod files;
 mod objects;
 mod parts;
 mod prefix;
@@ -11,5 +12,8 @@ mod upload;
 mod uploads;
 
 pub(crate) use bucket::Bucket;
+pub use bucket::spawn;
+pub use failure::Failure;
+pub use files::Files;
 pub use prefix::Prefix;
 pub(crate) use uploads::Uploads;

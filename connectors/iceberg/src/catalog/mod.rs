@@ -1,28 +1,23 @@
 //! Where a table's current metadata is found, and how a commit replaces it.
 
+mod hive;
+mod metadata_file;
+mod options;
+mod path;
+mod rest;
+
 use std::sync::Arc;
 
-use schemars::JsonSchema;
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tailrace_core::database::TableName;
-use tailrace_core::{PlanError, Planning, Result};
-use tailrace_file::S3Options;
+use tailrace_core::{Error, PlanError, Planning, Result};
 
 use crate::spec::metadata::{NewTable, TableMetadata};
 use crate::spec::update::Update;
 use crate::storage::Storage;
-
-/// The catalog that knows the table.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-pub struct CatalogOptions {}
-
-/// The options that say where an operator's table is.
-pub struct Whereabouts<'a> {
-    pub path: Option<&'a str>,
-    pub catalog: Option<&'a CatalogOptions>,
-    pub table: Option<&'a str>,
-    pub s3: &'a S3Options,
-}
+use options::Naming;
+pub use options::{CatalogOptions, Whereabouts};
 
 /// Names one table in a [`Catalog`]. The sink's state stores it, and messages show it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -40,51 +35,118 @@ pub struct Table {
     pub address: Address,
     pub metadata: Arc<TableMetadata>,
     pub storage: Storage,
+    version: Arc<Version>,
+}
+
+/// What a catalog knows a table's metadata by.
+#[derive(PartialEq, Eq)]
+struct Version {
+    file: String,
+    /// The file's entity tag, or that of the REST catalog's answer.
+    tag: Option<String>,
+    /// What a REST catalog wants as the bearer token of this table's commits.
+    token: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Reading,
+    /// A table that cannot be written is refused, but nothing is changed.
+    Checking,
+    Writing,
+}
+
+/// One kind of catalog, with the methods of [`Catalog`].
+#[async_trait]
+trait Backend: Send + Sync {
+    fn claim(&self, address: &Address) -> String;
+
+    async fn load(&self, address: &Address, purpose: Purpose) -> Result<Option<Table>>;
+
+    async fn reload(&self, known: &Table, purpose: Purpose) -> Result<Option<Table>>;
+
+    /// `None` if the table exists.
+    async fn create(&self, address: &Address, new: NewTable) -> Result<Option<Table>>;
+
+    async fn commit(&self, base: &Table, updates: &[Update]) -> Result<Option<Table>>;
 }
 
 /// Clones are cheap, and share their connections.
 #[derive(Clone)]
-pub struct Catalog {}
+pub struct Catalog {
+    backend: Arc<dyn Backend>,
+    naming: Arc<Naming>,
+    purpose: Purpose,
+}
 
 impl Catalog {
     /// Checks the options. Nothing is tried yet.
     pub fn plan(cx: &Planning<'_>, options: Whereabouts<'_>) -> Result<Self, PlanError> {
-        todo!()
+        let (backend, naming) = options.plan(cx)?;
+        Ok(Self { backend, naming: naming.into(), purpose: Purpose::Reading })
+    }
+
+    /// The same for a sink. It refuses a table that can only be read, and fixes a version hint that a crash left behind.
+    pub fn writing(self) -> Self {
+        Self { purpose: Purpose::Writing, ..self }
     }
 
     /// `path` or `table`, whichever names the table, and its value as the user wrote it.
     pub fn option(&self) -> (&'static str, &str) {
-        todo!()
+        (self.naming.option(), &self.naming.written)
     }
 
     /// The address that the options give, with `{table}` and `{schema}` filled in for one of a database's tables.
     pub fn address(&self, table: Option<&TableName>) -> Result<Address, PlanError> {
-        todo!()
+        self.naming.fill(table, self.purpose).map(Address).map_err(|error| error.at(self.naming.option()))
     }
 
-    /// For `check --connect`. It changes nothing.
+    /// The table in words that are the same for every operator, however its path is spelled.
+    pub fn claim(&self, address: &Address) -> String {
+        format!("the Iceberg table {}", self.backend.claim(address))
+    }
+
+    /// For `check --connect`. It changes nothing, and passes if the table is missing.
     pub async fn probe(&self, address: &Address) -> Result<()> {
-        todo!()
+        let purpose = if self.purpose == Purpose::Writing { Purpose::Checking } else { Purpose::Reading };
+        if let Some(table) = self.backend.load(address, purpose).await? {
+            // A REST catalog's answer says nothing of whether the files can be reached.
+            let list = table.metadata.current_snapshot().map(|snapshot| &snapshot.manifest_list);
+            if let Some(file) = list.into_iter().chain([&table.version.file]).find(|file| !file.is_empty()) {
+                table.storage.get_range(file, 0..1).await?;
+            }
+        }
+        Ok(())
     }
 
     /// `None` if there is no such table.
     pub async fn load(&self, address: &Address) -> Result<Option<Table>> {
-        todo!()
+        self.backend.load(address, self.purpose).await
     }
 
     /// The table as it is now. It is cheap if that is still `known`, and fails if the table is gone.
     pub async fn reload(&self, known: &Table) -> Result<Table> {
-        todo!()
+        self.backend.reload(known, self.purpose).await?.ok_or_else(|| gone(&known.address))
     }
 
     /// Creates an empty table of format 2. If another has just created it, it gives that table.
     pub async fn create(&self, address: &Address, new: NewTable) -> Result<Table> {
-        todo!()
+        match self.backend.create(address, new).await? {
+            Some(table) => Ok(table),
+            None => self.load(address).await?.ok_or_else(|| {
+                Error::fatal(format_args!("cannot create the table `{address}`: a view or the like has that name"))
+            }),
+        }
     }
 
     /// Applies updates that were made for `base`, all or none. It gives `None` if another commit came first, and these
     /// surely were not applied. After an unavailable error they may have been, or may yet be.
     pub async fn commit(&self, base: &Table, updates: &[Update]) -> Result<Option<Table>> {
-        todo!()
+        base.storage.check_writable()?;
+        self.backend.commit(base, updates).await
     }
+}
+
+fn gone(address: &Address) -> Error {
+    Error::fatal(format_args!("the table `{address}` is gone: it was dropped, renamed or moved during this run"))
 }
