@@ -50,6 +50,10 @@ impl Pending {
         self.log.len() + size_of_val(&self.slots[..])
     }
 
+    pub(crate) fn has_spilled(&self) -> bool {
+        self.state.latest(SPILLED).is_some()
+    }
+
     pub(crate) fn spill(&mut self) -> Result<()> {
         while !self.slots.is_empty() {
             let mut entries = StateEntries::default();
@@ -64,7 +68,7 @@ impl Pending {
     /// Takes out the changes of the next keys, in the order of their hashes. Each entry has a list of changes, and
     /// those of one key come in their order. It is empty when none are left.
     pub(crate) async fn next(&mut self) -> Result<StateEntries> {
-        if self.read.is_none() && self.scan.is_none() && self.state.latest(SPILLED).is_some() {
+        if self.read.is_none() && self.scan.is_none() && self.has_spilled() {
             self.spill()?;
             self.scan = Some(StatePosition::default());
         }

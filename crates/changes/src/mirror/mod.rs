@@ -12,6 +12,8 @@
 //! One instance serves all tables, so a database costs a job no more than one table does. Each stored row names the
 //! version of the columns that it has, so the columns may change between runs with no migration.
 
+mod batches;
+mod input;
 mod output;
 mod running;
 mod table;

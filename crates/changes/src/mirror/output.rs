@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::compute::concat_batches;
 use tailrace_core::{Barrier, Error, Output, Parents, Result, changes, row};
 
 use super::Mirrored;
@@ -19,12 +20,22 @@ pub(super) struct Results<'a> {
     /// By port, where each row is in `bytes`, and its weight.
     rows: BTreeMap<usize, Vec<(usize, usize, i64)>>,
     count: usize,
+    /// What the round has in whole batches.
+    batch_bytes: usize,
     out: Output,
 }
 
 impl<'a> Results<'a> {
     pub fn new(barrier: &'a mut dyn Barrier, tables: &'a [Mirrored]) -> Self {
-        Self { barrier, tables, bytes: Vec::new(), rows: BTreeMap::new(), count: 0, out: Output::default() }
+        Self {
+            barrier,
+            tables,
+            bytes: Vec::new(),
+            rows: BTreeMap::new(),
+            count: 0,
+            batch_bytes: 0,
+            out: Output::default(),
+        }
     }
 
     /// Adds an encoded row with today's columns.
@@ -39,6 +50,26 @@ impl<'a> Results<'a> {
         for _ in 0..copies.abs() {
             self.push(port, row, copies.signum());
             self.pace().await?;
+        }
+        Ok(())
+    }
+
+    /// Adds batches that have today's columns and their weights. Those of one round become one.
+    pub async fn push_batches(
+        &mut self,
+        port: usize,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
+        let (mut batches, mut round) = (batches.peekable(), Vec::new());
+        while let Some(rows) = batches.next().transpose()? {
+            self.count += rows.num_rows();
+            self.batch_bytes += rows.get_array_memory_size();
+            let schema = rows.schema();
+            round.extend((rows.num_rows() > 0).then_some(rows));
+            if !round.is_empty() && (self.is_full() || batches.peek().is_none()) {
+                self.out.emit_to(port, concat_batches(&schema, &std::mem::take(&mut round))?, Parents::None);
+                self.pace().await?;
+            }
         }
         Ok(())
     }
@@ -63,16 +94,22 @@ impl<'a> Results<'a> {
         Ok(())
     }
 
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.count >= ROUND_ROWS || self.bytes.len() + self.batch_bytes >= ROUND_BYTES
+    }
+
     /// Sends a round on, if it has enough for one.
     #[inline]
     pub async fn pace(&mut self) -> Result<()> {
-        if self.count >= ROUND_ROWS || self.bytes.len() >= ROUND_BYTES {
+        if self.is_full() {
             Box::pin(self.flush()).await?;
         }
         Ok(())
     }
 
     pub async fn flush(&mut self) -> Result<()> {
+        self.batch_bytes = 0;
         if std::mem::take(&mut self.count) == 0 {
             return Ok(());
         }

@@ -10,13 +10,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use tailrace_core::host::Opaque;
 use tailrace_core::{
-    Barrier, Context, Error, KeyedState, Output, Processor, Result, StateEntries, StateLookup, StatePosition,
-    StateTable, Stateful, async_trait, changes, evolution, row,
+    Barrier, Context, Error, KeyedState, Output, Processor, Result, StateEntries, StateEntry, StateLookup,
+    StatePosition, StateTable, Stateful, async_trait, changes, evolution, row,
 };
 
+use super::batches::{Batches, LastChanges};
+use super::input::{as_planned, with_keys};
 use super::output::Results;
 use super::table::Table;
 use super::{Keeps, Mirrored};
@@ -30,6 +32,8 @@ const PAGE_ENTRIES: usize = 16 << 10;
 const WRITE_BYTES: usize = 16 << 20;
 /// Pending changes are only written and read once, so more memory gains them little.
 const PENDING_BYTES: usize = 64 << 20;
+/// So many bytes of batches end the epoch early. If a transaction goes on for as many again, they are spilled.
+const BATCH_BYTES: usize = 48 << 20;
 
 pub(super) struct Running {
     planned: Arc<[Mirrored]>,
@@ -41,6 +45,10 @@ pub(super) struct Running {
     /// The port of each id.
     ports: HashMap<i64, usize>,
     pending: Pending,
+    batches: Batches,
+    /// Changes were spilled since the last barrier, so later ones must follow them there to keep their order.
+    has_spilled: bool,
+    cx: Option<Context>,
     keys: StateEntries,
     rows: StateEntries,
 }
@@ -64,8 +72,9 @@ struct Applying {
 
 impl Running {
     pub fn new(planned: Arc<[Mirrored]>, state: Arc<dyn KeyedState>, shows_snapshots: bool) -> Self {
-        let (pending, (tables, ports, keys, rows)) = (Pending::new(state.clone()), Default::default());
-        Self { planned, state, shows_snapshots, refills: 0, tables, ports, pending, keys, rows }
+        let (pending, (tables, ports, batches, cx, keys, rows)) = (Pending::new(state.clone()), Default::default());
+        let (refills, has_spilled) = (0, pending.has_spilled());
+        Self { planned, state, shows_snapshots, refills, tables, ports, pending, batches, has_spilled, cx, keys, rows }
     }
 
     fn keeps_rows(&self, port: usize) -> bool {
@@ -84,6 +93,32 @@ impl Running {
             value = key;
         }
         Ok(Kept { generation, copies, row: self.tables[port].convert(version, value)? })
+    }
+
+    fn push_pending(&mut self, port: usize, rows: &RecordBatch) -> Result<()> {
+        self.tables[port].push_changes(rows, self.planned[port].key.as_deref(), &mut self.pending)?;
+        if self.pending.size_bytes() >= PENDING_BYTES { self.pending.spill() } else { Ok(()) }
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        for (port, batches) in self.batches.take() {
+            self.has_spilled = true;
+            batches.into_iter().try_for_each(|rows| self.push_pending(port, &rows))?;
+        }
+        self.pending.spill()
+    }
+
+    async fn apply_batches(&mut self, port: usize, batches: Vec<RecordBatch>, out: &mut Results<'_>) -> Result<()> {
+        let (table, key) = (&self.tables[port], self.planned[port].key.as_deref().unwrap_or_default());
+        let (id, mut prefix, mut generation) = (table.id, Vec::new(), Vec::new());
+        put_number(&mut prefix, id);
+        put_number(&mut generation, table.generation);
+        let changes = LastChanges::find(batches, &prefix, |rows| table.encode_keys(rows, key))?;
+        for (key, is_delete) in changes.keys() {
+            self.keys.push(StateEntry { key, time: id, id: 0, value: (!is_delete).then_some(&generation) });
+        }
+        self.write(WRITE_BYTES)?;
+        out.push_batches(port, changes.into_rows()).await
     }
 
     /// Applies the changes of a page's keys. `unfinished` is a key whose changes go on in the next page.
@@ -293,45 +328,34 @@ impl Processor for Running {
             table
         });
         (self.tables, self.refills) = (tables.collect(), cx.inner().refills as i64);
+        self.cx = Some(cx.clone());
         self.ports = self.tables.iter().enumerate().map(|(port, table)| (table.id, port)).collect();
         Ok(())
     }
 
     async fn process(&mut self, port: usize, rows: &RecordBatch, out: &mut Output) -> Result<()> {
-        let (planned, table) = (&self.planned[port], &mut self.tables[port]);
-        let values = table.encode(rows)?;
-        let keys = planned.key.as_ref().map(|key| table.encode_keys(rows, key)).transpose()?;
-        let required = planned.key.iter().flatten().filter(|column| !planned.columns.field(**column).is_nullable());
-        let required = Vec::from_iter(required.filter(|column| rows.column(**column).null_count() > 0));
-        let lists = changes::unchanged(rows.schema_ref()).map(|column| rows.column(column).as_list::<i32>());
-        let (mut key, mut head) = (Vec::new(), Vec::new());
-        for (index, &weight) in changes::weights(rows).unwrap_or_default().iter().enumerate() {
-            if weight == 0 {
-                table.clear();
-                continue;
-            } else if let Some(column) = required.iter().find(|column| rows.column(***column).is_null(index)) {
-                let name = planned.columns.field(**column).name();
-                out.fail(index, Error::invalid(format_args!("its key `{name}` is null")));
-                continue;
-            }
-            table.is_changed |= !std::mem::replace(&mut table.has_rows, true);
-            key.clear();
-            put_number(&mut key, table.id);
-            if keys.is_none() {
-                put_number(&mut key, table.version());
-            }
-            key.extend_from_slice(keys.as_ref().unwrap_or(&values).row(index));
-            let names = lists.filter(|lists| weight > 0 && lists.is_valid(index)).map(|lists| lists.value(index));
-            let names = names.iter().flat_map(|names| names.as_string::<i32>().iter().flatten());
-            let unchanged =
-                names.filter_map(|name| table.fields().find(name)).filter(|(_, it)| !it.data_type().is_null());
-            let unchanged = Vec::from_iter(unchanged.map(|(column, _)| column as i64));
-            head.clear();
-            let numbers = [table.generation, table.version(), unchanged.len() as i64].into_iter().chain(unchanged);
-            numbers.for_each(|number| put_number(&mut head, number));
-            self.pending.push(&key, &[&head, values.row(index)], weight);
+        let weights = changes::weights(rows).unwrap_or_default();
+        // Nothing before the last row that clears the table counts.
+        let first = weights.iter().rposition(|weight| *weight == 0).map_or(0, |index| index + 1);
+        if first > 0 {
+            self.tables[port].clear();
+            self.batches.clear(port);
         }
-        if self.pending.size_bytes() >= PENDING_BYTES { self.pending.spill() } else { Ok(()) }
+        let rows = with_keys(&self.planned[port], rows, first, out)?;
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        let table = &mut self.tables[port];
+        table.is_changed |= !std::mem::replace(&mut table.has_rows, true);
+        if self.has_spilled || self.keeps_rows(port) || changes::unchanged(rows.schema_ref()).is_some() {
+            return self.push_pending(port, &rows);
+        }
+        let before_bytes = self.batches.size_bytes();
+        self.batches.push(port, as_planned(&self.planned[port], &rows)?);
+        if (before_bytes..self.batches.size_bytes()).contains(&BATCH_BYTES) {
+            self.cx.iter().for_each(Context::request_cut);
+        }
+        if self.batches.size_bytes() >= 2 * BATCH_BYTES { self.spill() } else { Ok(()) }
     }
 }
 
@@ -358,6 +382,10 @@ impl Stateful for Running {
             self.apply(&page, &mut unfinished, &mut out).await?;
             self.write(WRITE_BYTES)?;
         }
+        self.has_spilled = false;
+        for (port, batches) in self.batches.take() {
+            self.apply_batches(port, batches, &mut out).await?;
+        }
         for port in 0..self.tables.len() {
             if is_whole && self.tables[port].swept < self.tables[port].generation {
                 self.write(0)?;
@@ -378,10 +406,10 @@ impl Stateful for Running {
         if !entries.is_empty() {
             self.state.write(TABLES, &entries)?;
         }
-        self.pending.spill()
+        self.spill()
     }
 
     fn size_bytes(&self) -> usize {
-        self.pending.size_bytes()
+        self.pending.size_bytes() + self.batches.size_bytes()
     }
 }

@@ -1,16 +1,17 @@
 //! What a mirror stores of a table besides its rows, and the forms of its keys and rows.
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use tailrace_core::database::ColumnInfo;
 use tailrace_core::row::{self, EncodedRows};
-use tailrace_core::{Error, Result, evolution};
+use tailrace_core::{Error, Result, changes, evolution};
 
 use super::Mirrored;
 use crate::items;
+use crate::pending::Pending;
 
 const VERSION: i64 = 1;
 
@@ -79,7 +80,7 @@ impl Table {
     }
 
     /// Today's columns of `rows`.
-    pub fn encode(&self, rows: &RecordBatch) -> Result<EncodedRows> {
+    fn encode(&self, rows: &RecordBatch) -> Result<EncodedRows> {
         let kept = self.fields().iter().zip(rows.columns()).filter(|(field, _)| !field.data_type().is_null());
         row::encode(&Vec::from_iter(kept.map(|(_, column)| column.clone())), rows.num_rows())
     }
@@ -87,6 +88,31 @@ impl Table {
     pub fn encode_keys(&self, rows: &RecordBatch, key: &[usize]) -> Result<EncodedRows> {
         let columns = key.iter().zip(&self.key_fields).map(|(at, field)| cast(rows.column(*at), field.data_type()));
         row::encode(&columns.collect::<Result<Vec<_>, _>>()?, rows.num_rows())
+    }
+
+    /// Adds each of `rows` as a pending change. `key` has the columns of the table's key.
+    pub fn push_changes(&self, rows: &RecordBatch, key: Option<&[usize]>, pending: &mut Pending) -> Result<()> {
+        let (values, keys) = (self.encode(rows)?, key.map(|key| self.encode_keys(rows, key)).transpose()?);
+        let lists = changes::unchanged(rows.schema_ref()).map(|column| rows.column(column).as_list::<i32>());
+        let (mut key, mut head) = (Vec::new(), Vec::new());
+        for (index, &weight) in changes::weights(rows).unwrap_or_default().iter().enumerate() {
+            key.clear();
+            items::put_number(&mut key, self.id);
+            if keys.is_none() {
+                items::put_number(&mut key, self.version());
+            }
+            key.extend_from_slice(keys.as_ref().unwrap_or(&values).row(index));
+            let names = lists.filter(|lists| weight > 0 && lists.is_valid(index)).map(|lists| lists.value(index));
+            let names = names.iter().flat_map(|names| names.as_string::<i32>().iter().flatten());
+            let unchanged =
+                names.filter_map(|name| self.fields().find(name)).filter(|(_, it)| !it.data_type().is_null());
+            let unchanged = Vec::from_iter(unchanged.map(|(column, _)| column as i64));
+            head.clear();
+            let numbers = [self.generation, self.version(), unchanged.len() as i64].into_iter().chain(unchanged);
+            numbers.for_each(|number| items::put_number(&mut head, number));
+            pending.push(&key, &[&head, values.row(index)], weight);
+        }
+        Ok(())
     }
 
     /// Today's columns for rows that have only these keys.
