@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-const NULL: &str = "\\N";
+pub(super) const NULL: &str = "\\N";
 const ESCAPES: [(u8, u8); 7] =
     [(b'\\', b'\\'), (b'\t', b't'), (b'\n', b'n'), (b'\r', b'r'), (0x08, b'b'), (0x0B, b'v'), (0x0C, b'f')];
 
@@ -16,7 +16,10 @@ pub(super) fn write_line<'a>(line: &mut Vec<u8>, values: impl IntoIterator<Item 
             line.push(b'\t');
             continue;
         };
-        while let Some(at) = rest.iter().position(|byte| matches!(byte, b'\\' | 0x08..=b'\r')) {
+        let is_special = |byte: &u8| matches!(byte, b'\\' | 0x08..=b'\r');
+        // With no early exit, the compiler checks many bytes at once.
+        let has_special = rest.iter().fold(false, |found, byte| found | is_special(byte));
+        while has_special && let Some(at) = rest.iter().position(is_special) {
             line.extend_from_slice(&rest[..at]);
             line.extend(ESCAPES.iter().filter(|(byte, _)| *byte == rest[at]).flat_map(|(_, letter)| [b'\\', *letter]));
             rest = &rest[at + 1..];
@@ -29,7 +32,7 @@ pub(super) fn write_line<'a>(line: &mut Vec<u8>, values: impl IntoIterator<Item 
 
 /// What stood between two tabs.
 pub(super) fn value(field: &str) -> Option<Cow<'_, str>> {
-    if !field.contains('\\') {
+    if memchr::memchr(b'\\', field.as_bytes()).is_none() {
         return Some(field.into());
     }
     let mut letters = field.chars();

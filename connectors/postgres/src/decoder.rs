@@ -16,7 +16,7 @@ use tailrace_core::format::{Decoded, Decoder, Format};
 use tailrace_core::schema::type_name;
 use tailrace_core::{Error, Frames, PlanError, Planning, Result};
 
-use super::{copy_text, literal};
+use super::{copy_text, literal, usual};
 
 const VERSION: u32 = 1;
 
@@ -86,10 +86,16 @@ impl Decoder for Rows {
         let found = self.schema.fields().iter().map(|field| find(field)).collect::<Result<Vec<_>>>()?;
 
         let mut failures = Failures::new();
-        let texts = gather(frames, (0..given.len()).map(|index| found.contains(&Some(index))), &mut failures);
+        let columns = gather(frames, (0..given.len()).map(|index| found.contains(&Some(index))), &mut failures);
         let mut arrays = Vec::new();
         for (field, index) in self.schema.fields().iter().zip(found) {
-            let array = match index.map(|index| (&texts[index], given[index].1)) {
+            let plain = index.filter(|index| given[*index].1 == Spelling::Plain);
+            if let Some(array) = plain.and_then(|index| usual::parse(&columns[index], field.data_type())) {
+                arrays.push(convert::convert(&array, field, field.name(), &mut failures)?);
+                continue;
+            }
+            let texts = index.map(|index| (unescaped(&columns[index]), given[index].1));
+            let array = match texts.as_ref().map(|(texts, spelling)| (texts, *spelling)) {
                 None => new_null_array(&DataType::Null, frames.len()),
                 Some((texts, Spelling::Json)) if field.data_type().is_nested() => {
                     self.documents(texts, field, &mut failures).await?
@@ -124,24 +130,31 @@ impl Rows {
     }
 }
 
-/// The text of each column. One that is not `wanted` stays empty.
-fn gather(frames: &Frames, wanted: impl Iterator<Item = bool>, failures: &mut Failures) -> Vec<StringArray> {
-    let mut columns: Vec<_> = wanted.map(|is_wanted| (is_wanted, StringBuilder::new())).collect();
+/// The fields of each column, as they stand between the tabs. One that is not `wanted` stays empty.
+fn gather<'a>(frames: &'a Frames, wanted: impl Iterator<Item = bool>, failures: &mut Failures) -> Vec<Vec<&'a str>> {
+    let mut columns = Vec::from_iter(wanted.map(|is_wanted| is_wanted.then(|| Vec::with_capacity(frames.len()))));
     for (row, frame) in frames.iter().enumerate() {
-        let line = str::from_utf8(frame).ok();
-        let (mut fields, mut is_whole) = (line.into_iter().flat_map(|line| line.split('\t')), true);
-        for (is_wanted, texts) in &mut columns {
-            let field = fields.next();
+        let (line, mut start) = (str::from_utf8(frame).ok(), 0);
+        let mut ends = memchr::memchr_iter(b'\t', frame).chain([frame.len()]);
+        let mut is_whole = true;
+        for fields in &mut columns {
+            let field = line.zip(ends.next()).map(|(line, end)| &line[std::mem::replace(&mut start, end + 1)..end]);
             is_whole &= field.is_some();
-            if *is_wanted {
-                texts.append_option(field.and_then(copy_text::value));
+            if let Some(fields) = fields {
+                fields.push(field.unwrap_or(copy_text::NULL));
             }
         }
-        if !is_whole || fields.next().is_some() {
+        if !is_whole || line.and(ends.next()).is_some() {
             failures.insert(row, format!("the row is not {} values in UTF-8", columns.len()));
         }
     }
-    columns.iter_mut().map(|(_, texts)| texts.finish()).collect()
+    columns.into_iter().map(Option::unwrap_or_default).collect()
+}
+
+fn unescaped(fields: &[&str]) -> StringArray {
+    let mut texts = StringBuilder::with_capacity(fields.len(), fields.iter().map(|field| field.len()).sum());
+    fields.iter().for_each(|field| texts.append_option(copy_text::value(field)));
+    texts.finish()
 }
 
 /// `texts` with the arrays, bytes and amounts that `kind` has. All else stays text.

@@ -14,6 +14,7 @@ mod source;
 mod table;
 mod time;
 mod unverified;
+mod usual;
 
 use tailrace_core::Registry;
 

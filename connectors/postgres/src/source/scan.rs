@@ -58,6 +58,8 @@ pub(super) struct Scan {
     ahead: Option<Bytes>,
     pub bookmark: Bookmark,
     pub has_ended: bool,
+    /// The size of the last chunk.
+    pub read_bytes: usize,
 }
 
 impl Query<'_> {
@@ -89,7 +91,14 @@ impl Scan {
             select += &format!(" order by {}", selection.names(order));
         }
         let lines = Box::pin(client.copy_out(&format!("copy ({select}) to stdout")).await.trying(READING)?);
-        let mut scan = Self { lines, key_length: order.len(), ahead: None, bookmark: from.clone(), has_ended: false };
+        let mut scan = Self {
+            lines,
+            key_length: order.len(),
+            ahead: None,
+            bookmark: from.clone(),
+            has_ended: false,
+            read_bytes: 0,
+        };
         if order.is_empty() && !scan.pass_over(selection.columns.len()).await? {
             let why = "the table has no key to go on from, and is no longer as it was when a part of it was read";
             return Err(position::start_anew(cx, why));
@@ -120,7 +129,10 @@ impl Scan {
         cx: &Context,
         limit: usize,
     ) -> Result<Chunk> {
-        let (mut messages, mut last, mut ties) = (gatherer.messages(limit).layout(selection.layout.clone()), None, 0);
+        let mut messages = gatherer.messages(limit).layout(selection.layout.clone());
+        // The key of the last row, after a tab.
+        let (mut last, mut ties) = (Vec::new(), 0);
+        self.read_bytes = 0;
         while !self.has_ended {
             let line = match self.ahead.take() {
                 Some(line) => Some(line),
@@ -132,9 +144,9 @@ impl Scan {
             };
             let end = line.len().saturating_sub(1);
             let tab = self.key_length.checked_sub(1).and_then(|tabs| memchr::memrchr_iter(b'\t', &line).nth(tabs));
-            let key = tab.map(|tab| line.slice(tab..end));
+            let key = tab.map(|tab| &line[tab..end]);
             if messages.is_full() {
-                if key.is_none() || key != last {
+                if key != Some(&last[..]) {
                     self.ahead = Some(line);
                     break;
                 }
@@ -145,17 +157,17 @@ impl Scan {
                     )));
                 }
             }
-            match &key {
-                Some(key) if memchr::memmem::find(key, b"\t\\N").is_some() => return Err(no_key()),
-                Some(_) => {}
+            match key {
+                Some(key) if key.windows(3).any(|bytes| bytes == b"\t\\N") => return Err(no_key()),
+                Some(key) => key.clone_into(&mut last),
                 None => self.bookmark.digest = xxh3_64_with_seed(&line, self.bookmark.digest),
             }
             self.bookmark.rows += 1;
             messages.push(self.bookmark.rows, &line[..tab.unwrap_or(end)]);
-            last = key;
+            self.read_bytes += line.len();
         }
-        if let Some(key) = last {
-            let key = String::from_utf8_lossy(&key);
+        if !last.is_empty() {
+            let key = String::from_utf8_lossy(&last);
             self.bookmark.after = key.split('\t').skip(1).filter_map(copy_text::value).map(String::from).collect();
         }
         let (split, state) =

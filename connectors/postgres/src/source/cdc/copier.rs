@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tailrace_core::{Chunk, Context, Error, Result, TablePhase};
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -31,9 +31,12 @@ const GIVE_WAY: &str = "select pg_terminate_backend(own) from (select distinct u
 const WATCH: Duration = Duration::from_millis(100);
 /// A snapshot keeps the server from vacuuming, so a copy that can go on in another does so after this long.
 const LONGEST_SNAPSHOT: Duration = Duration::from_secs(60);
+/// The copies read so far ahead, so that the server goes on while the pipeline is held up by a barrier. Each chunk
+/// counts as at least one.
+const AHEAD_MEBIBYTES: usize = 32;
 
 pub(super) struct Copier {
-    copied: mpsc::Receiver<Result<Copied>>,
+    copied: mpsc::UnboundedReceiver<Result<(Copied, OwnedSemaphorePermit)>>,
     shared: Arc<Shared>,
     _tasks: Vec<AbortOnDropHandle<()>>,
 }
@@ -56,7 +59,8 @@ struct Shared {
     waiting: Mutex<VecDeque<(Arc<Followed>, Bookmark)>>,
     processes: Mutex<Vec<i32>>,
     limit: AtomicUsize,
-    copied: mpsc::Sender<Result<Copied>>,
+    room: Arc<Semaphore>,
+    copied: mpsc::UnboundedSender<Result<(Copied, OwnedSemaphorePermit)>>,
 }
 
 impl Copier {
@@ -70,7 +74,7 @@ impl Copier {
     ) -> Self {
         let waiting =
             tables.iter().filter_map(|table| Some((table.clone(), progress.table(&table.key)?.copy.clone()?)));
-        let (waiting, (sender, copied)) = (VecDeque::from_iter(waiting), mpsc::channel(1));
+        let (waiting, (sender, copied)) = (VecDeque::from_iter(waiting), mpsc::unbounded_channel());
         let count = waiting.len().min(cdc.parallel_copies);
         let shared = Arc::new(Shared {
             cdc: cdc.clone(),
@@ -79,6 +83,7 @@ impl Copier {
             waiting: Mutex::new(waiting),
             processes: Mutex::default(),
             limit: 1.into(),
+            room: Semaphore::new(AHEAD_MEBIBYTES).into(),
             copied: sender,
         });
         let tasks = (0..=count).map(|number| {
@@ -86,7 +91,7 @@ impl Copier {
             AbortOnDropHandle::new(tokio::spawn(async move {
                 let outcome = if number < count { shared.copy_all().await } else { shared.watch().await.map(drop) };
                 if let Err(error) = outcome {
-                    drop(shared.copied.send(Err(error)).await);
+                    drop(shared.copied.send(Err(error)));
                 }
             }))
         });
@@ -95,7 +100,8 @@ impl Copier {
 
     pub async fn next(&mut self, limit: usize) -> Result<Copied> {
         self.shared.limit.store(limit, Relaxed);
-        self.copied.recv().await.ok_or_else(|| Error::fatal("its copies have ended"))?
+        let (copied, _room) = self.copied.recv().await.ok_or_else(|| Error::fatal("its copies have ended"))??;
+        Ok(copied)
     }
 }
 
@@ -166,7 +172,9 @@ impl Shared {
             }
             let copied =
                 Copied { chunk: chunk.table(followed.index), followed, boundary: boundary.take(), bookmark, has_ended };
-            if self.copied.send(Ok(copied)).await.is_err() || has_ended {
+            let mebibytes = (scan.read_bytes >> 20).clamp(1, AHEAD_MEBIBYTES) as u32;
+            let room = self.room.clone().acquire_many_owned(mebibytes).await.map_err(Error::fatal)?;
+            if self.copied.send(Ok((copied, room))).is_err() || has_ended {
                 return Ok(None);
             } else if pauses {
                 return Ok(Some(scan.bookmark));

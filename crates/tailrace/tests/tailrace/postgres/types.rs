@@ -170,3 +170,22 @@ fn money_is_read_and_written_as_a_decimal() {
     pipeline(source, db.operator(json!({"table": "copy"}))).exits(0, "run p.yaml");
     assert_eq!(db.run("select id, m from copy order by id"), db.run("select id, m from t order by id"));
 }
+
+#[test]
+fn numbers_and_times_are_the_same_whether_or_not_an_unusual_value_is_beside_them() {
+    let table = "create table t (id int primary key, big bigint, amount numeric(20,2), day date, at timestamptz, local timestamp); \
+        insert into t select n, (n - 250) * 36028797018963967, (n - 250) ^ 7::numeric / 100, date '0001-01-01' + n * 7001, \
+            timestamptz '1969-12-31Z' + n ^ 3 * interval '100.000501 s', timestamp '0001-01-01' + n * interval '7001 d 61.01 s' \
+        from generate_series(0, 499) n; insert into t values (500)";
+    let Some(db) = Database::new(table) else { return };
+    let copy = |name: &str| {
+        let project = pipeline(db.operator(json!({})), db.operator(json!({"table": name, "create": true})));
+        project.exits(0, "run p.yaml");
+        let differences = format!("(select * from t where id <= 500 except table {name})");
+        assert_eq!(db.run(&differences), [""; 0]);
+        reasons(&project).len()
+    };
+    assert_eq!(copy("usual"), 0);
+    db.run("insert into t values (501, 0, 'NaN', 'infinity', 'infinity', '-infinity')");
+    assert_eq!(copy("mixed"), 1);
+}
