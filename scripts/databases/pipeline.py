@@ -1,5 +1,6 @@
 """The pipeline under trial: a copy of the whole database, and two queries beside it."""
 
+import itertools
 import json
 import subprocess
 import time
@@ -18,6 +19,9 @@ class Pipeline:
     def __init__(self, binary: Path, folder: Path, database: Database) -> None:
         self.binary, self.path, self.log = str(binary), folder / "pipeline.yaml", folder / "pipeline.log"
         self.process: subprocess.Popen[bytes] | None = None
+        # Every other run reads even a small backlog with queries.
+        small_pieces = ["--option", "sources.shop.catch_up_size=4MiB"] if database.connector == "postgres" else []
+        self.variants = itertools.cycle([[], small_pieces])
         sink = {"type": database.connector, "url": database.url("copy"), "create": True}
         self.path.write_text(
             json.dumps(
@@ -50,6 +54,7 @@ class Pipeline:
             log.write(f"== {time.strftime('%T', time.gmtime())} {what}\n")
 
     def start(self, *flags: str) -> None:
+        flags += tuple(next(self.variants))
         self.note(f"run {' '.join(flags)}")
         with self.log.open("a") as log:
             self.process = subprocess.Popen(

@@ -21,6 +21,7 @@ use cdc::{Cdc, Wanted};
 use plan::Plan;
 
 const PARALLEL_COPIES: usize = 4;
+const CATCH_UP_BYTES: u64 = 2 << 30;
 
 /// Reads a PostgreSQL table once or as it grows, or one table or many with all of their changes.
 #[derive(Deserialize, JsonSchema)]
@@ -57,6 +58,9 @@ pub(crate) struct PostgresSource {
     /// For `cdc`, how many tables are copied at once, each over a connection of its own. The default is 4.
     #[schemars(range(min = 1, max = 64))]
     parallel_copies: Option<usize>,
+    /// For `cdc`, how much of the log one query reads when the source starts far behind. The server keeps that query's
+    /// changes in a temporary file. With 0B the log is always streamed, which is slower. The default is 2GiB.
+    catch_up_size: Option<Size>,
     /// A longer row is a dead letter, of which the first 64 KiB are kept. At most 1 GiB.
     #[serde(default = "default_max_record_size")]
     max_record_size: Size,
@@ -123,6 +127,7 @@ impl Operator for PostgresSource {
                     slot: self.slot,
                     publication: self.publication,
                     parallel_copies: self.parallel_copies.unwrap_or(PARALLEL_COPIES),
+                    catch_up_bytes: self.catch_up_size.map_or(CATCH_UP_BYTES, |size| size.0),
                     max_record_bytes: self.max_record_size.0 as usize,
                     gatherer: plan::gatherer(self.max_record_size, cx)?,
                 })?;
@@ -150,6 +155,7 @@ impl PostgresSource {
             ("until", self.until.is_some() && !is_poll && !is_cdc, "poll` and `mode: cdc"),
             ("tables", self.tables.is_some() && !is_cdc, "cdc"),
             ("parallel_copies", self.parallel_copies.is_some() && !is_cdc, "cdc"),
+            ("catch_up_size", self.catch_up_size.is_some() && !is_cdc, "cdc"),
             ("snapshot", self.snapshot.is_some() && !is_cdc, "cdc"),
             ("slot", self.slot.is_some() && !is_cdc, "cdc"),
             ("publication", self.publication.is_some() && !is_cdc, "cdc"),

@@ -15,12 +15,12 @@ use crate::server::Connection;
 
 /// Drops the changes that the copy holds. Only the server knows the order of keys, so it is asked.
 pub(super) async fn sift(
-    changes: &mut Vec<Change>,
+    changes: &mut Vec<Change<'_>>,
     boundaries: &[Boundary],
     connection: &Connection,
     table: &Table,
 ) -> Result<()> {
-    let question = |change: &Change| {
+    let question = |change: &Change<'_>| {
         let has = |boundary: &&Boundary| boundary.moment.has(change.transaction.lsn, change.transaction.xid);
         let after = &boundaries.iter().find(has).filter(|it| !it.after.is_empty() && change.op != TRUNCATE)?.after;
         let after =

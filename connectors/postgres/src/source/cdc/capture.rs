@@ -207,8 +207,8 @@ impl Capture {
             self.end = Some(moment::mark(&tables.connection).await?);
         }
         if let Some(session) = session.take() {
-            *follower =
-                Some(Follower::new(&self.cdc, &self.cx, Log::start(session, &progress.log, &self.feedback).await?));
+            let log = Log::start(&self.cdc, &self.cx, session, &progress.log, &self.feedback).await?;
+            *follower = Some(Follower::new(&self.cdc, &self.cx, log));
         }
         let follower = follower.as_mut().ok_or_else(|| Error::fatal("it is not open"))?;
         follower.read(tables, progress, limit, self.end).await

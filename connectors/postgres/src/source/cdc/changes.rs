@@ -11,28 +11,28 @@ use super::progress::Progress;
 use super::session::broken;
 use super::shape::Gap;
 use super::tables::Tables;
-use super::tuple::{self, Cell, Rows};
+use super::tuple::{Cell, Rows};
 use crate::catalog::{Column, Form};
 
 pub(super) const DELETE: &str = "delete";
 pub(super) const TRUNCATE: &str = "truncate";
 
-pub(super) struct Change {
+pub(super) struct Change<'a> {
     pub transaction: Transaction,
     /// Its number in that, from 1.
     pub sequence: u64,
     pub op: &'static str,
     /// For each of today's columns of the table. A generated one that the log lacks is `Unchanged`.
-    pub row: Vec<Cell>,
+    pub row: Vec<Cell<'a>>,
     /// Why it cannot be given.
     pub failure: Option<String>,
 }
 
 /// The changes of some messages, by output.
-pub(super) type Changes = BTreeMap<usize, Vec<Change>>;
+pub(super) type Changes<'a> = BTreeMap<usize, Vec<Change<'a>>>;
 
 /// Whether a change has a label that its enum lacks, by the catalog as it was surveyed.
-pub(super) fn has_unknown_label(changes: &[Change], followed: &Followed) -> bool {
+pub(super) fn has_unknown_label(changes: &[Change<'_>], followed: &Followed) -> bool {
     followed.table().columns.iter().enumerate().any(|(index, column)| match column.item.kind() {
         Kind::Enum(labels) if !column.is_array && followed.mode.is_updating() => {
             let mut values = changes.iter().filter_map(|change| change.row.get(index)?.text());
@@ -55,20 +55,25 @@ pub(super) struct Reader {
     /// The names of each relation's columns.
     columns: HashMap<u32, Vec<String>>,
     /// By relation and output, where each column of the table is in a row. It is emptied when the catalog has changed.
-    pub places: HashMap<(u32, usize), Vec<Option<usize>>>,
+    pub places: BTreeMap<(u32, usize), Vec<Option<usize>>>,
 }
 
 impl Reader {
     /// Takes the messages that `progress` has not passed, and moves it past them.
-    pub fn read(&mut self, messages: Vec<Message>, tables: &mut Tables, progress: &mut Progress) -> Result<Changes> {
-        let mut changes = Changes::new();
+    pub fn read<'a>(
+        &mut self,
+        messages: &'a [Message],
+        tables: &mut Tables,
+        progress: &mut Progress,
+    ) -> Result<Changes<'a>> {
+        let (mut changes, mut rows) = (Changes::new(), Rows::default());
         for message in messages {
-            match message {
+            match *message {
                 Message::Begin(transaction) => (self.transaction, self.messages, self.sequence) = (transaction, 0, 0),
                 Message::Reached(lsn) => progress.log.lsn = progress.log.lsn.max(lsn),
-                Message::Columns(relation, names) => {
+                Message::Columns(relation, ref names) => {
                     self.partition = Some(relation).filter(|relation| !tables.by_relation.contains_key(relation));
-                    self.columns.insert(relation, names);
+                    self.columns.insert(relation, names.clone());
                     tables
                         .by_relation
                         .get(&relation)
@@ -76,9 +81,9 @@ impl Reader {
                         .flatten()
                         .for_each(|at| drop(self.places.remove(&(relation, *at))));
                 }
-                Message::Row(tag, relation, body) => {
+                Message::Row(tag, relation, ref body) => {
                     let (is_new, sequence) = (self.pass(progress), self.sequence);
-                    let rows = tuple::rows(body).ok_or_else(|| broken("a row of its log"))?;
+                    rows.read(body).ok_or_else(|| broken("a row of its log"))?;
                     let (mut gaps, partition) = (Vec::new(), self.partition.take());
                     for &index in tables.by_relation.get(&relation).into_iter().flatten() {
                         let (followed, changes) = (&tables.followed[index], changes.entry(index).or_default());
@@ -101,7 +106,7 @@ impl Reader {
                     }
                     gaps.iter().try_for_each(|(followed, gap)| tables.make_up_for(followed, gap, progress))?;
                 }
-                Message::Truncate(relations) => {
+                Message::Truncate(ref relations) => {
                     let is_new = self.pass(progress);
                     self.sequence += 1;
                     let outputs = relations.iter().filter_map(|relation| tables.by_relation.get(relation)).flatten();
@@ -149,19 +154,19 @@ impl Reader {
             .is_some_and(|first| first.after.is_empty() && first.moment.has(self.transaction.lsn, self.transaction.xid))
     }
 
-    fn change(&self, op: &'static str, row: Vec<Cell>) -> Change {
+    fn change<'a>(&self, op: &'static str, row: Vec<Cell<'a>>) -> Change<'a> {
         Change { transaction: self.transaction, sequence: self.sequence, op, row, failure: None }
     }
 
     /// Adds the changes of one message, and says what the log lacks of it.
-    fn row(
+    fn row<'a>(
         &mut self,
         tag: u8,
         relation: u32,
-        rows: &Rows,
+        rows: &Rows<'a>,
         followed: &Followed,
         progress: &Progress,
-        changes: &mut Vec<Change>,
+        changes: &mut Vec<Change<'a>>,
     ) -> Option<Gap> {
         let (table, mut gap) = (followed.table(), None);
         let places = self.places.entry((relation, followed.index)).or_insert_with(|| {
@@ -181,7 +186,7 @@ impl Reader {
                 .map(|column| names.iter().position(|name| number(name) == Some(column.number)))
                 .collect()
         });
-        let own = |row: &Vec<Cell>| {
+        let own = |row: &[Cell<'a>]| {
             let cell = |(place, column): (&Option<usize>, &Column)| match place.and_then(|place| row.get(place)) {
                 Some(cell) => cell.clone(),
                 None if column.is_generated => Cell::Unchanged,
@@ -189,7 +194,7 @@ impl Reader {
             };
             Vec::from_iter(places.iter().zip(&table.columns).map(cell))
         };
-        let (old, new) = (rows.old.as_ref().map(own), rows.new.as_ref().map(own));
+        let (old, new) = (rows.old().map(own), rows.current().map(own));
         let is_keyless = matches!(followed.mode, Mode::Retract { .. });
         // A partition gives its rows by its own replica identity, which the message does not tell.
         if is_keyless && tag != b'I' && !(old.is_some() && (rows.is_full || table.form == Form::Partitioned)) {

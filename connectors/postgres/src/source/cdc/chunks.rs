@@ -14,7 +14,7 @@ pub(super) fn of_changes(
     cdc: &Cdc,
     cx: &Context,
     followed: &Followed,
-    changes: &[Change],
+    changes: &[Change<'_>],
     records: &mut u64,
 ) -> Vec<Chunk> {
     followed.report(cx, |table| table.changes += changes.len() as u64);
@@ -35,7 +35,7 @@ pub(super) fn of_gap(followed: &Followed, why: &str, records: &mut u64) -> Chunk
     chunk.reject(Rejected::new(*records, "", Error::invalid(why)))
 }
 
-fn chunk(cdc: &Cdc, cx: &Context, followed: &Followed, changes: &[Change], records: &mut u64) -> Chunk {
+fn chunk(cdc: &Cdc, cx: &Context, followed: &Followed, changes: &[Change<'_>], records: &mut u64) -> Chunk {
     let (selection, table) = (&followed.selection, followed.table());
     let is_marked = cx.metadata.iter().any(|field| field == UNCHANGED);
     let mut messages = cdc.gatherer.messages(changes.len()).layout(selection.layout.clone());

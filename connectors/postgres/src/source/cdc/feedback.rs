@@ -2,6 +2,7 @@
 //!
 //! A task does so, since a commit is heard of while nobody reads.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BufMut;
@@ -10,7 +11,11 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::feed::SlotReader;
+use super::session::TERMINATE;
+
 const FINISHING: Duration = Duration::from_secs(1);
+const CONFIRMING: Duration = Duration::from_secs(3);
 /// The server ends a session that is silent for a minute, as one would be while tables are copied.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 
@@ -18,6 +23,8 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 pub(super) struct Feedback {
     status: watch::Sender<Status>,
     tasks: TaskTracker,
+    /// While the log is read in pieces, there is no stream to answer on, and this tells the server of the last commit.
+    deferred: watch::Sender<Option<Arc<SlotReader>>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -37,8 +44,21 @@ impl Feedback {
         self.status.send_if_modified(|status| std::mem::replace(&mut status.committed, lsn) != lsn);
     }
 
+    pub fn has_committed(&self, lsn: u64) -> bool {
+        self.status.borrow().committed >= lsn
+    }
+
+    pub async fn until_committed(&self, lsn: u64) {
+        drop(self.status.subscribe().wait_for(|status| status.committed >= lsn).await);
+    }
+
+    pub fn defer_to(&self, reader: Arc<SlotReader>) {
+        self.deferred.send_replace(Some(reader));
+    }
+
     /// A failure is for the connection's reader to notice.
     pub fn send_to(&self, mut socket: impl AsyncWrite + Unpin + Send + 'static) -> AbortOnDropHandle<Option<()>> {
+        self.deferred.send_replace(None);
         let mut statuses = self.status.subscribe();
         AbortOnDropHandle::new(self.tasks.spawn(async move {
             let mut confirmed = 0;
@@ -50,7 +70,7 @@ impl Feedback {
                 socket.write_all(&update(received.max(committed), flushed)).await.ok()?;
                 socket.flush().await.ok()?;
                 if is_last {
-                    return socket.write_all(b"X\0\0\0\x04").await.ok();
+                    return socket.write_all(TERMINATE).await.ok();
                 }
                 timeout(SIGN_OF_LIFE, statuses.changed()).await.unwrap_or(Ok(())).ok()?;
             }
@@ -62,10 +82,15 @@ impl Feedback {
         self.status.send_modify(|status| status.is_last = true);
         self.tasks.close();
         drop(timeout(FINISHING, self.tasks.wait()).await);
+        let (deferred, committed) = (self.deferred.send_replace(None), self.status.borrow().committed);
+        if let Some(reader) = deferred {
+            // If it fails, the next run moves the slot.
+            drop(timeout(CONFIRMING, reader.confirm(committed)).await);
+        }
     }
 }
 
-fn update(received: u64, flushed: u64) -> Vec<u8> {
+pub(super) fn update(received: u64, flushed: u64) -> Vec<u8> {
     let (mut message, applied, clock) = (b"d\0\0\0\x26r".to_vec(), flushed, 0);
     [received, flushed, applied, clock].into_iter().for_each(|word| message.put_u64(word));
     message.put_u8(0);

@@ -69,7 +69,7 @@ impl Follower {
             return Ok(Vec::new());
         }
         let (mut chunks, mut is_newer) = (Vec::new(), false);
-        let changes = self.reader.read(batch.messages, tables, progress)?;
+        let changes = self.reader.read(&batch.messages, tables, progress)?;
         let has_unknown = |tables: &Tables, index: &usize| has_unknown_label(&changes[index], &tables.followed[*index]);
         let followed = tables.followed.clone();
         if changes.keys().any(|index| has_unknown(tables, index)) {
@@ -177,7 +177,7 @@ impl Follower {
                 }
             }
             batch.messages.extend(message);
-            if is_last {
+            if is_last || self.log.awaits_commit() {
                 break;
             }
         }

@@ -12,7 +12,7 @@ use crate::name::list;
 use crate::server::Connection;
 
 /// Fills them in. One that depends on a value which the change lacks stays `Unchanged`, or in a delete is null.
-pub(super) async fn fill(changes: &mut [Change], followed: &Followed, connection: &Connection) -> Result<()> {
+pub(super) async fn fill(changes: &mut [Change<'_>], followed: &Followed, connection: &Connection) -> Result<()> {
     let table = followed.table();
     for (index, column) in table.columns.iter().enumerate() {
         let Some(expression) = column.generated_as.as_ref().filter(|_| followed.is_read[index]) else { continue };

@@ -1,19 +1,19 @@
-//! The stream of a slot, as the messages of `pgoutput`. Transactions come whole and in the order of their commits.
+//! The log of a slot, as the messages of `pgoutput`. Transactions come whole and in the order of their commits.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use tailrace_core::{Error, Result};
-use tokio_postgres::types::PgLsn;
-use tokio_util::task::AbortOnDropHandle;
+use tailrace_core::{BoxFuture, Context, Error, Result};
 
+use super::feed::{self, Feed, SlotReader};
 use super::feedback::Feedback;
 use super::moment::Moment;
+use super::plan::Cdc;
 use super::progress::LogPosition;
-use super::session::{Inbox, Session, broken};
+use super::session::{Session, broken};
 use super::tuple;
 use crate::fault::failed_to;
-use crate::name::quoted;
 use crate::time::EPOCH_MICROS;
 
 const FOLLOWING: &str = "follow the log";
@@ -39,29 +39,50 @@ pub(super) enum Message {
 }
 
 pub(super) struct Log {
-    inbox: Inbox,
+    reader: Arc<SlotReader>,
+    state: State,
     feedback: Feedback,
-    _feeding_back: AbortOnDropHandle<Option<()>>,
     is_in_transaction: bool,
+    /// Where the last transaction ended.
+    ended: u64,
     /// Messages that were received and not yet taken.
     ahead: VecDeque<Message>,
 }
 
+enum State {
+    Reading(Feed),
+    /// A piece has ended, and what follows may wait for its commit.
+    Opening(BoxFuture<Result<Feed>>),
+}
+
 impl Log {
-    pub async fn start(mut session: Session, from: &LogPosition, feedback: &Feedback) -> Result<Self> {
-        let (slot, lsn, publication) =
-            (&from.slot, PgLsn::from(from.lsn), quoted(&from.publication).replace('\'', "''"));
-        let command = format!(
-            "START_REPLICATION SLOT \"{slot}\" LOGICAL {lsn} (proto_version '1', publication_names '{publication}')"
-        );
-        session.run(&command).await.map_err(|error| failed_to(FOLLOWING, error))?;
-        let (inbox, _feeding_back) = (session.inbox, feedback.send_to(session.outbox));
-        Ok(Self { inbox, feedback: feedback.clone(), _feeding_back, is_in_transaction: false, ahead: VecDeque::new() })
+    pub async fn start(
+        cdc: &Arc<Cdc>,
+        cx: &Context,
+        session: Session,
+        from: &LogPosition,
+        feedback: &Feedback,
+    ) -> Result<Self> {
+        let (user, slot, publication) = (session.user.clone(), from.slot.clone(), from.publication.clone());
+        let reader = Arc::new(SlotReader { cdc: cdc.clone(), cx: cx.clone(), user, slot, publication });
+        let feed = reader.clone().open(Some(session), from.lsn, None, feedback.clone()).await;
+        let (state, feedback) = (State::Reading(feed.map_err(failed)?), feedback.clone());
+        Ok(Self { reader, state, feedback, is_in_transaction: false, ended: 0, ahead: VecDeque::new() })
     }
 
     /// Whether [`next`](Self::next) would not wait for the server, as far as is known.
     pub fn is_ready(&self) -> bool {
-        !self.ahead.is_empty() || self.inbox.has_message()
+        match &self.state {
+            _ if !self.ahead.is_empty() => true,
+            State::Reading(Feed::Stream { inbox, .. }) => inbox.has_message(),
+            State::Reading(Feed::Piece { session, first, .. }) => first.is_some() || session.inbox.has_message(),
+            State::Opening(_) => false,
+        }
+    }
+
+    /// Whether nothing more may come until all that it has given is committed.
+    pub fn awaits_commit(&self) -> bool {
+        self.ahead.is_empty() && matches!(self.state, State::Opening(_))
     }
 
     /// The next message, unless that is one to pass over. Nothing is lost if the future is dropped.
@@ -87,6 +108,7 @@ impl Log {
                 Some(Message::Begin(transaction)) if moment.sees(transaction.xid) => break,
                 Some(Message::Row(.., rows)) => size_bytes += rows.len(),
                 Some(_) => {}
+                None if matches!(self.state, State::Opening(_)) => break,
                 None => {
                     let message = self.receive().await?;
                     self.ahead.extend(message);
@@ -99,20 +121,55 @@ impl Log {
     }
 
     async fn receive(&mut self) -> Result<Option<Message>> {
-        match self.inbox.receive().await.map_err(|error| failed_to(FOLLOWING, error))? {
-            (b'd', message) => self.parse(message).ok_or_else(|| broken("a part of its log")),
-            _ => Err(Error::unavailable(format_args!("cannot {FOLLOWING}: the server has ended it"))),
+        let message = match &mut self.state {
+            State::Opening(opening) => {
+                self.state = State::Reading(opening.await.map_err(failed)?);
+                return Ok(None);
+            }
+            State::Reading(Feed::Stream { inbox, .. }) => match inbox.receive().await.map_err(failed)? {
+                (b'd', message) => self.parse_streamed(message),
+                _ => return Err(Error::unavailable(format_args!("cannot {FOLLOWING}: the server has ended it"))),
+            },
+            State::Reading(Feed::Piece { session, from, until, first }) => {
+                let message = match first.take() {
+                    Some(first) => first,
+                    None => session.inbox.receive().await.map_err(failed)?,
+                };
+                match message {
+                    (b'd', row) => feed::value_of(row).and_then(|value| self.parse(value)),
+                    (b'Z', _) => {
+                        let (from, reached) = (*from, self.ended.max(*until));
+                        self.open_next(from, reached);
+                        Some(Some(Message::Reached(reached)))
+                    }
+                    _ => Some(None),
+                }
+            }
+        };
+        message.ok_or_else(|| broken("a part of its log"))
+    }
+
+    fn open_next(&mut self, previous: u64, lsn: u64) {
+        let opening = self.reader.clone().open(None, lsn, Some(previous), self.feedback.clone());
+        let ended = std::mem::replace(&mut self.state, State::Opening(Box::pin(opening)));
+        if let State::Reading(Feed::Piece { session, .. }) = ended {
+            tokio::spawn(session.leave());
         }
     }
 
-    fn parse(&mut self, mut body: Bytes) -> Option<Option<Message>> {
+    fn parse_streamed(&mut self, mut body: Bytes) -> Option<Option<Message>> {
         let (kind, lsn, _) = (body.try_get_u8().ok()?, body.try_get_u64().ok()?, body.try_get_u64().ok()?);
         if kind == b'k' {
             // This is how the position moves on while only other tables are written to.
             self.feedback.received(lsn);
             return Some((!self.is_in_transaction).then_some(Message::Reached(lsn)));
         }
-        let (_sent_at, tag) = (body.try_get_u64().ok()?, body.try_get_u8().ok()?);
+        let _sent_at = body.try_get_u64().ok()?;
+        self.parse(body)
+    }
+
+    fn parse(&mut self, mut body: Bytes) -> Option<Option<Message>> {
+        let Ok(tag) = body.try_get_u8() else { return Some(None) };
         Some(Some(match tag {
             b'B' => {
                 let (lsn, time, xid) = (body.try_get_u64().ok()?, body.try_get_i64().ok()?, body.try_get_u32().ok()?);
@@ -120,8 +177,8 @@ impl Log {
                 Message::Begin(Transaction { lsn, committed_at: time.checked_add(EPOCH_MICROS)?, xid })
             }
             b'C' => {
-                self.is_in_transaction = false;
-                Message::Reached(body.get(9..)?.try_get_u64().ok()?)
+                (self.is_in_transaction, self.ended) = (false, body.get(9..)?.try_get_u64().ok()?);
+                Message::Reached(self.ended)
             }
             b'T' => {
                 Message::Truncate(body.get(5..)?.as_chunks().0.iter().map(|oid| u32::from_be_bytes(*oid)).collect())
@@ -131,4 +188,8 @@ impl Log {
             _ => return Some(None),
         }))
     }
+}
+
+fn failed(error: Error) -> Error {
+    failed_to(FOLLOWING, error)
 }

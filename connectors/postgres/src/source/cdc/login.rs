@@ -14,7 +14,7 @@ use rustls::pki_types::ServerName;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use socket2::{SockRef, TcpKeepalive};
 use tailrace_core::{Error, Result};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_postgres::config::{self, Host, SslMode};
@@ -27,31 +27,37 @@ use x509_cert::der::oid::db::rfc5912::{
     SHA_384_WITH_RSA_ENCRYPTION, SHA_512_WITH_RSA_ENCRYPTION,
 };
 
-use super::session::{Session, broken};
-use super::session::{Socket, lost};
+use super::session::{READ_BYTES, Session, Socket, broken, lost};
 use crate::fault::{Explain, failed_to};
 use crate::server::{DEFAULT_PORT, LOGGING_IN, SETTINGS, Server};
 
 impl Session {
     /// Logs in as the same user as `beside`, whose name the URL may leave to the system.
     pub async fn open(server: &Server, beside: &Client) -> Result<Self> {
-        let doing = &format!("connect to {} for replication", server.address());
-        let user: String = beside.query_one("select session_user::text", &[]).await.trying(doing)?.get(0);
+        let user = beside.query_one("select session_user::text", &[]).await.trying(&connecting_to(server))?;
+        Self::open_as(server, user.get(0)).await
+    }
+
+    pub async fn open_as(server: &Server, user: &str) -> Result<Self> {
         let opening = async {
-            let mut session = log_in(server, &user).await?;
-            while session.inbox.receive().await?.0 != b'Z' {}
+            let mut session = log_in(server, user).await?;
+            session.until_ready().await?;
             session.run(SETTINGS).await?;
             Ok(session)
         };
         let opened =
             timeout(LOGGING_IN, opening).await.unwrap_or_else(|_| Err(Error::unavailable("it does not answer")));
-        opened.map_err(|error| failed_to(doing, error))
+        opened.map_err(|error| failed_to(&connecting_to(server), error))
     }
+}
+
+fn connecting_to(server: &Server) -> String {
+    format!("connect to {} for replication", server.address())
 }
 
 async fn log_in(server: &Server, user: &str) -> Result<Session> {
     let (config, (socket, certificate_hash)) = (&server.config, connect(server).await.map_err(lost)?);
-    let mut session = Session::new(socket);
+    let mut session = Session::new(socket, user);
     let optional = [
         ("database", config.get_dbname()),
         ("options", config.get_options()),
@@ -93,6 +99,8 @@ async fn connect(server: &Server) -> io::Result<(Box<dyn Socket>, Option<Vec<u8>
     match (socket.read_u8().await?, config.get_ssl_mode()) {
         (b'S', _) => {
             let name = ServerName::try_from(name.clone()).map_err(io::Error::other)?;
+            // TLS would ask the system for 4 KiB at a time.
+            let socket = BufReader::with_capacity(READ_BYTES, socket);
             let socket = TlsConnector::from(Arc::new(server.tls.clone())).connect(name, socket).await?;
             let hash = socket.get_ref().1.peer_certificates().and_then(|chain| certificate_hash(chain.first()?));
             Ok((Box::new(socket), hash))

@@ -49,10 +49,13 @@ impl Lookups {
     }
 
     /// Fills in the changes of one table, and drops those whose rows are gone. Says whether any row was newer.
-    pub async fn fill(&mut self, changes: &mut Vec<Change>, followed: &Followed, xids: &[u32]) -> Result<bool> {
+    pub async fn fill(&mut self, changes: &mut Vec<Change<'_>>, followed: &Followed, xids: &[u32]) -> Result<bool> {
         let table = followed.table();
+        if !followed.is_looked_up && !changes.iter().any(|change| change.row.contains(&Cell::Unchanged)) {
+            return Ok(false);
+        }
         let lacks =
-            |change: &Change, column: &usize| followed.is_read[*column] && change.row[*column] == Cell::Unchanged;
+            |change: &Change<'_>, column: &usize| followed.is_read[*column] && change.row[*column] == Cell::Unchanged;
         let mut by_columns = BTreeMap::<_, Vec<_>>::new();
         for (index, change) in changes.iter().enumerate().filter(|(_, change)| change.op != TRUNCATE) {
             let columns = followed.selection.columns.iter().copied();

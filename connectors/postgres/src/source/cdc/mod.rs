@@ -14,6 +14,7 @@ mod choice;
 mod chunks;
 mod copier;
 mod family;
+mod feed;
 mod feedback;
 mod followed;
 mod follower;

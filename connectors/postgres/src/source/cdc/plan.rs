@@ -19,6 +19,8 @@ pub(in crate::source) struct Cdc {
     pub slot: Option<String>,
     pub publication: Option<String>,
     pub parallel_copies: usize,
+    /// How much of the log one query reads of a backlog. With 0 the log is always streamed.
+    pub catch_up_bytes: u64,
     pub max_record_bytes: usize,
     /// Only gathers records and keeps their size limit.
     pub gatherer: Reader,

@@ -11,11 +11,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 
 use crate::fault::{self};
 
-const READ_BYTES: usize = 256 << 10;
+pub(super) const READ_BYTES: usize = 256 << 10;
+const COPY_DONE: &[u8] = b"c\0\0\0\x04";
+pub(super) const TERMINATE: &[u8] = b"X\0\0\0\x04";
 
 pub(super) struct Session {
     pub inbox: Inbox,
     pub outbox: WriteHalf<Box<dyn Socket>>,
+    pub user: String,
 }
 
 pub(super) struct Inbox {
@@ -28,16 +31,37 @@ pub(super) fn broken(expected: &str) -> Error {
 }
 
 impl Session {
-    pub fn new(socket: Box<dyn Socket>) -> Self {
+    pub fn new(socket: Box<dyn Socket>, user: &str) -> Self {
         let (socket, outbox) = tokio::io::split(socket);
-        Self { inbox: Inbox { socket, buffer: BytesMut::new() }, outbox }
+        Self { inbox: Inbox { socket, buffer: BytesMut::new() }, outbox, user: user.to_owned() }
     }
 
     pub async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
         let mut message = BytesMut::new();
         write(&mut message)?;
-        self.outbox.write_all(&message).await.map_err(lost)?;
+        self.send_bytes(&message).await
+    }
+
+    pub async fn send_bytes(&mut self, message: &[u8]) -> Result<()> {
+        self.outbox.write_all(message).await.map_err(lost)?;
         self.outbox.flush().await.map_err(lost)
+    }
+
+    /// Passes over all that comes until the server is ready for a command.
+    pub async fn until_ready(&mut self) -> Result<()> {
+        while self.inbox.receive().await?.0 != b'Z' {}
+        Ok(())
+    }
+
+    /// Ends a stream of the log, and waits until the server has released the slot.
+    pub async fn end_stream(&mut self) -> Result<()> {
+        self.send_bytes(COPY_DONE).await?;
+        self.until_ready().await
+    }
+
+    /// Says that it ends, so that the server does not log a lost connection.
+    pub async fn leave(mut self) {
+        drop(self.send_bytes(TERMINATE).await);
     }
 
     /// Gives the values of the command's last row, once it has ended or has begun to stream.
@@ -76,8 +100,9 @@ impl Inbox {
             if length < 4 {
                 return Err(broken("a message"));
             }
-            let message = self.buffer.split_to(1 + length).freeze();
-            match (message[0], message.slice(5..)) {
+            let tag = self.buffer[0];
+            self.buffer.advance(5);
+            match (tag, self.buffer.split_to(length - 4).freeze()) {
                 (b'E', fields) => return Err(error_of(&fields)),
                 // Notices, and news of settings.
                 (b'N' | b'S', _) => {}

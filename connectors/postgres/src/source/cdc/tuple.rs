@@ -1,16 +1,19 @@
 //! The parts of `pgoutput`'s messages. Each reader gives `None` for bytes that are not what it expects.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use bytes::{Buf, Bytes};
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Cell {
+pub(super) enum Cell<'a> {
     Null,
     /// A value that is stored out of line and that an update left as it was. The log does not repeat it.
     Unchanged,
-    Text(Bytes),
+    Text(Cow<'a, [u8]>),
 }
 
-impl Cell {
+impl Cell<'_> {
     pub fn text(&self) -> Option<&[u8]> {
         match self {
             Self::Text(text) => Some(text),
@@ -19,32 +22,44 @@ impl Cell {
     }
 }
 
-/// The row before a change, or only its key, and the row after it.
+/// The row before a change, or only its key, and the row after it. One value serves message after message.
 #[derive(Default)]
-pub(super) struct Rows {
-    pub old: Option<Vec<Cell>>,
-    pub new: Option<Vec<Cell>>,
+pub(super) struct Rows<'a> {
+    cells: Vec<Cell<'a>>,
+    old: Option<Range<usize>>,
+    new: Option<Range<usize>>,
     /// The table that the log names has `replica identity full`.
     pub is_full: bool,
 }
 
-pub(super) fn rows(mut body: Bytes) -> Option<Rows> {
-    let mut rows = Rows::default();
-    while let Ok(tag) = body.try_get_u8() {
-        let count = body.try_get_u16().ok()?;
-        let mut cells = Vec::with_capacity(count.into());
-        for _ in 0..count {
-            cells.push(cell(&mut body)?);
-        }
-        rows.is_full |= tag == b'O';
-        *(if tag == b'N' { &mut rows.new } else { &mut rows.old }) = Some(cells);
+impl<'a> Rows<'a> {
+    pub fn old(&self) -> Option<&[Cell<'a>]> {
+        self.old.clone().map(|cells| &self.cells[cells])
     }
-    for (new, old) in rows.new.iter_mut().flatten().zip(rows.old.iter().flatten()) {
-        if *new == Cell::Unchanged && old.text().is_some() {
-            *new = old.clone();
-        }
+
+    pub fn current(&self) -> Option<&[Cell<'a>]> {
+        self.new.clone().map(|cells| &self.cells[cells])
     }
-    Some(rows)
+
+    /// Replaces them with those of a message.
+    pub fn read(&mut self, mut body: &'a [u8]) -> Option<()> {
+        self.cells.clear();
+        (self.old, self.new, self.is_full) = (None, None, false);
+        while let Ok(tag) = body.try_get_u8() {
+            let start = self.cells.len();
+            for _ in 0..body.try_get_u16().ok()? {
+                self.cells.push(cell(&mut body)?);
+            }
+            self.is_full |= tag == b'O';
+            *(if tag == b'N' { &mut self.new } else { &mut self.old }) = Some(start..self.cells.len());
+        }
+        for (new, old) in self.new.clone().unwrap_or_default().zip(self.old.clone().unwrap_or_default()) {
+            if self.cells[new] == Cell::Unchanged && self.cells[old].text().is_some() {
+                self.cells[new] = self.cells[old].clone();
+            }
+        }
+        Some(())
+    }
 }
 
 /// Whether the rows of a message have an [unchanged](Cell::Unchanged) value.
@@ -65,13 +80,13 @@ pub(super) fn has_unchanged(mut body: &[u8]) -> bool {
     false
 }
 
-fn cell(body: &mut Bytes) -> Option<Cell> {
+fn cell<'a>(body: &mut &'a [u8]) -> Option<Cell<'a>> {
     match body.try_get_u8().ok()? {
         b'n' => Some(Cell::Null),
         b'u' => Some(Cell::Unchanged),
         b't' => {
             let length = body.try_get_u32().ok()? as usize;
-            (length <= body.len()).then(|| Cell::Text(body.split_to(length)))
+            body.split_off(..length).map(|text| Cell::Text(text.into()))
         }
         _ => None,
     }

@@ -1,6 +1,5 @@
 //! Values of the log in statements, and the answers of statements as values of the log.
 
-use bytes::Bytes;
 use postgres_protocol::escape::escape_literal;
 use tokio_postgres::SimpleQueryRow;
 
@@ -16,7 +15,7 @@ pub(super) fn constant(column: &Column, text: Option<&[u8]>) -> String {
 }
 
 /// The constants of these columns of a row.
-pub(super) fn constants(table: &Table, row: &[Cell], columns: &[usize]) -> String {
+pub(super) fn constants(table: &Table, row: &[Cell<'_>], columns: &[usize]) -> String {
     list(columns.iter().map(|column| constant(&table.columns[*column], row[*column].text())))
 }
 
@@ -25,6 +24,6 @@ pub(super) fn index_of(answer: &SimpleQueryRow) -> usize {
     answer.get(0).and_then(|index| index.parse().ok()).unwrap_or_default()
 }
 
-pub(super) fn cell(answer: &SimpleQueryRow, index: usize) -> Cell {
-    answer.get(index).map_or(Cell::Null, |text| Cell::Text(Bytes::copy_from_slice(text.as_bytes())))
+pub(super) fn cell(answer: &SimpleQueryRow, index: usize) -> Cell<'static> {
+    answer.get(index).map_or(Cell::Null, |text| Cell::Text(text.as_bytes().to_vec().into()))
 }
