@@ -1,6 +1,7 @@
 //! The binary against a real PostgreSQL.
 
 mod applying;
+mod backlog;
 mod changes;
 mod conformance;
 mod copies;
