@@ -1,6 +1,6 @@
 //! A table's metadata file: its schemas, its partition specs and its snapshots.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -209,7 +209,7 @@ impl TableMetadata {
 
     /// A snapshot and those before it, the newest first, as far as they have not expired.
     pub fn ancestors(&self, id: Option<i64>) -> impl Iterator<Item = &Arc<Snapshot>> {
-        let by_id = ahash::HashMap::from_iter(self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot)));
+        let by_id = HashMap::<_, _>::from_iter(self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot)));
         let first = id.and_then(|id| by_id.get(&id).copied());
         let parent = move |snapshot: &&Arc<Snapshot>| by_id.get(&snapshot.parent_snapshot_id?).copied();
         std::iter::successors(first, parent).take(self.snapshots.len())

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use serde_json::Value;
 use tailrace_core::host::{ChunkData, Opaque};
 use tailrace_core::{Context, Cut, Error, Result, Sink};
@@ -112,10 +113,18 @@ impl SinkTask {
         self.cx.inner_mut().reject_row = Some(Arc::new(move |row, error| rejected.lock().push((row, error))));
         self.cx.inner_mut().keyed_state = state.as_ref().map(SinkState::tables);
         supervisor.spawn(on, async move {
+            let compacting = OptionFuture::from(state.as_ref().map(SinkState::keep_compacting));
             let life = async {
                 self.open(&mut *sink).await.map_err(|error| error.context(&self.node.name))?;
                 let _ = opened.send(sink.takes_partial_snapshots());
                 self.serve(&mut *sink, &mut state, read_back, order_queue, commit_queue).await
+            };
+            let life = async {
+                tokio::select! {
+                    biased;
+                    ended = life => ended,
+                    Some(failed) = compacting => failed.map_err(|error| error.context(&self.node.name)),
+                }
             };
             guard.guard(life).await;
             sink.close().await;

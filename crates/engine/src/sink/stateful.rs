@@ -1,6 +1,7 @@
 //! The tables that a stateful sink has in the state store.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use tailrace_core::host::Opaque;
@@ -10,6 +11,8 @@ use tokio::runtime::Handle;
 use super::writing::Prepared;
 use crate::keyed_state::{Files, KeyGroups, MemoryShare, OpenedStage, StoredStage, Tables};
 use crate::state::CONCURRENT_WRITES;
+
+const MAINTENANCE_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct SinkState {
     tables: Arc<Tables>,
@@ -33,6 +36,17 @@ impl SinkState {
     pub async fn maintain(&mut self) -> Result<()> {
         self.account(self.tables.memory_bytes(), self.tables.disk_bytes());
         self.tables.maintain().await
+    }
+
+    /// Keeps the compactions going while one call of the sink writes for long. It ends only if they fail.
+    pub fn keep_compacting(&self) -> impl Future<Output = Result<()>> + use<> {
+        let tables = self.tables.clone();
+        async move {
+            loop {
+                tokio::time::sleep(MAINTENANCE_INTERVAL).await;
+                tables.maintain().await?;
+            }
+        }
     }
 
     fn account(&mut self, memory_bytes: usize, disk_bytes: usize) {
