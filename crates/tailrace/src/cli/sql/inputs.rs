@@ -1,10 +1,12 @@
 //! The sources and tables for the files that a query names.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
 use tailrace_sql::{Outline, Reading};
 
+use super::lakes::ICEBERG;
 use super::{QUERY, RESULTS};
 
 const STDIN: &str = "stdin";
@@ -19,6 +21,8 @@ pub(super) enum JoinedFiles {
 pub(super) struct Inputs<'a> {
     pub outline: &'a Outline,
     pub joined: JoinedFiles,
+    /// The paths that are Iceberg tables.
+    pub lakes: &'a BTreeSet<String>,
     pub format: &'a Option<Value>,
     pub schema: &'a Option<Value>,
     pub max_delay: Option<&'a str>,
@@ -68,7 +72,8 @@ impl Inputs<'_> {
     }
 
     fn set_options(&self, reading: &Reading, options: &mut Value) {
-        options["type"] = if reading.path.is_some() { "file" } else { STDIN }.into();
+        let kind = reading.path.as_ref().map(|path| if self.lakes.contains(path) { ICEBERG } else { "file" });
+        options["type"] = kind.unwrap_or(STDIN).into();
         if let Some(path) = &reading.path {
             options["path"] = path.as_str().into();
         }

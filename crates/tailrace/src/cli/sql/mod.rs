@@ -1,6 +1,7 @@
 //! `tailrace sql`: one query, made into a pipeline with a source for each file that it names and no state.
 
 mod inputs;
+mod lakes;
 mod results;
 mod table;
 
@@ -29,7 +30,7 @@ const NO_FORMAT: &str = "`format` is missing";
 
 #[derive(Args)]
 pub(super) struct Sql {
-    /// One `select`, from files in single quotes or from stdin
+    /// One `select`, from files or Iceberg tables in single quotes, or from stdin
     query: String,
     /// How the main input is read: a name, or a map such as '{type: csv, decimal: ","}' [default: by extension, or json]
     #[arg(long, value_name = "FORMAT")]
@@ -105,7 +106,9 @@ impl Sql {
         folder: &Path,
     ) -> Result<Graph, Failure> {
         let (format, schema) = (flag("--format", self.format.as_ref())?, flag("--schema", self.schema.as_ref())?);
-        let inputs = Inputs { outline, joined, format: &format, schema: &schema, max_delay: self.max_delay.as_deref() };
+        let (lakes, max_delay) = (lakes::find(outline, &format, registry, folder).await, self.max_delay.as_deref());
+        let format = format.filter(|format| format != lakes::ICEBERG || lakes.is_empty());
+        let inputs = Inputs { outline, joined, lakes: &lakes, format: &format, schema: &schema, max_delay };
         let (mut pipeline, query) = inputs.rewrite(&self.query);
         let output = flag("--output", self.output.as_ref().filter(|_| self.style() == Style::Records))?;
         pipeline["processors"] = json!({QUERY: {"type": "sql", "query": query}});

@@ -1,0 +1,60 @@
+//! How far the source has read. State stores it, so its form must stay readable.
+
+use serde::{Deserialize, Serialize};
+use tailrace_core::{Chunk, Error, Positions, Result, Unfinished};
+
+const KEY: &str = "table";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub table_uuid: String,
+    pub is_cdc: bool,
+    /// The schema that the rows were read with.
+    pub schema_id: i32,
+    /// The last snapshot that was read to its end. With none, all rows of the table are yet to be read.
+    pub snapshot: Option<i64>,
+    /// Whether the source has ever reached the end of a snapshot, or of a table that had none.
+    pub has_copied: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Reading>,
+}
+
+/// A step to another snapshot that has been read in part.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// The snapshot at its end, unless the table has none.
+    pub to: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<FilePosition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FilePosition {
+    pub path: String,
+    /// Whether it is the file's deleted rows that are being read.
+    pub is_deletion: bool,
+    /// The position in the file at which to go on.
+    pub row: u64,
+}
+
+impl Position {
+    pub fn stored(positions: &Positions) -> Result<Option<Self>> {
+        let damaged = |error| Error::fatal(format_args!("its position in the state cannot be read: {error}"));
+        positions.parse(KEY).transpose().map_err(damaged)
+    }
+
+    /// Has the table read again from its beginning.
+    pub fn start_over(&mut self) {
+        (self.snapshot, self.reading) = (None, None);
+    }
+
+    /// `chunk`, after which a run resumes here.
+    pub fn after(&self, chunk: Chunk) -> Chunk {
+        let chunk = chunk.position(KEY, serde_json::json!(self));
+        match self.is_cdc && self.reading.is_some() {
+            true if self.has_copied => chunk.ends_inside(Unfinished::Transaction),
+            true => chunk.ends_inside(Unfinished::Snapshot),
+            false => chunk,
+        }
+    }
+}
