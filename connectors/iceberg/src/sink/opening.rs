@@ -147,11 +147,8 @@ fn other_updates(table: &TableMetadata, ids: &[i32], plan: &Plan, planned: &Tabl
 
 /// For `check --connect`: whether each table that exists could take its input.
 pub async fn probe(plan: Arc<Plan>) -> Result<()> {
-    for (index, planned) in plan.tables.iter().enumerate() {
-        if index == 0 {
-            plan.catalog.probe(&planned.address).await?;
-        }
-        let Some(table) = plan.catalog.load(&planned.address).await? else { continue };
+    for planned in &plan.tables {
+        let Some(table) = plan.catalog.inspect(&planned.address).await? else { continue };
         let (metadata, mut last_column_id) = (&table.metadata, table.metadata.last_column_id);
         let schema = columns::follow(metadata.schema(), &planned.input, &Default::default(), &mut last_column_id);
         let fits = schema.and_then(|schema| fit(&schema, planned)).map_err(Error::fatal);

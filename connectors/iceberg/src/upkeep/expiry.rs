@@ -47,7 +47,7 @@ pub async fn run(committer: &Committer, current: &Mutex<Current>, policy: Policy
     if expired.is_empty() {
         return Ok(expired);
     }
-    tracing::debug!("{}: upkeep: expiring {} snapshots of {}", committer.cx.operator, expired.len(), table.address);
+    tracing::info!("{}: upkeep: expiring {} snapshots of {}", committer.cx.operator, expired.len(), table.address);
     let snapshot_ids = expired.iter().map(|snapshot| snapshot.snapshot_id).collect();
     let Some(table) = committer.catalog.commit(&table, &[Update::RemoveSnapshots { snapshot_ids }]).await? else {
         return Ok(Vec::new());

@@ -45,7 +45,7 @@ pub async fn collect(committer: &Committer, current: &Mutex<Current>, expired: &
     let (count, storage) = (garbage.len(), &table.storage);
     let deleting = stream::iter(garbage.into_values()).map(|url| async move { storage.delete(&url).await });
     deleting.buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
-    tracing::debug!("{}: upkeep: deleted {count} files of {}", committer.cx.operator, table.address);
+    tracing::info!("{}: upkeep: deleted {count} files of {}", committer.cx.operator, table.address);
     Ok(settled_names.is_some())
 }
 

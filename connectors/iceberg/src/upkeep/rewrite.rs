@@ -13,13 +13,14 @@ use crate::catalog::Table;
 use crate::commit::Committer;
 use crate::commit::current::Current;
 use crate::commit::deletes::delete_rows;
-use crate::commit::snapshot::{Changes, Draft};
+use crate::commit::snapshot::{Changes, Draft, SINK};
 use crate::data::deletes;
 use crate::data::read::Reader;
 use crate::data::write::FileWriter;
 use crate::scan::{FileTask, Files};
 use crate::spec::arrow::to_arrow;
 use crate::spec::manifest::{Content, DataFile};
+use crate::spec::metadata::{Snapshot, TableMetadata};
 
 struct Rewritten {
     /// Each with the positions of the rows that were copied.
@@ -36,23 +37,23 @@ pub async fn run(
     groups: Vec<Vec<FileTask>>,
 ) -> Result<bool> {
     let (sink, count) = (&committer.cx.operator, groups.iter().map(Vec::len).sum::<usize>());
-    tracing::debug!("{sink}: upkeep: rewriting {count} files of {}", table.address);
+    tracing::info!("{sink}: upkeep: rewriting {count} data files of {}", table.address);
     let mut rewritten = Vec::new();
     for group in groups {
         rewritten.push(copy(committer, table, group).await?);
     }
-    let (mut current, schema) = (current.lock().await, table.metadata.schema());
+    let (mut current, read) = (current.lock().await, &table.metadata);
     for conflicts in 0.. {
         let table = current.refresh(committer).await?;
         let files = current.files(committer, &table).await?;
         committer.cx.check_owner().await?;
-        // Rows that were read before a column was added would be right, but it is not worth telling the cases apart.
-        let changes = match table.metadata.schema() == schema {
-            true => changes(committer, &table, &files, &rewritten).await?,
+        // A column that was added meanwhile may have a default that the new files would have to hold.
+        let changes = match table.metadata.schema() == read.schema() {
+            true => changes(committer, &table, &files, &rewritten, read).await?,
             false => Changes::default(),
         };
         let added = HashSet::<_>::from_iter(changes.added.iter().map(|file| file.path.clone()));
-        let added = &added - &changes.removed;
+        let (added, replaced) = (&added - &changes.removed, changes.removed.len());
         let is_committed = match Draft::write(committer, (&table, &files), changes, true).await? {
             Some(draft) => match draft.commit(Default::default()).await? {
                 Some(table) => {
@@ -70,7 +71,7 @@ pub async fn run(
         for unused in rewritten.iter().flat_map(|it| &it.output).filter(|file| !added.contains(&file.path)) {
             table.storage.delete(&unused.path).await?;
         }
-        tracing::debug!("{sink}: upkeep: rewrote files of {} as {}", table.address, added.len());
+        tracing::info!("{sink}: upkeep: rewrote {replaced} files of {} as {}", table.address, added.len());
         return Ok(is_committed);
     }
     Ok(false)
@@ -94,11 +95,18 @@ async fn copy(committer: &Committer, table: &Table, group: Vec<FileTask>) -> Res
 }
 
 /// What puts the new files in place of the old ones, for each group that can still be.
-async fn changes(committer: &Committer, table: &Table, files: &Files, rewritten: &[Rewritten]) -> Result<Changes> {
+async fn changes(
+    committer: &Committer,
+    table: &Table,
+    files: &Files,
+    rewritten: &[Rewritten],
+    read: &TableMetadata,
+) -> Result<Changes> {
     let (tasks, mut changes) = (files.tasks(), Changes::default());
     let by_path = HashMap::from_iter(tasks.iter().map(|task| (task.data.file.path.as_str(), task)));
+    let is_gone_deleted = only_sinks_wrote_since(&table.metadata, read.current_snapshot_id);
     for group in rewritten {
-        let Some(deleted) = deleted_since(table, group, &by_path).await? else { continue };
+        let Some(deleted) = deleted_since(table, group, &by_path, is_gone_deleted).await? else { continue };
         changes.removed.extend(group.inputs.iter().map(|(task, _)| task.data.file.path.clone()));
         changes.added.extend(group.output.clone());
         if let Some(output) = group.output.as_ref().filter(|_| !deleted.is_empty()) {
@@ -114,24 +122,39 @@ async fn changes(committer: &Committer, table: &Table, files: &Files, rewritten:
     Ok(changes)
 }
 
+/// A sink's commit of rows removes a data file only when it deletes the last of its rows. Others may have moved them.
+fn only_sinks_wrote_since(table: &TableMetadata, snapshot_id: Option<i64>) -> bool {
+    let is_of_rows = |snapshot: &Snapshot| snapshot.summary.contains_key(SINK) && snapshot.operation() != "replace";
+    let mut since = table.ancestors(table.current_snapshot_id).take_while(|snapshot| is_of_rows(snapshot));
+    since.any(|snapshot| snapshot.parent_snapshot_id == snapshot_id)
+}
+
 /// The positions in the new file of the rows that were deleted after they were read, or `None` if that cannot be told.
 async fn deleted_since(
     table: &Table,
     group: &Rewritten,
     now: &HashMap<&str, &FileTask>,
+    is_gone_deleted: bool,
 ) -> Result<Option<RoaringTreemap>> {
     let (mut deleted, mut offset) = (RoaringTreemap::new(), 0);
     for (before, copied) in &group.inputs {
         let path = before.data.file.path.as_str();
-        let Some(task) = now.get(path) else { return Ok(None) };
+        let start = offset;
+        offset += copied.len();
+        let Some(task) = now.get(path) else {
+            if !is_gone_deleted {
+                return Ok(None);
+            }
+            deleted.insert_range(start..offset);
+            continue;
+        };
         let applied = HashSet::<_>::from_iter(before.deletes.iter().map(|entry| &entry.file.path));
         let new = Vec::from_iter(task.deletes.iter().filter(|entry| !applied.contains(&entry.file.path)).cloned());
         if new.iter().any(|entry| entry.file.content == Content::EqualityDeletes) {
             return Ok(None);
         }
         let positions = deletes::positions(table, path, &new).await? & copied;
-        deleted.extend(positions.iter().map(|position| offset + copied.rank(position) - 1));
-        offset += copied.len();
+        deleted.extend(positions.iter().map(|position| start + copied.rank(position) - 1));
     }
     Ok(Some(deleted))
 }

@@ -88,3 +88,43 @@ fn group(mut candidates: Vec<Candidate>, target_bytes: u64) -> Vec<Candidate> {
     }
     if is_due(&group, size_bytes) { group } else { Vec::new() }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::spec::manifest::{DataFile, Entry, Status};
+
+    const TARGET_BYTES: u64 = 256 << 20;
+
+    fn task(number: usize, size_bytes: i64) -> FileTask {
+        let path = format!("data/tailrace-0123456789abcdef-{number}.parquet");
+        let file = DataFile { path, format: PARQUET.into(), size_bytes, record_count: 1, ..DataFile::default() };
+        let data =
+            Entry { status: Status::Added, snapshot_id: 1, sequence_number: 1, file_sequence_number: None, file };
+        FileTask { data: Arc::new(data), deletes: Vec::new() }
+    }
+
+    #[test]
+    fn appends_of_any_size_leave_few_small_files_and_are_rewritten_few_times() {
+        for size_bytes in [1 << 10, 100 << 10, 3 << 20, 40 << 20] {
+            let (mut tasks, mut rewritten_bytes, commits) = (Vec::new(), 0, 1000);
+            for commit in 0..commits {
+                tasks.push(task(2 * commit, size_bytes));
+                for group in due(tasks.clone(), TARGET_BYTES) {
+                    let merged_bytes = group.iter().map(|task| task.data.file.size_bytes).sum();
+                    assert!(merged_bytes <= TARGET_BYTES as i64);
+                    tasks.retain(|task| group.iter().all(|merged| merged.data.file.path != task.data.file.path));
+                    tasks.push(task(2 * commit + 1, merged_bytes));
+                    rewritten_bytes += merged_bytes;
+                }
+                let small = tasks.iter().filter(|task| task.data.file.size_bytes < (TARGET_BYTES / SMALL_PARTS) as i64);
+                assert!(small.count() <= 24, "{size_bytes}");
+            }
+            // Files of a few kilobytes cost nothing to rewrite, however often.
+            let bound_bytes = commits as i64 * (6 * size_bytes).max(TINY_BYTES as i64);
+            assert!(rewritten_bytes <= bound_bytes, "{size_bytes}: {rewritten_bytes}");
+        }
+    }
+}
