@@ -8,6 +8,8 @@ mod copies;
 mod crashes;
 pub mod database;
 mod inheritance;
+#[cfg(feature = "iceberg")]
+mod lake;
 mod lost_commits;
 mod migrations;
 mod options;

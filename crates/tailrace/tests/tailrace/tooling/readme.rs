@@ -4,8 +4,11 @@ use std::fs;
 
 use super::*;
 
+/// All but its pipeline from PostgreSQL, which `postgres::lake` runs.
 fn readme() -> String {
-    fs::read_to_string(in_repository("README.md")).unwrap()
+    let page = fs::read_to_string(in_repository("README.md")).unwrap();
+    let sections = Vec::from_iter(page.split("\n## ").filter(|it| !it.starts_with("From PostgreSQL to Iceberg")));
+    sections.join("\n## ")
 }
 
 fn block(page: &str, language: &str) -> String {
