@@ -8,31 +8,29 @@ use tailrace_core::convert::{canonical_type, wider};
 use tailrace_core::database::{self, ColumnInfo, Meaning};
 use tailrace_core::schema::{INFERRED, json, map};
 use tailrace_core::{Error, Result, evolution};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::data::constants::default_of;
 use crate::spec::arrow::to_field;
 use crate::spec::metadata::TableMetadata;
 use crate::spec::schema::{Field, Schema, Type};
 
-/// In the metadata of a source's columns, the UUID of the table whose field ids they have.
-const TABLE_UUID: &str = "tailrace.iceberg.table";
-
 pub fn of_table(table: &TableMetadata) -> Result<SchemaRef> {
     let schema = table.schema();
     // A column of the type `unknown` has only nulls, and may get any type later.
     let typed = schema.fields.iter().filter(|field| !matches!(&field.kind, Type::Other(name) if name == "unknown"));
-    let columns = Fields::from_iter(typed.map(column));
+    let columns = Fields::from_iter(typed.map(|field| column(field, table)));
     if columns.is_empty() {
         return Err(Error::fatal("the table has no columns"));
     }
-    let columns = Columns::new(columns).with_metadata([(INFERRED, ""), (TABLE_UUID, &table.table_uuid)]);
+    let columns = Columns::new(columns).with_metadata([(INFERRED, "")]);
     let name = |id: &i32| Some(schema.fields.iter().find(|field| field.id == *id)?.name.as_str());
     // A stream's key cannot be nested, so such a table has none.
     let key = schema.identifier_field_ids.iter().map(name).collect::<Option<Vec<_>>>();
     Ok(Arc::new(database::with_key(columns, key.unwrap_or_default())))
 }
 
-fn column(field: &Field) -> Column {
+fn column(field: &Field, table: &TableMetadata) -> Column {
     let innermost = std::iter::successors(Some(&field.kind), |kind| match kind {
         Type::List(element) => Some(&element.kind),
         _ => None,
@@ -43,7 +41,7 @@ fn column(field: &Field) -> Column {
         Some(Type::Timestamp | Type::TimestampNs) => Some(Meaning::LocalTimestamp),
         _ => None,
     };
-    let (id, system, is_required) = (Some(field.id.into()), "iceberg".to_owned(), field.required);
+    let (id, system, is_required) = (Some(column_id(field.id, table)), "iceberg".to_owned(), field.required);
     let info = ColumnInfo { id, system, meaning, is_required, ..ColumnInfo::default() };
     info.on(Column::new(&field.name, column_type(field), true))
 }
@@ -64,20 +62,22 @@ fn column_type(field: &Field) -> DataType {
     }
 }
 
-/// Whether the ids in `columns` are those of this table's fields.
-pub fn have_ids_of(columns: &Columns, table: &TableMetadata) -> bool {
-    columns.metadata().get(TABLE_UUID) == Some(&table.table_uuid)
+/// Every table numbers its fields from 1. So a column's id also holds a hash of the table's UUID, and the columns of a
+/// table that takes this one's place are matched by name.
+fn column_id(field_id: i32, table: &TableMetadata) -> i64 {
+    let hash = xxh3_64(table.table_uuid.as_bytes()) >> 33;
+    (hash << 32 | u64::from(field_id.cast_unsigned())).cast_signed()
+}
+
+/// The field id in a column's id, if the column is of this table.
+pub fn field_id(column: i64, table: &TableMetadata) -> Option<i32> {
+    Some(column as i32).filter(|id| column_id(*id, table) == column)
 }
 
 /// The columns that a source needs in place of the `known` ones, if the table's have changed. Unless it
 /// `uses_identifiers`, a change of the identifier fields is no error.
 pub fn evolved(known: &SchemaRef, table: &TableMetadata, uses_identifiers: bool) -> Result<Option<SchemaRef>> {
     let (mut before, mut now) = (Columns::clone(known), Columns::clone(&*of_table(table)?));
-    if !have_ids_of(known, table) {
-        let without_id = |column: &Column| ColumnInfo { id: None, ..ColumnInfo::of(column) }.on(column.clone());
-        before.fields = before.fields.iter().map(|column| without_id(column)).collect();
-        before.metadata.insert(TABLE_UUID.to_owned(), table.table_uuid.clone());
-    }
     if !uses_identifiers {
         now = Columns::new(now.fields);
     }

@@ -54,9 +54,18 @@ impl Feed {
         let mut read = None;
         loop {
             if read.as_ref().is_none_or(|read| !Arc::ptr_eq(read, &table.metadata)) {
-                self.fit_position(&table.metadata).await?;
-                if let Some(columns) = self.needed_columns(&table.metadata)? {
+                // An append-only source that cannot go on must say so before any sink gets other columns.
+                let misfit = self.position.misfit(&table.metadata, settings.is_cdc);
+                if (misfit.is_none() || settings.is_cdc)
+                    && let Some(columns) = self.needed_columns(&table.metadata)?
+                {
                     return Ok(Item::Columns(columns));
+                }
+                misfit.map(|why| self.start_over(why)).transpose()?;
+                self.position.adopt(&table.metadata);
+                if std::mem::take(&mut self.is_new) && settings.start == Start::Latest {
+                    self.finish(table.metadata.current_snapshot_id).await?;
+                    self.cx.request_cut();
                 }
                 if let Err(error) = self.catch_up(&table, &mut planner).await {
                     table = self.outrun(&table, &error).await.ok_or(error)?;
@@ -79,40 +88,13 @@ impl Feed {
         [self.position.snapshot, to].iter().flatten().any(has_expired).then_some(now)
     }
 
-    /// Sees that the position still means something in this version of the table.
-    async fn fit_position(&mut self, table: &TableMetadata) -> Result<()> {
-        let (position, is_cdc) = (&self.position, self.settings.is_cdc);
-        let has_rows = position.snapshot.is_some() || position.reading.is_some();
-        let old_schema = table.schema_with(position.schema_id);
-        let why = if position.table_uuid != table.table_uuid {
-            Some("the table was dropped and created again")
-        } else if position.is_cdc != is_cdc && (is_cdc || position.reading.is_some()) {
-            Some("the source's `mode` has changed")
-        } else if is_cdc && old_schema.is_none_or(|old| columns::changes_old_rows(old, table.schema())) {
-            Some("a change of the table's schema has changed its older rows")
-        } else {
-            None
-        };
-        if let Some(why) = why.filter(|_| has_rows) {
-            self.start_over(why)?;
-        }
-        let position = &mut self.position;
-        (position.table_uuid, position.is_cdc) = (table.table_uuid.clone(), is_cdc);
-        position.schema_id = table.current_schema_id;
-        if std::mem::take(&mut self.is_new) && self.settings.start == Start::Latest {
-            self.finish(table.current_snapshot_id).await?;
-            self.cx.request_cut();
-        }
-        Ok(())
-    }
-
     /// An updating stream can be given all rows again, since the engine deletes those that do not come.
     fn start_over(&mut self, why: &str) -> Result<()> {
         let name = &self.cx.operator;
         if !self.settings.is_cdc {
             return Err(Error::fatal(format_args!(
-                "{why}, so the source cannot tell which rows of `{}` are new. Read all of its rows again with `--reset \
-                 {name}`, or set `start: latest` too, to go on from its current snapshot",
+                "{why}, so the source cannot tell which rows of `{}` are new. Run with `--reset {name}`, which reads all \
+                 rows again, or with `start: latest` only those that come later",
                 self.settings.address
             )));
         }
@@ -158,6 +140,11 @@ impl Feed {
         let (lag, deletes) = (self.cx.metrics.lag("snapshots"), Arc::new(Deletes::new()));
         for (index, step) in steps.iter().enumerate() {
             lag.set((steps.len() - index) as u64);
+            if let Some(snapshot) = step.deletion().filter(|_| self.settings.skips_deletes) {
+                tracing::info!("{}: the snapshot {snapshot} deletes rows, and is skipped", self.cx.operator);
+                self.finish(Some(snapshot)).await?;
+                continue;
+            }
             let parts = planner.parts(table, step).await?;
             self.read(table, step, parts, [&added, &deleted], &deletes).await?;
         }
@@ -199,7 +186,7 @@ impl Feed {
         while let Some(next) = opened.next().await {
             let (part, selection, reader) = next.map_err(Error::fatal)??;
             match reader {
-                Some(_) if part.is_deletion && !is_cdc => return Err(self.not_append_only(step)),
+                Some(_) if part.is_deletion && !is_cdc => return Err(step.refusal(&table.address, &self.cx.operator)),
                 Some(reader) => self.read_file(to, &part, selection, reader).await?,
                 None => self.cx.metrics.work_done.add(part.file().record_count as usize),
             }
@@ -248,22 +235,6 @@ impl Feed {
     async fn finish(&mut self, snapshot: Option<i64>) -> Result<()> {
         (self.position.snapshot, self.position.reading, self.position.has_copied) = (snapshot, None, true);
         self.send(Item::News(self.news().into(), Some(self.position.clone()))).await
-    }
-
-    fn not_append_only(&self, step: &Step) -> Error {
-        let (from, address) = (self.position.snapshot, &self.settings.address);
-        let what = match step.to().filter(|to| to.parent_snapshot_id == from) {
-            Some(to) => format!("the snapshot {} of `{address}` deletes or overwrites rows", to.snapshot_id),
-            None => format!(
-                "the current snapshot of `{address}` lacks rows or files that the source has read: the table was rolled \
-                 back or replaced, or the snapshots in between have expired"
-            ),
-        };
-        Error::fatal(format_args!(
-            "{what}, and the source is append-only. Set `mode: cdc` to follow such changes, or read all rows again \
-             with `--reset {}`",
-            self.cx.operator
-        ))
     }
 
     fn news(&self) -> Chunk {

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use tailrace_core::Error;
+
 use super::position::Position;
+use crate::catalog::Address;
 use crate::spec::metadata::{Snapshot, TableMetadata};
 
 pub enum Step {
@@ -26,6 +29,33 @@ impl Step {
             Self::Append(to) | Self::Skip(to) => Some(to),
             Self::Copy(to) | Self::Compare(_, to) => to.as_ref(),
         }
+    }
+
+    /// The id of its snapshot, if that is a `delete` and so adds no rows.
+    pub fn deletion(&self) -> Option<i64> {
+        self.compared_child().filter(|child| child.operation() == "delete").map(|child| child.snapshot_id)
+    }
+
+    /// Why the append-only source called `source` cannot take this step, which takes rows away.
+    pub fn refusal(&self, table: &Address, source: &str) -> Error {
+        let what = match (self.deletion(), self.compared_child()) {
+            (Some(id), _) => format!("the snapshot {id} of `{table}` deletes rows"),
+            (None, Some(child)) => format!("the snapshot {} of `{table}` overwrites rows", child.snapshot_id),
+            (None, None) => format!(
+                "`{table}` has lost rows or files that were read (it was rolled back or replaced, or its history has expired)"
+            ),
+        };
+        let or_skip = if self.deletion().is_some() { ". To ignore deletes, set `skip_deletes: true`" } else { "" };
+        Error::fatal(format_args!(
+            "{what}, and the source is append-only. To follow such changes, set `mode: cdc` and run once with `--reset \
+             {source}`{or_skip}"
+        ))
+    }
+
+    /// Its snapshot, if it compares that with its parent.
+    fn compared_child(&self) -> Option<&Snapshot> {
+        let Self::Compare(from, Some(to)) = self else { return None };
+        (to.parent_snapshot_id == Some(from.snapshot_id)).then_some(to)
     }
 
     fn between(table: &TableMetadata, from: Option<i64>, to: Option<&Arc<Snapshot>>) -> Result<Self, Expired> {

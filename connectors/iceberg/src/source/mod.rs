@@ -38,6 +38,9 @@ pub(crate) struct IcebergSource {
     mode: ReadMode,
     /// For `cdc`: the columns that identify a row, or `[]` for none. The default is the table's identifier fields.
     key: Option<List<String>>,
+    /// For `append`: whether to pass over snapshots that only delete rows, as a table's retention does.
+    #[serde(default)]
+    skip_deletes: bool,
     /// Whether to go on at the end, with each new snapshot.
     #[serde(default)]
     follow: bool,
@@ -88,6 +91,7 @@ struct Settings {
     is_local: bool,
     is_cdc: bool,
     key: Option<Vec<String>>,
+    skips_deletes: bool,
     start: Start,
     /// Set if it follows.
     poll_interval: Option<Duration>,
@@ -112,13 +116,16 @@ impl Operator for IcebergSource {
         };
         if self.key.is_some() && !is_cdc {
             return Err(PlanError::new("`key` is for rows that change").hint("add `mode: cdc`").at_key("key"));
+        } else if self.skip_deletes && is_cdc {
+            let error = PlanError::new("`skip_deletes` is for an append-only source");
+            return Err(error.hint("remove it, or remove `mode: cdc`").at_key("skip_deletes"));
         } else if self.start == Start::Latest && is_cdc {
             let error =
                 PlanError::new("`mode: cdc` begins with all rows, since later snapshots may delete any of them");
             return Err(error.hint("remove `start`").at_key("start"));
         }
         let key = self.key.map(|key| key.0);
-        Ok(Settings { is_cdc, key, start: self.start, poll_interval, ..table }.plan())
+        Ok(Settings { is_cdc, key, skips_deletes: self.skip_deletes, start: self.start, poll_interval, ..table }.plan())
     }
 }
 
@@ -133,6 +140,7 @@ impl TableOptions {
             is_local: path.is_some_and(|path| !path.contains("://") || path.starts_with("file:")),
             is_cdc: false,
             key: None,
+            skips_deletes: false,
             start: Start::Earliest,
             poll_interval: None,
         })

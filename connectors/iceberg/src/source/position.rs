@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 use tailrace_core::{Chunk, Error, Positions, Result, Unfinished};
 
+use super::columns::changes_old_rows;
+use crate::spec::metadata::TableMetadata;
+
 const KEY: &str = "table";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub table_uuid: String,
-    pub is_cdc: bool,
     /// The schema that the rows were read with.
     pub schema_id: i32,
     /// The last snapshot that was read to its end. With none, all rows of the table are yet to be read.
@@ -43,15 +45,33 @@ impl Position {
         positions.parse(KEY).transpose().map_err(damaged)
     }
 
+    /// Why the source cannot go on from here in this version of the table, if it cannot.
+    pub fn misfit(&self, table: &TableMetadata, is_cdc: bool) -> Option<&'static str> {
+        if self.snapshot.is_none() && self.reading.is_none() {
+            None
+        } else if self.table_uuid != table.table_uuid {
+            Some("the table was dropped and created again")
+        } else if is_cdc && table.schema_with(self.schema_id).is_none_or(|old| changes_old_rows(old, table.schema())) {
+            Some("a change of the table's schema has changed its older rows")
+        } else {
+            None
+        }
+    }
+
+    /// Notes how the rows that follow are read.
+    pub fn adopt(&mut self, table: &TableMetadata) {
+        (self.table_uuid, self.schema_id) = (table.table_uuid.clone(), table.current_schema_id);
+    }
+
     /// Has the table read again from its beginning.
     pub fn start_over(&mut self) {
         (self.snapshot, self.reading) = (None, None);
     }
 
     /// `chunk`, after which a run resumes here.
-    pub fn after(&self, chunk: Chunk) -> Chunk {
+    pub fn after(&self, chunk: Chunk, is_cdc: bool) -> Chunk {
         let chunk = chunk.position(KEY, serde_json::json!(self));
-        match self.is_cdc && self.reading.is_some() {
+        match is_cdc && self.reading.is_some() {
             true if self.has_copied => chunk.ends_inside(Unfinished::Transaction),
             true => chunk.ends_inside(Unfinished::Snapshot),
             false => chunk,

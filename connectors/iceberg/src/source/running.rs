@@ -66,7 +66,7 @@ impl Running {
             true => chunk.skipped(rows.rejected.len()),
             false => rows.rejected.into_iter().fold(chunk, Chunk::reject),
         };
-        Ok(self.position.insert(position).after(chunk))
+        Ok(self.position.insert(position).after(chunk, self.settings.is_cdc))
     }
 }
 
@@ -85,7 +85,9 @@ impl Source for Running {
         Ok(match self.next().await? {
             Item::Rows(rows, position) => Read::Chunk(self.chunk(rows, position, limit.max(1))?),
             Item::News(chunk, None) => Read::Chunk(*chunk),
-            Item::News(chunk, Some(position)) => Read::Chunk(self.position.insert(position).after(*chunk)),
+            Item::News(chunk, Some(position)) => {
+                Read::Chunk(self.position.insert(position).after(*chunk, self.settings.is_cdc))
+            }
             Item::Columns(columns) => Read::Columns(columns),
             Item::End => Read::End,
         })

@@ -7,7 +7,7 @@ use tailrace_core::database::ColumnInfo;
 use tailrace_core::schema::loose_name;
 use tailrace_core::{Error, Rejected, Result};
 
-use super::columns::have_ids_of;
+use super::columns::field_id;
 use crate::data::read::Rows;
 use crate::spec::arrow::to_field;
 use crate::spec::metadata::TableMetadata;
@@ -31,14 +31,14 @@ pub struct Converted {
 impl Selection {
     /// A column that is not `wanted` is null.
     pub fn new(columns: &SchemaRef, table: &TableMetadata, wanted: impl Fn(usize) -> bool) -> Result<Self> {
-        let (all, by_id) = (&table.schema().fields, have_ids_of(columns, table));
+        let all = &table.schema().fields;
         let (mut fields, mut origins) = (Vec::new(), Vec::new());
         for (index, column) in columns.fields().iter().enumerate() {
             let (info, name) = (ColumnInfo::of(column), column.name());
-            let field = match info.id {
+            let field = match info.id.and_then(|id| field_id(id, table)) {
                 _ if info.is_dropped => None,
-                Some(id) if by_id => all.iter().find(|field| i64::from(field.id) == id).or_else(|| named(all, name)),
-                _ => Some(named(all, name).ok_or_else(|| {
+                Some(id) => all.iter().find(|field| field.id == id).or_else(|| named(all, name)),
+                None => Some(named(all, name).ok_or_else(|| {
                     let names = Vec::from_iter(all.iter().map(|field| field.name.as_str())).join(", ");
                     Error::fatal(format_args!("the table has no column `{name}`: its columns are {names}"))
                 })?),

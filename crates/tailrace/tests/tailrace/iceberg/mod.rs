@@ -1,1 +1,4 @@
 //! Iceberg tables, written and read.
+mod catalogs;
+mod reading;
+mod writing;
