@@ -67,7 +67,8 @@ impl Files {
         self.manifests.iter().flat_map(|listed| listed.entries.iter())
     }
 
-    /// A task for each data file, the oldest first. It takes time in proportion to the files and the deletes that apply.
+    /// A task for each data file, the oldest first. It takes time in proportion to the files and the deletes that
+    /// apply.
     pub fn tasks(&self) -> Vec<FileTask> {
         let deletes = DeleteIndex::new(self);
         // A manifest list has its newest manifest first, and in format 1 nothing else tells a file's age.

@@ -19,8 +19,8 @@ use crate::spec::arrow::id_of;
 pub type Constants = HashMap<i32, ArrayRef>;
 
 /// `rows` with exactly the columns of `to`, which is an [Arrow form](crate::spec::arrow). At any depth, a field of
-/// `rows` that has an id is matched by it, and any other by its exact name. A missing field is null, and a narrower type
-/// is widened. It copies no values whose type is already right.
+/// `rows` that has an id is matched by it, and any other by its exact name. A missing field is null, and a narrower
+/// type is widened. It copies no values whose type is already right.
 pub fn project(rows: &RecordBatch, to: &SchemaRef) -> Result<RecordBatch> {
     project_columns(rows.schema_ref().fields(), rows.columns(), rows.num_rows(), to, &Constants::default())
 }

@@ -93,8 +93,8 @@ impl Feed {
         let name = &self.cx.operator;
         if !self.settings.is_cdc {
             return Err(Error::fatal(format_args!(
-                "{why}, so the source cannot tell which rows of `{}` are new. Run with `--reset {name}`, which reads all \
-                 rows again, or with `start: latest` only those that come later",
+                "{why}, so the source cannot tell which rows of `{}` are new. Run with `--reset {name}`, which reads \
+                 all rows again, or with `start: latest` only those that come later",
                 self.settings.address
             )));
         }

@@ -42,7 +42,8 @@ impl Step {
             (Some(id), _) => format!("the snapshot {id} of `{table}` deletes rows"),
             (None, Some(child)) => format!("the snapshot {} of `{table}` overwrites rows", child.snapshot_id),
             (None, None) => format!(
-                "`{table}` has lost rows or files that were read (it was rolled back or replaced, or its history has expired)"
+                "`{table}` has lost rows or files that were read (it was rolled back or replaced, or its history \
+                 has expired)"
             ),
         };
         let or_skip = if self.deletion().is_some() { ". To ignore deletes, set `skip_deletes: true`" } else { "" };

@@ -1,7 +1,7 @@
 //! The `iceberg` source: a table's current snapshot, and then what each later one changes.
 //!
-//! `history` says which snapshots are next, `parts` which rows of which files each one adds or deletes, and `feed` reads
-//! those ahead of the engine.
+//! `history` says which snapshots are next, `parts` which rows of which files each one adds or deletes, and `feed`
+//! reads those ahead of the engine.
 
 mod columns;
 mod feed;

@@ -48,8 +48,8 @@ pub struct Planner {
 }
 
 impl Planner {
-    /// The deletions come first, so a key that a step both deletes and adds ends with its new row. The order depends only
-    /// on the step's snapshots, so a later run can resume within it.
+    /// The deletions come first, so a key that a step both deletes and adds ends with its new row. The order depends
+    /// only on the step's snapshots, so a later run can resume within it.
     pub async fn parts(&mut self, table: &Table, step: &Step) -> Result<Vec<Part>> {
         Ok(match step {
             Step::Skip(_) | Step::Copy(None) => Vec::new(),

@@ -1,7 +1,7 @@
 //! Equality delete files, which name rows by the values of some columns.
 //!
-//! A table may have more deleted keys than fit in memory. So the data file's keys are hashed, a block at a time, and the
-//! deleted ones stream past each block.
+//! A table may have more deleted keys than fit in memory. So the data file's keys are hashed, a block at a time, and
+//! the deleted ones stream past each block.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

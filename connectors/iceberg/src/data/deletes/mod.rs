@@ -25,7 +25,8 @@ const CACHE_BYTES: u64 = 32 << 20;
 const CACHED_FILES: usize = 4096;
 const FILES_AT_ONCE: usize = 4;
 
-/// Keeps the delete files that were read last, since one may apply to many data files. It serves one version of a table.
+/// Keeps the delete files that were read last, since one may apply to many data files. It serves one version of a
+/// table.
 pub struct Deletes {
     positions: Cache<String, Arc<position::Targets>, BySize>,
     keys: Cache<String, Arc<equality::Keys>, BySize>,
@@ -46,8 +47,8 @@ impl Weighter<String, Arc<equality::Keys>> for BySize {
     }
 }
 
-/// The positions in the data file at `path` that these position delete files and deletion vectors name. Equality deletes
-/// among them are passed over.
+/// The positions in the data file at `path` that these position delete files and deletion vectors name. Equality
+/// deletes among them are passed over.
 pub async fn positions(table: &Table, path: &str, deletes: &[Arc<Entry>]) -> Result<RoaringTreemap> {
     Ok(RoaringTreemap::from_bitmaps([(0, Deletes::new().positions(table, path, deletes).await?)]))
 }

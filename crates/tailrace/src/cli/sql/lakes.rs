@@ -45,8 +45,8 @@ fn is_metadata_file(path: &str) -> bool {
 }
 
 fn has_metadata(folder: &Path) -> bool {
-    let files = std::fs::read_dir(folder.join("metadata")).into_iter().flatten().flatten();
-    files.into_iter().any(|file| is_metadata_file(&file.file_name().to_string_lossy()))
+    let mut files = std::fs::read_dir(folder.join("metadata")).into_iter().flatten().flatten();
+    files.any(|file| is_metadata_file(&file.file_name().to_string_lossy()))
 }
 
 /// A table that is damaged or cannot be reached is still one, and its source says what is wrong.

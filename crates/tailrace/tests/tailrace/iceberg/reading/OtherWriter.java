@@ -100,7 +100,8 @@ public class OtherWriter {
             switch (change.get(0).asText()) {
                 case "add" -> update.addColumn(name, type(change.get(2)));
                 case "add_to" -> update.addColumn(name, change.get(2).asText(), type(change.get(3)));
-                case "add_default" -> update.addColumn(name, type(change.get(2)), Expressions.lit(change.get(3).asText()));
+                case "add_default" ->
+                        update.addColumn(name, type(change.get(2)), Expressions.lit(change.get(3).asText()));
                 case "rename" -> update.renameColumn(name, change.get(2).asText());
                 case "widen" -> update.updateColumn(name, type(change.get(2)).asPrimitiveType());
                 case "drop" -> update.deleteColumn(name);
@@ -117,12 +118,14 @@ public class OtherWriter {
         } else if (written.isObject()) {
             var fields = written.properties().stream();
             return Types.StructType.of(
-                    fields.map(it -> Types.NestedField.optional(IDS.incrementAndGet(), it.getKey(), type(it.getValue())))
+                    fields.map(it ->
+                            Types.NestedField.optional(IDS.incrementAndGet(), it.getKey(), type(it.getValue())))
                             .toList());
         } else if (written.size() == 1) {
             return Types.ListType.ofOptional(IDS.incrementAndGet(), type(written.get(0)));
         }
-        return Types.MapType.ofOptional(IDS.incrementAndGet(), IDS.incrementAndGet(), type(written.get(0)), type(written.get(1)));
+        return Types.MapType.ofOptional(
+                IDS.incrementAndGet(), IDS.incrementAndGet(), type(written.get(0)), type(written.get(1)));
     }
 
     static List<Record> records(Schema schema, JsonNode rows) {
@@ -136,19 +139,22 @@ public class OtherWriter {
         return switch (type.typeId()) {
             case STRUCT -> {
                 var record = GenericRecord.create(type.asStructType());
-                type.asStructType().fields().forEach(it -> record.setField(it.name(), value(it.type(), value.get(it.name()))));
+                type.asStructType().fields().forEach(it ->
+                        record.setField(it.name(), value(it.type(), value.get(it.name()))));
                 yield record;
             }
             case LIST -> value.valueStream().map(item -> value(type.asListType().elementType(), item)).toList();
             case MAP -> {
                 var map = new LinkedHashMap<String, Object>();
-                value.properties().forEach(it -> map.put(it.getKey(), value(type.asMapType().valueType(), it.getValue())));
+                value.properties().forEach(it ->
+                        map.put(it.getKey(), value(type.asMapType().valueType(), it.getValue())));
                 yield map;
             }
             case DATE -> LocalDate.parse(value.asText());
             case TIME -> LocalTime.parse(value.asText());
             case TIMESTAMP, TIMESTAMP_NANO ->
-                value.asText().endsWith("Z") ? OffsetDateTime.parse(value.asText()) : LocalDateTime.parse(value.asText());
+                value.asText().endsWith("Z")
+                        ? OffsetDateTime.parse(value.asText()) : LocalDateTime.parse(value.asText());
             case FIXED -> HexFormat.of().parseHex(value.asText());
             default -> SingleValueParser.fromJson(type, value);
         };
@@ -185,21 +191,25 @@ public class OtherWriter {
         var wanted = new HashSet<>(ids.valueStream().map(JsonNode::asLong).toList());
         var tasks = new TreeMap<String, FileScanTask>();
         table.newScan().planFiles().forEach(task -> tasks.put(task.file().location(), task));
-        var places = new Schema(table.schema().findField("id"), MetadataColumns.FILE_PATH, MetadataColumns.ROW_POSITION);
+        var places =
+                new Schema(table.schema().findField("id"), MetadataColumns.FILE_PATH, MetadataColumns.ROW_POSITION);
         var positions = new TreeMap<String, List<Long>>();
         for (var row : IcebergGenerics.read(table).project(places).build()) {
             if (wanted.contains(row.get(0, Number.class).longValue())) {
-                positions.computeIfAbsent(row.get(1, String.class), path -> new ArrayList<>()).add(row.get(2, Long.class));
+                positions.computeIfAbsent(row.get(1, String.class), path ->
+                        new ArrayList<>()).add(row.get(2, Long.class));
             }
         }
         if (TableUtil.formatVersion(table) >= 3) {
             var loader = new BaseDeleteLoader(file -> table.io().newInputFile(file));
             var names = OutputFileFactory.builderFor(table, 0, 0).format(FileFormat.PUFFIN).build();
             var writer = new BaseDVFileWriter(names, path -> {
-                var earlier = tasks.get(path).deletes().stream().filter(it -> it.content() == FileContent.POSITION_DELETES);
+                var earlier = tasks.get(path).deletes().stream().filter(it ->
+                        it.content() == FileContent.POSITION_DELETES);
                 return loader.loadPositionDeletes(earlier.toList(), path);
             });
-            positions.forEach((path, rows) -> rows.forEach(row -> writer.delete(path, row, table.spec(), tasks.get(path).partition())));
+            positions.forEach((path, rows) ->
+                    rows.forEach(row -> writer.delete(path, row, table.spec(), tasks.get(path).partition())));
             writer.close();
             writer.result().deleteFiles().forEach(delta::addDeletes);
             writer.result().rewrittenDeleteFiles().forEach(delta::removeDeletes);
@@ -207,7 +217,8 @@ public class OtherWriter {
             return;
         }
         var paths = new HashMap<StructLike, List<String>>();
-        positions.keySet().forEach(path -> paths.computeIfAbsent(tasks.get(path).partition(), it -> new ArrayList<>()).add(path));
+        positions.keySet().forEach(path ->
+                paths.computeIfAbsent(tasks.get(path).partition(), it -> new ArrayList<>()).add(path));
         for (var group : paths.entrySet()) {
             var writers = new GenericFileWriterFactory.Builder(table).build();
             var writer = writers.newPositionDeleteWriter(files(table).newOutputFile(), table.spec(), group.getKey());

@@ -110,17 +110,18 @@ fn another_table_at_the_same_path_ends_the_run() {
 
 #[test]
 fn each_row_comes_once_through_kills_within_snapshots() {
-    let lake = Lake::new(json!({"max_rate": 3000, "follow": true}));
-    let mut count = 0;
-    for _ in 0..kills() {
-        lake.write(&orders(count..count + 3000, "new"), json!({"partition_by": "region"}));
-        count += 3000;
-        let before = lake.output().len();
-        Running::start(&lake.0, "run p.yaml").until("more has come", || lake.output().len() > before + 1000);
+    const ROWS: i64 = 9000;
+    let lake = Lake::new(json!({}));
+    for round in 0..i64::from(kills()) {
+        let (start, end) = (round * ROWS, (round + 1) * ROWS);
+        lake.write(&orders(start..end, "new"), json!({"partition_by": "region"}));
+        // The rate leaves half a minute for the kill.
+        lake.read_with(json!({"max_rate": 300}));
+        Running::start(&lake.0, "run p.yaml").until("some rows have come", || lake.output().len() as i64 > start + 100);
+        assert!((lake.output().len() as i64) < end, "the kill fell after the snapshot");
+        lake.read_with(json!({}));
+        assert!(lake.run() == orders(0..end, "new"));
     }
-    assert!(lake.output().len() < count as usize, "no kill fell within a snapshot");
-    lake.read_with(json!({}));
-    assert!(lake.run() == orders(0..count, "new"));
 }
 
 #[test]

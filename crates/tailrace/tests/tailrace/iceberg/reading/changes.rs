@@ -103,7 +103,8 @@ fn an_edited_query_is_computed_again_from_the_table() {
     let run = |query: &str| {
         let source = json!({"type": "iceberg", "path": "lake", "mode": "cdc"});
         let sink = json!({"type": "file", "input": "q", "path": "out.jsonl"});
-        let pipeline = json!({"sources": {"lake": source}, "processors": {"q": {"type": "sql", "query": query}}, "sinks": {"out": sink}});
+        let query = json!({"type": "sql", "query": query});
+        let pipeline = json!({"sources": {"lake": source}, "processors": {"q": query}, "sinks": {"out": sink}});
         lake.0.write("p.yaml", pipeline.to_string());
         lake.0.exits(0, "run p.yaml --reset q");
         lake.output()
