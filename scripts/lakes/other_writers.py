@@ -116,7 +116,9 @@ class Trial:
             self.await_checkpoint()
             if any(it.snapshot_id not in before and operation(it) != "replace" for it in self.table.snapshots()):
                 raise Fault("the sink committed before its commit_interval")
-            step()
+            # The sink's own upkeep runs at the start, and may get there first.
+            if not any(goes_through(step) for _ in range(3)):
+                raise Fault(f"Spark's {step.__name__} met a conflict three times, while the sink committed no rows")
             self.change()
             self.await_checkpoint()
             if is_killed:
@@ -127,19 +129,13 @@ class Trial:
             self.check(f"after {step.__name__} with changes waiting{', and a kill' if is_killed else ''}")
 
     def while_committing(self) -> None:
-        """Spark may lose the race and fail, as it may with any other writer."""
         self.write(KEYS)
         self.sink["commit_interval"] = "2s"
         self.change(20_000)
         self.pipeline.follow(max_rate=20)
         won = 0
         for step in self.upkeep() * 2:
-            try:
-                step()
-                won += 1
-            except Fault as fault:
-                if not re.search("Cannot commit|CommitFailed|ValidationException|Missing required files", str(fault)):
-                    raise
+            won += goes_through(step)
             self.pipeline.wait(self.chance.uniform(0, 2))
         self.pipeline.stop()
         self.write()
@@ -199,6 +195,17 @@ class Trial:
                 what = f"{reader.name} reading a tag or a branch of {self.table.name}"
                 assert_same(what, reader.read(self.table, snapshot=snapshot), rows)
         self.check("with a tag and a branch, after the sink's expiry")
+
+
+def goes_through(step: Callable[[], None]) -> bool:
+    """Spark may lose a race and fail, as it may with any other writer."""
+    try:
+        step()
+    except Fault as fault:
+        if not re.search("Cannot commit|CommitFailed|ValidationException|Missing required files", str(fault)):
+            raise
+        return False
+    return True
 
 
 def values(row: Row) -> str:
