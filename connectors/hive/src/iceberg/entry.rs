@@ -1,11 +1,14 @@
 //! What a metastore holds of an Iceberg table.
 
+use std::collections::HashSet;
+
 use tailrace_core::{Error, Result};
 
-use crate::catalog::{Column, NO_STATISTICS, Table, TableName, serde, storage, table};
+use crate::catalog::{Column, NO_STATISTICS, Table, TableName, column, serde, storage, table};
 use crate::thrift::Value;
 
 pub(super) const METADATA_LOCATION: &str = "metadata_location";
+const PREVIOUS_LOCATION: &str = "previous_metadata_location";
 const TABLE_TYPE: (&str, &str) = ("table_type", "ICEBERG");
 
 /// Iceberg gives its tables these, since they need no class that an engine might lack.
@@ -31,6 +34,12 @@ pub(super) fn metadata_location<'a>(name: &TableName, table: &'a Table) -> Resul
     })
 }
 
+/// The table's metadata file, if that came right after `previous`.
+pub(super) fn successor<'a>(Table(table): &'a Table, previous: &str) -> Option<&'a str> {
+    let parameter = |key| table.property(table::PARAMETERS, key);
+    parameter(METADATA_LOCATION).filter(|_| parameter(PREVIOUS_LOCATION) == Some(previous))
+}
+
 impl Entry {
     pub(super) fn new_table(&self, name: &TableName, folder: &str) -> Table {
         let Table(plain) = Table::new(name, folder, &[], &[]);
@@ -45,7 +54,7 @@ impl Entry {
         let own = [
             (TABLE_TYPE.0, Some(TABLE_TYPE.1)),
             (METADATA_LOCATION, Some(self.metadata_location.as_str())),
-            ("previous_metadata_location", old.property(table::PARAMETERS, METADATA_LOCATION)),
+            (PREVIOUS_LOCATION, old.property(table::PARAMETERS, METADATA_LOCATION)),
             (NO_STATISTICS.0, Some(NO_STATISTICS.1)),
             ("COLUMN_STATS_ACCURATE", None),
         ];
@@ -57,14 +66,13 @@ impl Entry {
             return Table(new);
         }
         let stored = old.fields(table::STORAGE);
-        let columns = self.columns.iter().map(|(name, kind)| {
-            let column = Column { name: name.to_lowercase(), kind: kind.clone() };
-            let own = stored.list(storage::COLUMNS).iter().find(|own| Column::read(own).name == column.name);
+        // Hive cannot hold two names that differ only in case.
+        let mut names = HashSet::new();
+        let columns = self.columns.iter().filter(|(name, _)| names.insert(name.to_lowercase())).map(|(name, kind)| {
+            let wanted = Column { name: name.to_lowercase(), kind: kind.clone() };
+            let own = stored.list(storage::COLUMNS).iter().find(|own| Column::read(own).name == wanted.name);
             // A column's comment stays.
-            own.map_or_else(
-                || column.to_struct(),
-                |own| own.fields().clone().with(crate::catalog::column::KIND, &**kind),
-            )
+            own.map_or_else(|| wanted.to_struct(), |own| own.fields().clone().with(column::KIND, &**kind))
         });
         Table(new.with(table::STORAGE, stored.clone().with(storage::COLUMNS, Value::structs(columns))))
     }

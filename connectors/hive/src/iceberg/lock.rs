@@ -4,16 +4,17 @@
 //! here sends heartbeats often, and whoever waits frees a lock of ours that has had none for a few seconds. Another
 //! engine's lock is never freed.
 
-use std::convert::Infallible;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tailrace_core::{Error, Result};
-use tokio::time::{Instant, sleep};
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::catalog::TableName;
-use crate::metastore::{ANSWERING, Metastore, named};
+use crate::metastore::{ANSWERING, Metastore, Thrown, named};
 use crate::thrift::{Struct, Value};
 
 const AGENT: &str = "tailrace";
@@ -38,18 +39,54 @@ mod shown {
     pub const AGENT: i16 = 13;
 }
 
-pub(super) struct Lock(i64);
+/// One metastore's locks.
+#[derive(Default)]
+pub(super) struct Locks {
+    /// Hive 4.0 on Derby deadlocks if two calls about locks overlap, and any metastore takes most of them in turns.
+    calling: Mutex<()>,
+    has_worked: AtomicBool,
+    is_doubted: AtomicBool,
+}
 
-impl Lock {
-    /// Waits for the lock, and is unavailable if that takes long.
-    pub async fn acquire(metastore: &mut Metastore, name: &TableName) -> Result<Self> {
+pub(super) struct Lock<'a> {
+    locks: &'a Locks,
+    id: i64,
+}
+
+impl Locks {
+    /// Whether the metastore can lock at all. One that made its own database has no tables for that.
+    ///
+    /// It does not say why a call failed. So it counts as having no locks only if they have never worked, and keep
+    /// failing while its tables can be read. No other engine can lock then either.
+    pub async fn work(&self, metastore: &mut Metastore, name: &TableName) -> Result<bool> {
+        for attempt in 0..if self.is_doubted.load(Relaxed) { 1 } else { ATTEMPTS } {
+            if attempt > 0 {
+                sleep(HEARTBEAT).await;
+            }
+            if self.has_worked.load(Relaxed) || self.show(metastore, name).await.is_ok() {
+                self.has_worked.store(true, Relaxed);
+                return Ok(true);
+            }
+            metastore.table(name).await?;
+        }
+        let fault = "the metastore's locks do not work, as when its database was not set up with Hive's `schematool`";
+        if !metastore.is_hive_4().await? {
+            return Err(Error::unavailable(format_args!("cannot commit to {name}: {fault}")));
+        } else if !self.is_doubted.swap(true, Relaxed) {
+            tracing::warn!("{fault}. Commits rely on its comparing `metadata_location` instead");
+        }
+        Ok(false)
+    }
+
+    /// Waits for the table's lock, and is unavailable if that takes long.
+    pub async fn acquire(&self, metastore: &mut Metastore, name: &TableName) -> Result<Lock<'_>> {
         let table = Struct::new().with(1, EXCLUSIVE).with(2, OF_A_TABLE).with(3, &*name.database).with(4, &*name.table);
         let (user, host) = (std::env::var("USER").unwrap_or_else(|_| AGENT.to_owned()), gethostname::gethostname());
         let request = Struct::new().with(1, Value::structs([table])).with(3, &*user).with(4, &*host.to_string_lossy());
-        let reply = metastore.call("lock", Struct::new().with(1, request.with(5, AGENT)), ANSWERING).await?;
+        let reply = self.call(metastore, "lock", request.with(5, AGENT)).await?;
         let reply = reply.map_err(|thrown| thrown.into_error("lock", name))?;
         let id = reply.fields(0).long(1).ok_or_else(|| Error::fatal("the metastore gave a lock with no id"))?;
-        let (lock, mut is_held) = (Self(id), reply.fields(0).is(2, ACQUIRED));
+        let (lock, mut is_held) = (Lock { locks: self, id }, reply.fields(0).is(2, ACQUIRED));
         let (start, mut pause) = (Instant::now(), Duration::from_millis(10));
         while !is_held {
             let holder = lock.free_abandoned(metastore, name).await?;
@@ -64,87 +101,60 @@ impl Lock {
         Ok(lock)
     }
 
-    /// This also counts as a heartbeat.
-    pub async fn is_held(&self, metastore: &mut Metastore) -> Result<bool> {
-        Ok(metastore.call("check_lock", self.request(), ANSWERING).await?.is_ok_and(|it| it.fields(0).is(2, ACQUIRED)))
+    async fn show(&self, metastore: &mut Metastore, name: &TableName) -> Result<Struct> {
+        let reply = self.call(metastore, "show_locks", named(name)).await?;
+        reply.map_err(|thrown| thrown.into_error("list the locks of", name))
     }
 
-    /// Sends heartbeats, on a connection of its own, for as long as it is awaited.
-    pub async fn keep(&self, addresses: &[String]) -> Infallible {
-        loop {
-            sleep(HEARTBEAT).await;
-            let Ok(mut metastore) = Metastore::connect(addresses).await else { continue };
-            while self.is_held(&mut metastore).await.is_ok() {
-                sleep(HEARTBEAT).await;
+    async fn call(&self, metastore: &mut Metastore, method: &str, request: Struct) -> Result<Result<Struct, Thrown>> {
+        let _alone = self.calling.lock().await;
+        metastore.call(method, Struct::new().with(1, request), ANSWERING).await
+    }
+}
+
+impl Lock<'_> {
+    /// This also counts as a heartbeat.
+    pub async fn is_held(&self, metastore: &mut Metastore) -> Result<bool> {
+        let reply = self.locks.call(metastore, "check_lock", Struct::new().with(1, self.id)).await?;
+        Ok(reply.is_ok_and(|reply| reply.fields(0).is(2, ACQUIRED)))
+    }
+
+    /// Sends heartbeats, on a connection of its own, while `work` lasts. None is cut short.
+    pub async fn keep<T>(&self, addresses: &[String], work: impl Future<Output = T>) -> T {
+        let done = Notify::new();
+        let beating = async {
+            while timeout(HEARTBEAT, done.notified()).await.is_err() {
+                if let Ok(mut metastore) = Metastore::connect(addresses).await {
+                    drop(self.is_held(&mut metastore).await);
+                }
             }
-        }
+        };
+        tokio::join!(work.inspect(|_| done.notify_one()), beating).0
     }
 
     /// It is no error if the lock is gone.
     pub async fn release(&self, metastore: &mut Metastore) -> Result<()> {
-        metastore.call("unlock", self.request(), ANSWERING).await.map(drop)
+        self.locks.call(metastore, "unlock", Struct::new().with(1, self.id)).await.map(drop)
     }
 
     /// Gives who holds the table, in words.
     async fn free_abandoned(&self, metastore: &mut Metastore, name: &TableName) -> Result<String> {
-        let reply = show(metastore, name).await?;
-        let locks = Vec::from_iter(reply.fields(0).list(1).iter().map(Value::fields));
+        let reply = self.locks.show(metastore, name).await?;
+        let listed = Vec::from_iter(reply.fields(0).list(1).iter().map(Value::fields));
         // Our own heartbeat tells the time by the metastore's clock.
-        let own = locks.iter().find(|lock| lock.long(shown::ID) == Some(self.0));
-        let now_ms = own.and_then(|own| own.long(shown::HEARTBEAT_MS));
-        for lock in
-            locks.iter().filter(|lock| lock.text(shown::AGENT) == AGENT && lock.text(shown::TABLE) == name.table)
-        {
-            if let (Some(id), Some(last_ms), Some(now_ms)) =
-                (lock.long(shown::ID), lock.long(shown::HEARTBEAT_MS), now_ms)
-                && now_ms.saturating_sub(last_ms) > ABANDONED_MS
-            {
-                Self(id).release(metastore).await?;
+        let own = listed.iter().find(|lock| lock.long(shown::ID) == Some(self.id));
+        let now_ms = own.and_then(|own| own.long(shown::HEARTBEAT_MS)).unwrap_or(i64::MIN);
+        for lock in &listed {
+            let is_ours = lock.text(shown::AGENT) == AGENT && lock.text(shown::TABLE) == name.table;
+            let is_silent =
+                lock.long(shown::HEARTBEAT_MS).is_some_and(|last| now_ms.saturating_sub(last) > ABANDONED_MS);
+            if let Some(id) = lock.long(shown::ID).filter(|_| is_ours && is_silent) {
+                Lock { id, ..*self }.release(metastore).await?;
             }
         }
-        Ok(locks.iter().find(|lock| lock.is(shown::STATE, ACQUIRED)).map_or("another client".to_owned(), |lock| {
+        Ok(listed.iter().find(|lock| lock.is(shown::STATE, ACQUIRED)).map_or("another client".to_owned(), |lock| {
             let id = lock.long(shown::ID).unwrap_or_default();
             format!("{} on {} (lock {id})", lock.text(shown::USER), lock.text(shown::HOST))
         }))
     }
-
-    fn request(&self) -> Struct {
-        Struct::new().with(1, Struct::new().with(1, self.0))
-    }
-}
-
-/// Whether a metastore can lock at all. One that made its own database has no tables for that.
-#[derive(Default)]
-pub(super) struct Support {
-    has_worked: AtomicBool,
-    is_doubted: AtomicBool,
-}
-
-impl Support {
-    /// The metastore does not say why a call failed. So it counts as having no locks only if they have never worked,
-    /// and keep failing while its tables can be read. No other engine can lock then either.
-    pub async fn check(&self, metastore: &mut Metastore, name: &TableName) -> Result<bool> {
-        for attempt in 0..if self.is_doubted.load(Relaxed) { 1 } else { ATTEMPTS } {
-            if attempt > 0 {
-                sleep(HEARTBEAT).await;
-            }
-            if self.has_worked.load(Relaxed) || show(metastore, name).await.is_ok() {
-                self.has_worked.store(true, Relaxed);
-                return Ok(true);
-            }
-            metastore.table(name).await?;
-        }
-        let fault = "the metastore's locks do not work, as when its database was not set up with Hive's `schematool`";
-        if !metastore.is_hive_4().await? {
-            return Err(Error::unavailable(format_args!("cannot commit to {name}: {fault}")));
-        } else if !self.is_doubted.swap(true, Relaxed) {
-            tracing::warn!("{fault}. Commits rely on its comparing `metadata_location` instead");
-        }
-        Ok(false)
-    }
-}
-
-async fn show(metastore: &mut Metastore, name: &TableName) -> Result<Struct> {
-    let reply = metastore.call("show_locks", Struct::new().with(1, named(name)), ANSWERING).await?;
-    reply.map_err(|thrown| thrown.into_error("list the locks of", name))
 }

@@ -17,7 +17,7 @@ use crate::metastore::{self, ANSWERING, Metastore, Thrown, named};
 use crate::thrift::{Struct, Value};
 pub use entry::Entry;
 use entry::METADATA_LOCATION;
-use lock::Lock;
+use lock::{Lock, Locks};
 
 const MAX_CONNECTIONS: usize = 8;
 
@@ -36,8 +36,8 @@ pub struct IcebergTables {
     addresses: Vec<String>,
     idle: Mutex<Vec<Metastore>>,
     connections: Semaphore,
-    locks: lock::Support,
-    /// This process's swaps of one table wait here, which is quicker than to ask for the metastore's lock in turns.
+    locks: Locks,
+    /// By the name of a table or a database.
     queues: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
@@ -45,7 +45,7 @@ impl IcebergTables {
     /// `uris` is written as `hive.metastore.uris` is. Nothing is tried yet.
     pub fn new(uris: &str) -> Result<Self, PlanError> {
         let (addresses, connections) = (metastore::addresses(uris)?, Semaphore::new(MAX_CONNECTIONS));
-        Ok(Self { addresses, idle: Mutex::default(), connections, locks: Default::default(), queues: Mutex::default() })
+        Ok(Self { addresses, idle: Mutex::default(), connections, locks: Locks::default(), queues: Mutex::default() })
     }
 
     /// The table's current metadata file, or `None` if there is no such table.
@@ -58,7 +58,10 @@ impl IcebergTables {
 
     /// The folder for a new table: in `warehouse`, or else in its database's. It creates a missing database.
     pub async fn folder(&self, name: &str, warehouse: Option<&str>) -> Result<String> {
-        let (name, mut lease) = (parse(name)?, self.lease().await?);
+        let name = parse(name)?;
+        // Of two calls that create one database at once, the loser deletes its folder with all that is in it by then.
+        let _alone = self.queue_for(&name.database).await;
+        let mut lease = self.lease().await?;
         let wanted = warehouse.map(|warehouse| format!("{warehouse}/{}.db", name.database));
         let own = database_folder(&mut lease.metastore, &name, wanted.as_deref()).await;
         let own = lease.end(own)?;
@@ -75,19 +78,15 @@ impl IcebergTables {
     /// Replaces the table's entry if its metadata file is still `expected`, and otherwise gives `false`. After an error,
     /// it may have been replaced.
     pub async fn swap(&self, name: &str, expected: &str, entry: &Entry, is_locking: bool) -> Result<bool> {
-        let queue = self.queues.lock().unwrap_or_else(PoisonError::into_inner).entry(name.into()).or_default().clone();
-        let _first = queue.lock().await;
+        let _alone = self.queue_for(name).await;
         let (name, mut lease) = (parse(name)?, self.lease().await?);
         let metastore = &mut lease.metastore;
         let swapped = async {
-            if !is_locking || !self.locks.check(metastore, &name).await? {
+            if !is_locking || !self.locks.work(metastore, &name).await? {
                 return alter(metastore, &name, expected, entry, None).await;
             }
-            let lock = Lock::acquire(metastore, &name).await?;
-            let altered = tokio::select! {
-                altered = alter(metastore, &name, expected, entry, Some(&lock)) => altered,
-                never = lock.keep(&self.addresses) => match never {},
-            };
+            let lock = self.locks.acquire(metastore, &name).await?;
+            let altered = lock.keep(&self.addresses, alter(metastore, &name, expected, entry, Some(&lock))).await;
             // A call that got no answer may still take effect. The lock guards it, until it counts as abandoned.
             if !altered.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
                 lock.release(metastore).await?;
@@ -96,6 +95,12 @@ impl IcebergTables {
         };
         let swapped = swapped.await;
         lease.end(swapped)
+    }
+
+    /// Waits for this process's other calls about `name`, which is quicker than to poll the metastore's lock.
+    async fn queue_for(&self, name: &str) -> tokio::sync::OwnedMutexGuard<()> {
+        let queue = self.queues.lock().unwrap_or_else(PoisonError::into_inner).entry(name.into()).or_default().clone();
+        queue.lock_owned().await
     }
 
     async fn lease(&self) -> Result<Lease<'_>> {
@@ -155,7 +160,7 @@ async fn alter(
     name: &TableName,
     expected: &str,
     entry: &Entry,
-    lock: Option<&Lock>,
+    lock: Option<&Lock<'_>>,
 ) -> Result<bool> {
     let Some(table) = metastore.table(name).await? else { return Ok(false) };
     if entry::metadata_location(name, &table)? != expected {
@@ -179,7 +184,14 @@ async fn alter(
         }
     };
     match (outcome, lock) {
-        (Err(Thrown { message, .. }), _) if message.contains("The table has been modified") => Ok(false),
+        (Err(Thrown { message, .. }), _) if message.contains("The table has been modified") => {
+            // The metastore repeats a call after a failure of its database, and may then have met its own first try.
+            let now = metastore.table(name).await?;
+            match now.and_then(|now| entry::successor(&now, expected).map(|next| next == entry.metadata_location)) {
+                Some(is_ours) => Ok(is_ours),
+                None => Err(Error::unavailable(format_args!("other writers overtook a commit to {name}"))),
+            }
+        }
         (Err(thrown), _) => Err(thrown.into_error("commit to", name)),
         (Ok(_), Some(lock)) if !lock.is_held(metastore).await? => {
             Err(Error::unavailable(format_args!("the metastore's lock of {name} was lost during a commit")))

@@ -15,7 +15,7 @@ use crate::spec::schema::Type;
 use crate::spec::update::Update;
 use crate::storage::{Location, Storage};
 
-/// What every metastore's database holds of a parameter or of a column's type.
+/// What every metastore's database holds of a parameter.
 const MAX_TEXT_BYTES: usize = 4000;
 
 pub struct HiveCatalog {
@@ -154,8 +154,12 @@ impl Backend for HiveCatalog {
         if self.call(address, |tables, name| async move { tables.create(&name, &folder, &entry).await }).await? {
             return Ok(Some(self.table(address, file, metadata)));
         }
-        metadata_file::delete(&self.storage, &[file]).await;
-        Ok(None)
+        // The metastore may have repeated our own call.
+        let found = self.fetch(address, None).await?;
+        if found.as_ref().is_none_or(|found| found.metadata.table_uuid != metadata.table_uuid) {
+            metadata_file::delete(&self.storage, &[file]).await;
+        }
+        Ok(found)
     }
 
     async fn commit(&self, base: &Table, updates: &[Update]) -> Result<Option<Table>> {

@@ -106,17 +106,21 @@ impl Catalog {
         format!("the Iceberg table {}", self.backend.claim(address))
     }
 
-    /// For `check --connect`. It changes nothing, and passes if the table is missing.
+    /// As [`inspect`](Self::inspect), for a caller that needs no table.
     pub async fn probe(&self, address: &Address) -> Result<()> {
+        self.inspect(address).await.map(drop)
+    }
+
+    /// As [`load`](Self::load), for `check --connect`. It changes nothing, and also tries one of the table's files,
+    /// since a REST catalog's answer says nothing of whether those can be reached.
+    pub async fn inspect(&self, address: &Address) -> Result<Option<Table>> {
         let purpose = if self.purpose == Purpose::Writing { Purpose::Checking } else { Purpose::Reading };
-        if let Some(table) = self.backend.load(address, purpose).await? {
-            // A REST catalog's answer says nothing of whether the files can be reached.
-            let list = table.metadata.current_snapshot().map(|snapshot| &snapshot.manifest_list);
-            if let Some(file) = list.into_iter().chain([&table.version.file]).find(|file| !file.is_empty()) {
-                table.storage.get_range(file, 0..1).await?;
-            }
+        let Some(table) = self.backend.load(address, purpose).await? else { return Ok(None) };
+        let list = table.metadata.current_snapshot().map(|snapshot| &snapshot.manifest_list);
+        if let Some(file) = list.into_iter().chain([&table.version.file]).find(|file| !file.is_empty()) {
+            table.storage.get_range(file, 0..1).await?;
         }
-        Ok(())
+        Ok(Some(table))
     }
 
     /// `None` if there is no such table.

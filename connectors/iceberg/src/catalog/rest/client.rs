@@ -39,7 +39,7 @@ pub struct Config {
 }
 
 /// What a request has besides its URL. One with a body is a POST.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     pub body: Option<&'a Value>,
     pub unless_tag: Option<&'a str>,
@@ -108,7 +108,7 @@ impl Client {
         self.config.get_or_try_init(|| self.fetch_config()).await
     }
 
-    async fn fetch_config(&self) -> Result<Config> {
+    pub async fn fetch_config(&self) -> Result<Config> {
         #[derive(Deserialize)]
         struct Answer {
             #[serde(default)]
@@ -196,8 +196,9 @@ impl Config {
     /// The tables of a namespace, whose levels have dots between, or else one of those tables.
     pub fn tables(&self, namespace: &str, table: Option<&str>) -> Url {
         let escaped = |name| utf8_percent_encode(name, ESCAPED).to_string();
-        // Every server takes this separator, whichever it names in its configuration.
-        let namespace = Vec::from_iter(namespace.split('.').map(escaped)).join("%1F");
+        // The catalog gives it escaped.
+        let separator = self.properties.get("namespace-separator").filter(|it| !it.is_empty()).map_or("%1F", |it| it);
+        let namespace = Vec::from_iter(namespace.split('.').map(escaped)).join(separator);
         let table = table.map(|table| format!("/{}", escaped(table))).unwrap_or_default();
         self.url(&format!("namespaces/{namespace}/tables{table}"))
     }

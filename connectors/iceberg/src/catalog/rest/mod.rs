@@ -74,7 +74,17 @@ impl RestCatalog {
 
     async fn ask(&self, address: &Address, request: Request<'_>) -> Result<Reply> {
         let (namespace, name) = split(address);
-        self.client.send(&self.client.config().await?.tables(namespace, Some(name)), request).await
+        let url = self.client.config().await?.tables(namespace, Some(name));
+        let reply = self.client.send(&url, request).await?;
+        if reply.status != 404 || !reply.kind.is_empty() {
+            return Ok(reply);
+        }
+        // A gateway says this too while the catalog behind it restarts, which must not pass for a dropped table.
+        self.client.fetch_config().await.map_err(Error::unavailable)?;
+        match request.body {
+            Some(_) => Err(Error::unavailable(self.refusal(&reply, "commit to", address))),
+            None => self.client.send(&url, request).await,
+        }
     }
 
     /// A success or "not modified", or else `None` if there is no such table.
@@ -161,6 +171,10 @@ impl RestCatalog {
             return Err(Error::unavailable(format_args!(
                 "the catalog refused a commit that the table `{address}` has"
             )));
+        }
+        if reply.status == 409 && !base.version.file.is_empty() && now.version.file == base.version.file {
+            // No other commit came first, so the user is to hear why this one is tried again.
+            return Err(Error::unavailable(self.refusal(reply, "commit to", address)));
         }
         // A commit to another branch takes the sequence number, for which some catalogs answer 400.
         if reply.status == 409 || now.metadata.last_sequence_number != base.metadata.last_sequence_number {
