@@ -10,6 +10,8 @@ use arrow::compute::filter_record_batch;
 use tailrace_core::row::{self, EncodedRows};
 use tailrace_core::{Result, changes};
 
+const PREFETCHED: usize = 64;
+
 #[derive(Default)]
 pub(super) struct Batches {
     by_port: BTreeMap<usize, Vec<RecordBatch>>,
@@ -82,7 +84,11 @@ impl LastChanges {
 
     /// Each key, and whether it is deleted.
     pub fn keys(&self) -> impl Iterator<Item = (&[u8], bool)> {
-        self.last.iter().map(|change| (change.key(&self.keys), change.is_delete))
+        self.last.chunks(PREFETCHED).flat_map(|some| {
+            // Sorted keys lie at random in memory. In a loop this short, the waits for their cache lines overlap.
+            std::hint::black_box(some.iter().fold(0, |all, change| all ^ self.keys[change.key.0 as usize]));
+            some.iter().map(|change| (change.key(&self.keys), change.is_delete))
+        })
     }
 
     pub fn into_rows(self) -> impl Iterator<Item = Result<RecordBatch>> {

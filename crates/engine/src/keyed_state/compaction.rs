@@ -47,18 +47,25 @@ impl Compaction {
         let mut writer = RunWriter::new(self.runs[0].content.file.files.clone(), self.table, self.groups);
         let mut cursor = Cursor::open(self.table, self.runs.clone(), StatePosition::default()..=END).await?;
         while cursor.peek().is_some() {
-            let (mut entries, mut positions) = (StateEntries::default(), Vec::new());
+            let (mut entries, mut positions, mut count, mut size_bytes) = (StateEntries::default(), Vec::new(), 0, 0);
             while let Some((position, entry)) = cursor.peek()
-                && entries.len() < STEP_ENTRIES
-                && entries.size_bytes() < STEP_BYTES
+                && count < STEP_ENTRIES
+                && size_bytes < STEP_BYTES
             {
-                if entry.value.is_some() || !self.is_oldest {
-                    entries.push(entry);
-                    positions.push(position);
+                (count, size_bytes) = (count + 1, size_bytes + entry.key.len() + entry.bytes().len());
+                match &self.combine {
+                    _ if entry.value.is_none() && self.is_oldest => {}
+                    None => writer.push(position, entry)?,
+                    Some(_) => {
+                        entries.push(entry);
+                        positions.push(position);
+                    }
                 }
                 cursor.advance().await?;
             }
-            self.write(&entries, &positions, &mut writer)?;
+            if let Some(combine) = &self.combine {
+                self.write_combined(&**combine, &entries, &positions, &mut writer)?;
+            }
             tokio::task::yield_now().await;
         }
         let merged = writer.finish()?;
@@ -69,13 +76,13 @@ impl Compaction {
         Ok(merged)
     }
 
-    fn write(&self, entries: &StateEntries, positions: &[StatePosition], writer: &mut RunWriter) -> Result<()> {
-        let Some(combine) = &self.combine else {
-            return positions
-                .iter()
-                .zip(entries.iter())
-                .try_for_each(|(position, entry)| writer.push(*position, entry));
-        };
+    fn write_combined(
+        &self,
+        combine: &dyn Combine,
+        entries: &StateEntries,
+        positions: &[StatePosition],
+        writer: &mut RunWriter,
+    ) -> Result<()> {
         let is_alike = |one: &usize, other: &usize| {
             let is_at_hash = |index: &usize| order::hash_at(self.table, positions[*index]);
             is_at_hash(one) == is_at_hash(other) && {

@@ -188,9 +188,15 @@ impl KeyedState for Tables {
             sorted.push((order::position(table, hash, entry.time, entry.id), index));
         }
         let key = |index: &usize| entries.get(*index).key;
-        sorted.sort_unstable_by(|one, other| {
-            one.0.cmp(&other.0).then_with(|| key(&one.1).cmp(key(&other.1)).then(one.1.cmp(&other.1)))
-        });
+        // One number sorts with no branches, and most entries differ in it.
+        let start =
+            |(StatePosition([first, second, _]), _): &(_, usize)| u128::from(*first) << 64 | u128::from(*second);
+        sorted.sort_unstable_by_key(start);
+        for alike in sorted.chunk_by_mut(|one, other| start(one) == start(other)).filter(|alike| alike.len() > 1) {
+            alike.sort_unstable_by(|one, other| {
+                one.0.cmp(&other.0).then_with(|| key(&one.1).cmp(key(&other.1)).then(one.1.cmp(&other.1)))
+            });
+        }
         let mut writer = RunWriter::new(self.files.clone(), table, self.groups);
         // Of entries with the same position and key, the last one stays.
         sorted.dedup_by(|later, kept| {
@@ -249,13 +255,25 @@ impl KeyedState for Tables {
     async fn find(&self, table: StateTable, lookups: &[StateLookup<'_>]) -> Result<StateMatches> {
         require(table, true)?;
         let mut found = StateMatches { entries: StateEntries::default(), indexes: vec![None; lookups.len()] };
-        let mut open = Vec::from_iter(lookups.iter().map(|lookup| order::hash(lookup.key)).enumerate());
+        // Sorted keys may lie at random in memory, where each comparison would wait for its cache line.
+        let mut keys = Vec::with_capacity(lookups.iter().map(|lookup| lookup.key.len()).sum());
+        let mut open = Vec::with_capacity(lookups.len());
+        for (index, StateLookup { key, .. }) in lookups.iter().enumerate() {
+            if index.is_multiple_of(PREFETCHED_ENTRIES) {
+                let next = lookups[index..].iter().take(PREFETCHED_ENTRIES);
+                std::hint::black_box(next.fold(0, |all, lookup| all ^ lookup.key.last().unwrap_or(&0)));
+            }
+            open.push((index, order::hash(key), keys.len()));
+            keys.extend_from_slice(key);
+        }
         // The newest run that has anything for a look-up decides it.
         for run in self.runs(table, &(i64::MIN..=i64::MAX)).into_iter().rev() {
             let (hashes, times) = (run.groups.hashes(), run.times.clone());
-            let (mut finder, mut undecided) = (Finder::new(table, run), Vec::with_capacity(open.len()));
-            for (index, hash) in open {
+            let (mut finder, mut undecided) = (Finder::new(table, run), 0);
+            for number in 0..open.len() {
+                let (index, hash, start) = open[number];
                 let (StateLookup { key, time }, mut is_decided) = (lookups[index], false);
+                let key = &keys[start..start + key.len()];
                 let first = order::position(table, hash, time.unwrap_or(i64::MIN), 0);
                 let last = order::position(table, hash, time.unwrap_or(i64::MAX), u64::MAX);
                 let may_have = hashes.contains(&hash) && time.is_none_or(|time| times.contains(&time));
@@ -269,9 +287,10 @@ impl KeyedState for Tables {
                     }
                     has_entry = Box::pin(finder.pass()).await?;
                 }
-                undecided.extend((!is_decided).then_some((index, hash)));
+                open[undecided] = open[number];
+                undecided += usize::from(!is_decided);
             }
-            open = undecided;
+            open.truncate(undecided);
         }
         Ok(found)
     }
