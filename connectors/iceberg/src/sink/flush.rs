@@ -65,26 +65,11 @@ pub async fn flush(
         .flat_map(|(keys, change)| keys.iter().zip(0..).map(move |(key, row)| (key, (change, row))));
     let found = Found::<Place>::look_up(state, Vec::from_iter(places).into_iter()).await?;
 
-    // A key's changes come to the rows that they add, and the number of earlier rows that they take away.
-    let mut added = Vec::new();
-    let net = |places: &mut dyn Iterator<Item = Place>, added: &mut Vec<Place>| {
-        added.clear();
-        let mut removed = 0;
-        for place in places {
-            let deletes = changes[place.0 as usize].deletes;
-            if key.is_unique {
-                (removed, _) = (usize::MAX, added.pop());
-            } else if deletes && added.pop().is_none() {
-                removed += 1;
-            }
-            added.extend((!deletes).then_some(place));
-        }
-        removed
-    };
+    let (mut added, deletes_at) = (Vec::new(), |place: Place| changes[place.0 as usize].deletes);
     found.each(
         |_| false,
         |_, places, _| {
-            net(places, &mut added);
+            net(key.is_unique, &mut places.map(|place| (deletes_at(place), place)), &mut added);
             added.iter().for_each(|(change, row)| is_kept[*change as usize][*row as usize] = true);
         },
     );
@@ -96,17 +81,35 @@ pub async fn flush(
         }
     }
     let (writing, mut deletes) = (Writing::start(job), NewDeletes::default());
+    let (is_unique, mut added) = (key.is_unique, Vec::new());
+    let found = found.map(|place| (deletes_at(place), written_at[place.0 as usize][place.1 as usize]));
     found.update(
         state,
         |id| record.has_file(id),
-        |key, places, rows| {
-            let staying = rows.len().saturating_sub(net(places, &mut added));
+        |key, changes, rows| {
+            let staying = rows.len().saturating_sub(net(is_unique, changes, &mut added));
             rows.drain(staying..).for_each(|row| deletes.push(key, row));
-            rows.extend(added.iter().map(|(change, row)| written_at[*change as usize][*row as usize]));
+            rows.extend(&added);
         },
     )?;
     deletes.log(state, record)?;
     Ok(writing)
+}
+
+/// A key's changes, each with whether it deletes, come to the rows that they add, and the number of earlier rows that
+/// they take away.
+fn net<T>(is_unique: bool, changes: &mut dyn Iterator<Item = (bool, T)>, added: &mut Vec<T>) -> usize {
+    added.clear();
+    let mut removed = 0;
+    for (deletes, row) in changes {
+        if is_unique {
+            (removed, _) = (usize::MAX, added.pop());
+        } else if deletes && added.pop().is_none() {
+            removed += 1;
+        }
+        added.extend((!deletes).then_some(row));
+    }
+    removed
 }
 
 impl Job {

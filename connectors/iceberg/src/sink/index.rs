@@ -18,6 +18,7 @@ use crate::scan::{FileTask, Files};
 use crate::spec::manifest::Content;
 
 const KEYS_AT_ONCE: usize = 256 << 10;
+const PREFETCHED: usize = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct RowAt {
@@ -32,9 +33,12 @@ pub struct Found<'a, T> {
     matches: StateMatches,
 }
 
-impl<'a, T: Copy + Ord> Found<'a, T> {
+impl<'a, T: Copy> Found<'a, T> {
     /// `items` are in the order of their `T`.
-    pub async fn look_up(state: &dyn KeyedState, items: impl Iterator<Item = (&'a [u8], T)>) -> Result<Self> {
+    pub async fn look_up(state: &dyn KeyedState, items: impl Iterator<Item = (&'a [u8], T)>) -> Result<Self>
+    where
+        T: Ord,
+    {
         let mut items = Vec::from_iter(items.map(|(key, item)| (row::hash(key), key, item)));
         items.sort_unstable_by_key(|(hash, ..)| *hash);
         items.chunk_by_mut(|one, other| one.0 == other.0).for_each(|same| same.sort_unstable());
@@ -42,6 +46,12 @@ impl<'a, T: Copy + Ord> Found<'a, T> {
         let lookups = Vec::from_iter(found.keys().map(|same| StateLookup { key: same[0].1, time: None }));
         found.matches = state.find(INDEX, &lookups).await?;
         Ok(found)
+    }
+
+    /// Gives each item what `change` makes of it. In a loop this short, the waits for cache lines overlap.
+    pub fn map<U>(self, change: impl Fn(T) -> U) -> Found<'a, U> {
+        let items = self.items.into_iter().map(|(hash, key, item)| (hash, key, change(item)));
+        Found { items: items.collect(), matches: self.matches }
     }
 
     fn keys(&self) -> impl Iterator<Item = &[(u64, &'a [u8], T)]> {
@@ -54,8 +64,15 @@ impl<'a, T: Copy + Ord> Found<'a, T> {
         counts: impl Fn(u64) -> bool,
         mut visit: impl FnMut(&'a [u8], &mut dyn Iterator<Item = T>, &mut Vec<RowAt>),
     ) {
-        let mut rows = Vec::new();
+        let (mut rows, mut passed, mut fetched) = (Vec::new(), 0, 0);
         for (index, same) in self.keys().enumerate() {
+            // Sorted keys lie at random in memory.
+            if passed >= fetched {
+                let next = self.items[passed..].iter().take(PREFETCHED);
+                std::hint::black_box(next.fold(0, |all, (_, key, _)| all ^ key.last().unwrap_or(&0)));
+                fetched = passed + PREFETCHED;
+            }
+            passed += same.len();
             let mut bytes = self.matches.get(index).map_or(&[][..], |entry| entry.bytes());
             let mut next = || Some(RowAt { file: varint::read(&mut bytes)?, position: varint::read(&mut bytes)? });
             rows.clear();

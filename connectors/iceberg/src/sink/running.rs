@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
@@ -102,8 +103,9 @@ impl Running {
         }
     }
 
-    fn schedule(&mut self) {
-        let (due, cx) = (Instant::now() + self.plan.commit_interval, self.cx.clone());
+    /// No rows are taken during a commit, so they get at least as long as the last one `took`.
+    fn schedule(&mut self, took: Duration) {
+        let (due, cx) = (Instant::now() + self.plan.commit_interval.max(took), self.cx.clone());
         let alarm = tokio::spawn(tokio::time::sleep_until(due).map(move |()| cx.request_cut()));
         (self.due, self.alarm) = (Some(due), Some(AbortOnDropHandle::new(alarm)));
     }
@@ -217,11 +219,12 @@ impl Sink for Running {
     async fn commit(&mut self, _epoch: u64) -> Result<()> {
         let is_opening = self.due.is_none();
         if let Some(cut) = self.sealed {
+            let started = Instant::now();
             self.publish(cut).await?;
             let state = self.cx.keyed_state()?;
             state.expire(LOGS, state.new_ids(0) as i64);
             self.take_planned_keys();
-            self.schedule();
+            self.schedule(started.elapsed());
             self.sealed = None;
         }
         let interval = self.plan.policy.expiry_interval().max(self.plan.commit_interval);
