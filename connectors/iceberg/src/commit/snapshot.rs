@@ -129,12 +129,14 @@ impl<'a> Draft<'a> {
                 }
             }));
             let full = entries.len() - entries.len() % MANIFEST_ENTRIES;
-            self.write_manifests(&Vec::from_iter(entries.drain(..full))).await?;
+            self.write_manifests(entries.drain(..full).collect()).await?;
         }
-        self.write_manifests(&entries).await
+        self.write_manifests(entries).await
     }
 
-    async fn write_manifests(&mut self, entries: &[Entry]) -> Result<()> {
+    async fn write_manifests(&mut self, mut entries: Vec<Entry>) -> Result<()> {
+        // A reader's threads finish together if they get to the small files last.
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.file.size_bytes));
         for entries in entries.chunks(MANIFEST_ENTRIES) {
             let path = self.committer.names.manifest(&self.table.metadata);
             let (manifest, bytes) = manifest::encode(&path, entries, &self.snapshot, &self.table.metadata)?;

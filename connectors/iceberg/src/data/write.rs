@@ -21,7 +21,7 @@ use crate::storage::Upload;
 pub const PARQUET: &str = "PARQUET";
 /// A row group is in memory until it is whole, and is what readers share among their threads.
 const GROUP_BYTES: usize = 16 << 20;
-const GROUP_ROWS: usize = 256 << 10;
+const GROUP_ROWS: usize = 128 << 10;
 /// A column with more distinct values than fit here gains little from a dictionary, and is faster without.
 const DICTIONARY_BYTES: usize = 128 << 10;
 const BOUND_BYTES: usize = 64;

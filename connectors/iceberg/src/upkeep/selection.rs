@@ -6,8 +6,9 @@ use crate::commit::names;
 use crate::data::write::PARQUET;
 use crate::scan::FileTask;
 
-/// A file is rewritten once this share of its rows is deleted, and at least so many.
-const DELETED_SHARE: f64 = 0.05;
+/// A file is rewritten once this share of its rows is deleted, and at least so many. With 4% deleted, DuckDB's scan
+/// took 1.7 times as long as with none.
+const DELETED_SHARE: f64 = 0.02;
 const LEAST_DELETED_ROWS: f64 = 1000.0;
 /// A file is small if this many of its size fit in the target size.
 const SMALL_PARTS: u64 = 4;
