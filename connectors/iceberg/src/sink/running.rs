@@ -24,6 +24,8 @@ use crate::upkeep::{Upkeep, Work};
 const LOGGED_BYTES: usize = 16 << 20;
 /// With more tables than this, each one's metadata is read again when it is needed, and is not kept in memory.
 const CACHED_TABLES: usize = 32;
+/// Many tables take longer to publish than `commit_timeout` allows. A commit waits this long, and the next call for the rest.
+const COMMIT_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Running {
     plan: Arc<Plan>,
@@ -38,11 +40,11 @@ pub struct Running {
     /// Ends the epoch then.
     alarm: Option<AbortOnDropHandle<()>>,
     all_kept_up: Instant,
-    /// The prepared epoch, if its commit publishes.
-    sealed: Option<Cut>,
+    /// When the last epoch was prepared, if it has yet to be published.
+    sealed: Option<Instant>,
     /// The run's last rows have been prepared.
     has_ended: bool,
-    /// It has the writers meanwhile. As a task, it goes on when a commit is repeated for taking long.
+    /// It has the writers meanwhile. As a task, it goes on when nothing waits for it.
     publishing: Option<AbortOnDropHandle<(Vec<TableWriter>, Result<()>)>>,
 }
 
@@ -76,8 +78,10 @@ impl Running {
         self.buffered_bytes = self.writers.iter().map(|writer| writer.buffer.size_bytes).sum();
     }
 
-    async fn publish(&mut self, cut: Cut) -> Result<()> {
-        let work = if cut.last { Work::Expiry } else { Work::All };
+    /// Publishes the sealed epoch, which must have been decided. It is safe to cancel.
+    async fn publish(&mut self) -> Result<()> {
+        let Some(sealed) = self.sealed else { return Ok(()) };
+        let work = if self.has_ended { Work::Expiry } else { Work::All };
         let upkeep = self.upkeep.as_ref().map(Upkeep::requests);
         let task = self.publishing.get_or_insert_with(|| {
             let mut writers = std::mem::take(&mut self.writers);
@@ -91,7 +95,16 @@ impl Running {
         });
         let (writers, published) = task.await.map_err(Error::fatal)?;
         (self.writers, self.publishing) = (writers, None);
-        published
+        published?;
+        let state = self.cx.keyed_state()?;
+        state.expire(LOGS, state.new_ids(0) as i64);
+        if self.due.is_none() {
+            self.take_planned_keys();
+            self.keep_all_up();
+        }
+        self.schedule(sealed.elapsed());
+        self.sealed = None;
+        Ok(())
     }
 
     /// Logged deletes are by the key that they were made with, so another key can be taken only when there are none.
@@ -175,6 +188,7 @@ impl Sink for Running {
     }
 
     async fn write(&mut self, batch: &Batch) -> Result<()> {
+        self.publish().await?;
         self.make_room().await?;
         let (writer, fit, deletes) = (&mut self.writers[batch.table()], &self.fits[batch.table()], batch.deletes());
         let rows = if deletes { &fit.deletes } else { &fit.rows }.apply(batch)?;
@@ -187,6 +201,7 @@ impl Sink for Running {
     }
 
     async fn prepare(&mut self, cut: Cut) -> Result<Saved> {
+        self.publish().await?;
         // Short runs would never get any upkeep done, so what is under way is finished unless the user has asked to stop.
         if let Some(upkeep) = self.upkeep.take_if(|_| self.has_ended) {
             self.cx.stop.run_until_cancelled(upkeep.finish()).await;
@@ -212,23 +227,15 @@ impl Sink for Running {
         for (table, entries) in [(RECORDS, records), (LOGS, logs)].iter().filter(|(_, entries)| !entries.is_empty()) {
             state.write(*table, entries)?;
         }
-        (self.sealed, self.has_ended) = (publishes.then_some(cut), cut.last);
+        (self.sealed, self.has_ended) = (publishes.then(Instant::now), cut.last);
         Saved::new(&json!({"version": VERSION}))
     }
 
     async fn commit(&mut self, _epoch: u64) -> Result<()> {
-        let is_opening = self.due.is_none();
-        if let Some(cut) = self.sealed {
-            let started = Instant::now();
-            self.publish(cut).await?;
-            let state = self.cx.keyed_state()?;
-            state.expire(LOGS, state.new_ids(0) as i64);
-            self.take_planned_keys();
-            self.schedule(started.elapsed());
-            self.sealed = None;
-        }
+        let Ok(published) = tokio::time::timeout(COMMIT_WAIT, self.publish()).await else { return Ok(()) };
+        published?;
         let interval = self.plan.policy.expiry_interval().max(self.plan.commit_interval);
-        if is_opening || (!self.has_ended && self.all_kept_up.elapsed() >= interval) {
+        if !self.has_ended && self.all_kept_up.elapsed() >= interval {
             self.keep_all_up();
         }
         Ok(())
