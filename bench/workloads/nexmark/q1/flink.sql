@@ -1,1 +1,2 @@
+${FINAL}
 select auction, bidder, 0.908 * price as price, date_time, extra from bids

@@ -7,3 +7,5 @@ processors:
     type: sql
     query: |
       select auction, bidder, 0.908 * price as price, date_time, extra from bids
+sinks:
+  out: {use: results}

@@ -8,3 +8,5 @@ processors:
     query: |
       select bidder, count(*) as bids, window_start, window_end
       from session(bids, date_time, interval '10 seconds') group by bidder, window_start, window_end
+sinks:
+  out: {use: results}

@@ -1,1 +1,2 @@
+${FINAL}
 select auction, price from bids where auction % 123 = 0

@@ -7,3 +7,5 @@ processors:
     type: sql
     query: |
       select auction, price from bids where auction % 123 = 0
+sinks:
+  out: {use: results}

@@ -1,3 +1,4 @@
+${FINAL}
 with counts as (
   select auction, window_start, window_end, count(*) as bids
   from table(hop(table bids, descriptor(date_time), interval '2' second, interval '10' second))

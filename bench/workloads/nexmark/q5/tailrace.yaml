@@ -12,3 +12,5 @@ processors:
       most as (select window_start, max(bids) as bids from counts group by window_start)
       select c.auction, c.window_start, c.bids
       from counts c join most m on c.window_start = m.window_start and c.bids >= m.bids
+sinks:
+  out: {use: results}

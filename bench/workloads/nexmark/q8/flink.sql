@@ -1,3 +1,4 @@
+${FINAL}
 with joined as (
   select id, name, window_start, window_end from table(tumble(table people, descriptor(date_time), interval '10' second))
   group by id, name, window_start, window_end),

@@ -11,3 +11,5 @@ processors:
       sellers as (select seller, window_start from tumble(auctions, date_time, interval '10 seconds') group by all)
       select p.id, p.name, p.window_start
       from joined p join sellers s on p.id = s.seller and p.window_start = s.window_start
+sinks:
+  out: {use: results}

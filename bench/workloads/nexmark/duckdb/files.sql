@@ -1,0 +1,1 @@
+format json, per_thread_output

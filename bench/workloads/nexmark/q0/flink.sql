@@ -1,0 +1,2 @@
+${FINAL}
+select auction, bidder, price, date_time, extra from bids

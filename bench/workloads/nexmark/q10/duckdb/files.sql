@@ -1,0 +1,1 @@
+format csv, header false, partition_by (dt, hm)

@@ -1,0 +1,3 @@
+select auction, bidder, price, channel,
+       split_part(url, '/', 4) as dir1, split_part(url, '/', 5) as dir2, split_part(url, '/', 6) as dir3
+from bids

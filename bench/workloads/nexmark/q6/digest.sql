@@ -1,0 +1,3 @@
+select sum(copies), sum(copies * hash(seller, floor(price)))
+from changelog({
+  seller: 'bigint', price: 'double'});
