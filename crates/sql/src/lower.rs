@@ -20,11 +20,13 @@ use tailrace_core::schema::pruned;
 use tailrace_core::{Feed, Mode, PlanError, ProcessorPlan, Stage, TableView, changes};
 
 use crate::canonical;
+use crate::extension::Extension;
 use crate::incremental::{self, Shares};
 use crate::message::mistake;
 use crate::plan::{Stream, UNNESTED};
 use crate::properties::Properties;
 use crate::rewrite;
+use crate::running;
 use crate::step::{Action, Formula, Step, Tree};
 use crate::timing::Timing;
 use crate::window::{self, Windowed};
@@ -62,7 +64,7 @@ pub(crate) fn lower(plan: &LogicalPlan, is_ordered: bool, ttl: Option<Duration>)
         ProcessorPlan::staged(stages[stages.len() - 1].plan.schema.clone(), stages)
     };
     let whole = reads.into_iter().fold(whole.views(views), |whole, (port, columns)| whole.reads(port, columns));
-    let timing = if mode.is_updating() { Timing::default() } else { Timing::of(plan) };
+    let timing = if mode.is_updating() { Timing::default() } else { Timing::of(plan).held() };
     Ok(timing.event_times().fold(whole.gives(mode), ProcessorPlan::time_column))
 }
 
@@ -78,11 +80,17 @@ pub(crate) struct Lowering {
     pub(crate) ttl: Option<Duration>,
     /// Whether the aggregate that is being lowered puts rows into the nearest window function's windows itself.
     pub(crate) groups_windows: bool,
+    /// Whether a `group by` or an `over` reads what is being lowered.
+    pub(crate) is_under_groups: bool,
     /// The highest number that the nearest filter lets through, of the `row_number()` that is lowered next.
     pub(crate) last_rank: Option<usize>,
 }
 
 impl Lowering {
+    pub(crate) fn ttl_micros(&self) -> Option<i64> {
+        self.ttl.map(|ttl| ttl.as_micros().try_into().unwrap_or(i64::MAX))
+    }
+
     /// Ends a tree of steps as a stage that runs on each worker.
     pub(crate) fn feed(&mut self, step: Step) -> Feed {
         self.add(Tree::new(step).stage())
@@ -150,6 +158,14 @@ impl Lowering {
 
     /// `plan` as a step, in which the `needed` columns have their values.
     pub(crate) fn step(&mut self, plan: &LogicalPlan, needed: &Needed) -> Result<Step> {
+        let outer = self.is_under_groups;
+        self.is_under_groups |= matches!(plan, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_));
+        let step = self.node(plan, needed);
+        self.is_under_groups = outer;
+        step
+    }
+
+    fn node(&mut self, plan: &LogicalPlan, needed: &Needed) -> Result<Step> {
         if let Some(step) = incremental::lower(self, plan, needed)? {
             return Ok(step);
         }
@@ -170,7 +186,10 @@ impl Lowering {
                 Ok(Step::new(only(input.schema(), needed), Action::Filter { input: input.into(), condition }))
             }
             LogicalPlan::Aggregate(aggregate) => window::lower_aggregate(self, aggregate, needed),
-            LogicalPlan::Window(ranking) => window::lower_ranking(self, ranking, needed),
+            LogicalPlan::Window(over) => match running::Over::of(over).filter(|_| !window::closes(plan)) {
+                Some(running) => running.lower(self, needed),
+                None => window::lower_ranking(self, over, needed),
+            },
             LogicalPlan::Unnest(unnest) => self.unnest(unnest, needed),
             LogicalPlan::Union(union) => {
                 let inputs = union.inputs.iter().map(|input| self.step(input, needed)).collect::<Result<Vec<_>>>()?;
@@ -180,9 +199,10 @@ impl Lowering {
                 });
                 Ok(Step::new(only(&Schema::new(fields.collect::<Vec<_>>()), needed), Action::Union { inputs }))
             }
-            other => match Windowed::of(other) {
-                Some(windowed) => windowed.lower(self, needed),
-                None => plan_err!("this cannot run on a stream: {}", other.display()),
+            other => match (Windowed::of(other), Extension::of(other)) {
+                (Some(windowed), _) => windowed.lower(self, needed),
+                (_, Some(own)) => own.operator.lower(self, &own.inputs, needed),
+                _ => plan_err!("this cannot run on a stream: {}", other.display()),
             },
         }
     }

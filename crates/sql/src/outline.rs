@@ -12,6 +12,7 @@ use tailrace_core::PlanError;
 
 use crate::dialect::Syntax;
 use crate::limits::MAX_BRACKETS;
+use crate::pattern::respelled;
 use crate::processor::PLANNING_STACK_BYTES;
 use crate::text::Text;
 
@@ -33,7 +34,7 @@ pub struct Reading {
     pub path: Option<String>,
     /// Where it is in the query.
     pub bytes: Range<usize>,
-    /// The column that a window takes for its event time.
+    /// The column that a window or a pattern takes for its event time.
     pub time: Option<String>,
     /// Whether it is a file right after `join`, with no window around it.
     pub is_joined: bool,
@@ -48,9 +49,9 @@ pub fn outline(sql: &str) -> Result<Outline, PlanError> {
         let mut tokens = Tokenizer::new(&Syntax, sql).tokenize_with_location().map_err(PlanError::new)?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         let parser = Parser::new(&Syntax).with_recursion_limit(4 * MAX_BRACKETS);
-        let statements = parser.with_tokens_with_locations(numbered(&tokens)).parse_statements();
+        let statements = parser.with_tokens_with_locations(respelled(numbered(&tokens))).parse_statements();
         let outline = Outline { readings: Vec::new(), ctes: Vec::new(), limit: limit(&text, &query) };
-        let mut finder = Finder { text: &text, tokens, leading: Vec::new(), side_depth: 0, outline };
+        let mut finder = Finder { text: &text, tokens, leading: Vec::new(), side_depth: 0, ordered: None, outline };
         let _ = statements.map_err(PlanError::new)?.visit(&mut finder);
         Ok(finder.outline)
     })
@@ -83,6 +84,8 @@ struct Finder<'a> {
     leading: Vec<*const TableFactor>,
     /// How many expressions, and relations that do not come first, are around the one being visited.
     side_depth: usize,
+    /// The input of the latest `match_recognize`, and what that is first ordered by.
+    ordered: Option<(*const TableFactor, Expr)>,
     outline: Outline,
 }
 
@@ -102,7 +105,8 @@ impl Finder<'_> {
             (None, [only]) => only.as_ident()?.clone(),
             _ => return None,
         };
-        let time = match argument(1) {
+        let ordered = self.ordered.as_ref().filter(|(table, _)| *table == std::ptr::from_ref(relation));
+        let time = match argument(1).or(ordered.map(|(_, time)| time)) {
             Some(Expr::Identifier(column)) => Some(column.value.clone()),
             Some(Expr::CompoundIdentifier(path)) => Some(Vec::from_iter(path.iter().map(|it| &*it.value)).join(".")),
             _ => None,
@@ -150,6 +154,9 @@ impl Visitor for Finder<'_> {
         self.side_depth += usize::from(self.is_side(relation));
         if let TableFactor::NestedJoin { table_with_joins, .. } = relation {
             self.leading.push(&table_with_joins.relation);
+        } else if let TableFactor::MatchRecognize { table, order_by, .. } = relation {
+            self.leading.push(&**table);
+            self.ordered = order_by.first().map(|by| (std::ptr::from_ref(&**table), by.expr.clone()));
         }
         let reading = self.reading(relation);
         self.outline.readings.extend(reading);

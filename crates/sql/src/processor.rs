@@ -1,11 +1,13 @@
 //! The `sql` processor.
 
+use datafusion_expr::LogicalPlan;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::{Operator, PlanError, Planning, ProcessorPlan};
 
 use crate::properties::Properties;
 use crate::text::Text;
+use crate::window::{self, Windowed};
 use crate::{lower, plan};
 
 /// Holds the syntax tree of the longest query, which can be as deep as it is long. Only touched pages take memory.
@@ -40,6 +42,12 @@ fn compile(query: &str, cx: &mut Planning<'_>) -> Result<ProcessorPlan, PlanErro
     let (text, query) = Text::parse(query)?;
     let (definition, is_ordered) = (query.to_string(), plan::is_ordered(&query));
     let plan = plan::plan(&text, query, cx)?;
-    let ttl = if Properties::of(&plan).is_updating { cx.state_ttl() } else { None };
+    let ttl = if Properties::of(&plan).is_updating || keeps_keys(&plan) { cx.state_ttl() } else { None };
     Ok(lower::lower(&plan, is_ordered, ttl)?.defined_by(definition))
+}
+
+/// Whether a plan whose results are append-only has keys that the watermark may never free.
+fn keeps_keys(plan: &LogicalPlan) -> bool {
+    let is_running = matches!(plan, LogicalPlan::Window(_)) && !window::closes(plan);
+    is_running || Windowed::of(plan).is_some_and(Windowed::counts_rows) || plan.inputs().into_iter().any(keeps_keys)
 }

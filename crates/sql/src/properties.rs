@@ -6,7 +6,9 @@ use datafusion_common::{DFSchema, JoinType};
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{Expr, Filter, Join, LogicalPlan, Operator, Window};
 
+use crate::extension::Extension;
 use crate::plan::Stream;
+use crate::running;
 use crate::shared::Shared;
 use crate::window::{self, Analytic, Windowed};
 
@@ -72,9 +74,13 @@ impl Properties {
             }
             LogicalPlan::Window(over) => match Self::of(&over.input) {
                 input if !input.is_updating && window::closes(plan) => input,
+                input if !input.is_updating && running::Over::of(over).is_some() => {
+                    Self { keys: input.keys.into_iter().chain(numbered(over)).collect(), ..input }
+                }
                 input => Self::changing(input.keys.into_iter().chain(numbered(over)).collect()),
             },
             LogicalPlan::Join(join) => Self::of_join(join),
+            _ if Extension::of(plan).is_some() => Self::default(),
             _ => match (Shared::of(plan), plan.inputs().into_iter().map(Self::of)) {
                 (Some(shared), _) => shared.properties.clone(),
                 (None, inputs) => {

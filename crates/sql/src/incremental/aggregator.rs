@@ -21,7 +21,7 @@ use crate::window::WholeGroup;
 use crate::words::words;
 
 /// What an aggregate keeps of a group. An *input* is what it needs of one row.
-pub(super) enum Keeps {
+pub(crate) enum Keeps {
     /// Some sums.
     Totals(Totals),
     /// Each different input, and the sums of those.
@@ -32,11 +32,11 @@ pub(super) enum Keeps {
     All(Box<WholeGroup>),
 }
 
-pub(super) struct Aggregator {
-    pub(super) words: String,
-    pub(super) keeps: Keeps,
+pub(crate) struct Aggregator {
+    pub(crate) words: String,
+    pub(crate) keeps: Keeps,
     /// Its values, then what orders them, and then any condition that a row must meet.
-    pub(super) args: Vec<Expr>,
+    pub(crate) args: Vec<Expr>,
     values: Fields,
     order: Vec<SortOptions>,
     /// A row with a null among so many first arguments is skipped.
@@ -45,7 +45,7 @@ pub(super) struct Aggregator {
 }
 
 /// The inputs of a batch.
-pub(super) struct Inputs {
+pub(crate) struct Inputs {
     values: EncodedRows,
     sort_keys: Option<BinaryArray>,
     taken: Option<NullBuffer>,
@@ -53,7 +53,7 @@ pub(super) struct Inputs {
 
 impl Aggregator {
     /// `call` over rows of `schema`. One whose result depends on their order, and that gives none, has them by `time`.
-    pub(super) fn new(call: &Expr, schema: &DFSchema, time: Option<&Expr>) -> datafusion_common::Result<Self> {
+    pub(crate) fn new(call: &Expr, schema: &DFSchema, time: Option<&Expr>) -> datafusion_common::Result<Self> {
         let Expr::AggregateFunction(own) = call else { return internal_err!("`{call}` is no aggregate") };
         let (name, params, result) = (own.func.name(), &own.params, call.get_type(schema)?);
         let (mut values, mut tests) = (params.args.clone(), Vec::from_iter(params.filter.as_deref().cloned()));
@@ -119,24 +119,24 @@ impl Aggregator {
     }
 
     /// The columns of its inputs and of its result, whose layout its state depends on.
-    pub(super) fn stored(&self) -> Fields {
+    pub(crate) fn stored(&self) -> Fields {
         self.values.iter().cloned().chain([Field::new("", self.result.clone(), true).into()]).collect()
     }
 
     /// What adds its inputs up, if anything does.
-    pub(super) fn totals(&self) -> Option<&Totals> {
+    pub(crate) fn totals(&self) -> Option<&Totals> {
         match &self.keeps {
             Keeps::Totals(totals) | Keeps::DistinctTotals(totals) => Some(totals),
             _ => None,
         }
     }
 
-    pub(super) fn sums(&self) -> usize {
+    pub(crate) fn sums(&self) -> usize {
         self.totals().map_or(0, |totals| totals.sums)
     }
 
     /// `columns` are its `args`.
-    pub(super) fn inputs(&self, columns: &[ArrayRef], rows: usize) -> Result<Inputs> {
+    pub(crate) fn inputs(&self, columns: &[ArrayRef], rows: usize) -> Result<Inputs> {
         let (values, rest) = columns.split_at(self.values.len());
         let (order, test) = rest.split_at(self.order.len());
         let passed = test.first().map(|test| NullBuffer::new(test.as_boolean().values().clone()));
@@ -150,7 +150,7 @@ impl Aggregator {
 
     /// Adds its encoded result to `out`. `kept` are its inputs in their order, as far as it needs them.
     #[inline]
-    pub(super) fn finish<'a>(
+    pub(crate) fn finish<'a>(
         &self,
         sums: &[Exact],
         kept: impl Iterator<Item = Item<'a>>,
@@ -175,23 +175,23 @@ impl Aggregator {
 
 impl Inputs {
     #[inline]
-    pub(super) fn is_taken(&self, row: usize) -> bool {
+    pub(crate) fn is_taken(&self, row: usize) -> bool {
         self.taken.as_ref().is_none_or(|taken| taken.is_valid(row))
     }
 
     #[inline]
-    pub(super) fn values(&self, row: usize) -> &[u8] {
+    pub(crate) fn values(&self, row: usize) -> &[u8] {
         self.values.row(row)
     }
 
     #[inline]
-    pub(super) fn sort_key(&self, row: usize) -> &[u8] {
+    pub(crate) fn sort_key(&self, row: usize) -> &[u8] {
         self.sort_keys.as_ref().map_or(&[], |keys| keys.value(row))
     }
 
     /// Adds a row's input to `out`.
     #[inline]
-    pub(super) fn put(&self, row: usize, out: &mut Vec<u8>) {
+    pub(crate) fn put(&self, row: usize, out: &mut Vec<u8>) {
         match &self.sort_keys {
             Some(keys) => items::put_sorted(out, keys.value(row), self.values(row)),
             None => out.extend_from_slice(self.values(row)),

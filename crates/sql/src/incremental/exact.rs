@@ -7,7 +7,7 @@ use tailrace_changes::items;
 
 /// A value that is added up.
 #[derive(Clone, Copy)]
-pub(super) enum Number {
+pub(crate) enum Number {
     /// Its digits, times 2 to the power of the second.
     Finite(i128, i32),
     /// The index of NaN, of infinity or of its negative.
@@ -15,9 +15,9 @@ pub(super) enum Number {
 }
 
 impl Number {
-    pub(super) const ONE: Self = Self::Finite(1, 0);
+    pub(crate) const ONE: Self = Self::Finite(1, 0);
 
-    pub(super) fn of_double(value: f64) -> Self {
+    pub(crate) fn of_double(value: f64) -> Self {
         let (bits, sign) = (value.to_bits(), if value < 0.0 { -1 } else { 1 });
         let (fraction, exponent) = (i128::from(bits & ((1 << 52) - 1)), (bits >> 52 & 0x7ff) as i32);
         let (digits, exponent) = match exponent {
@@ -30,7 +30,7 @@ impl Number {
     }
 
     /// Both must be doubles, whose digits leave room for a product.
-    pub(super) fn times(self, other: Self) -> Self {
+    pub(crate) fn times(self, other: Self) -> Self {
         match (self, other) {
             (Self::Finite(one, own), Self::Finite(other, more)) => Self::Finite(one * other, own + more),
             _ => Self::Special(0),
@@ -40,7 +40,7 @@ impl Number {
 
 /// A sum of numbers. Most fit in its small part, and the rest goes to the large one.
 #[derive(Clone, Default)]
-pub(super) struct Exact {
+pub(crate) struct Exact {
     digits: i128,
     exponent: i32,
     large: Option<Box<Large>>,
@@ -48,7 +48,7 @@ pub(super) struct Exact {
 
 /// A number of any size, and how many there are of each [special](Number::Special) value.
 #[derive(Clone, Default)]
-pub(super) struct Large {
+pub(crate) struct Large {
     digits: BigInt,
     exponent: i32,
     specials: [i64; 3],
@@ -60,7 +60,7 @@ const HAS_LARGE: i64 = 2;
 
 impl Exact {
     #[inline]
-    pub(super) fn add(&mut self, number: Number, weight: i64) {
+    pub(crate) fn add(&mut self, number: Number, weight: i64) {
         match number {
             Number::Special(index) => self.large.get_or_insert_default().specials[index] += weight,
             Number::Finite(digits, exponent) => {
@@ -90,7 +90,7 @@ impl Exact {
     }
 
     #[inline]
-    pub(super) fn merge(&mut self, other: &Self, weight: i64) {
+    pub(crate) fn merge(&mut self, other: &Self, weight: i64) {
         self.add(Number::Finite(other.digits, other.exponent), weight);
         if let Some(other) = &other.large {
             let own = self.large.get_or_insert_default();
@@ -101,13 +101,13 @@ impl Exact {
 
     /// Its value, if it is a count.
     #[inline]
-    pub(super) fn count(&self) -> i64 {
+    pub(crate) fn count(&self) -> i64 {
         self.digits.clamp(0, i64::MAX.into()) as i64
     }
 
     /// Its value, if it is a sum of integers.
     #[inline]
-    pub(super) fn integer(&self) -> Option<i256> {
+    pub(crate) fn integer(&self) -> Option<i256> {
         if self.large.is_none() {
             return Some(i256::from_i128(self.digits));
         }
@@ -118,7 +118,7 @@ impl Exact {
     }
 
     /// NaN or an infinity, if it has one.
-    pub(super) fn special(&self) -> Option<f64> {
+    pub(crate) fn special(&self) -> Option<f64> {
         match self.large.as_ref()?.specials.map(|count| count > 0) {
             [true, ..] | [_, true, true] => Some(f64::NAN),
             [_, true, _] => Some(f64::INFINITY),
@@ -128,7 +128,7 @@ impl Exact {
     }
 
     /// The nearest double.
-    pub(super) fn double(&self) -> f64 {
+    pub(crate) fn double(&self) -> f64 {
         match &self.large {
             None => scaled(self.digits as f64, self.exponent),
             Some(_) => self.special().unwrap_or_else(|| self.whole().double()),
@@ -142,7 +142,7 @@ impl Exact {
     }
 
     /// The nearest double to `a × b − c × d`.
-    pub(super) fn determinant(factors: [&Self; 4]) -> f64 {
+    pub(crate) fn determinant(factors: [&Self; 4]) -> f64 {
         let ([a, b, c, d], mut result) = (factors.map(Self::whole), Large::default());
         result.add(a.digits * b.digits, a.exponent + b.exponent);
         result.add(-c.digits * d.digits, c.exponent + d.exponent);
@@ -150,7 +150,7 @@ impl Exact {
     }
 
     #[inline]
-    pub(super) fn put(&self, out: &mut Vec<u8>) {
+    pub(crate) fn put(&self, out: &mut Vec<u8>) {
         let (narrow, large) = (i64::try_from(self.digits), self.large.as_ref());
         let large = large.filter(|large| !large.digits.is_zero() || large.specials != [0; 3]);
         let flags = IS_WIDE * i64::from(narrow.is_err()) + HAS_LARGE * i64::from(large.is_some());
@@ -167,7 +167,7 @@ impl Exact {
 
     /// The reverse of [`put`](Self::put). With no bytes left, it is zero.
     #[inline]
-    pub(super) fn take(bytes: &mut &[u8]) -> Self {
+    pub(crate) fn take(bytes: &mut &[u8]) -> Self {
         let head = items::take_number(bytes);
         let digits = match head & IS_WIDE {
             0 => items::take_number(bytes).into(),

@@ -17,6 +17,9 @@ use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{Expr, LogicalPlan};
 use tailrace_core::{Mode, PlanError};
 
+pub(crate) use self::aggregator::Keeps;
+pub(crate) use self::exact::Exact;
+pub(crate) use self::over::{Function as OverFunction, Kind as OverKind, Segment};
 pub(crate) use self::shares::Shares;
 use crate::join::Scanned;
 use crate::lower::{Lowering, Needed, only};

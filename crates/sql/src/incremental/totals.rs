@@ -10,7 +10,7 @@ use crate::value::Value;
 use crate::window::mean;
 
 /// How many sums the aggregate of this name keeps, if it is one of these.
-pub(super) fn sums_of(name: &str) -> Option<usize> {
+pub(crate) fn sums_of(name: &str) -> Option<usize> {
     Some(match name {
         "count" | "regr_count" | "approx_distinct" => 1,
         "sum" | "avg" => 2,
@@ -21,18 +21,18 @@ pub(super) fn sums_of(name: &str) -> Option<usize> {
     })
 }
 
-pub(super) struct Totals {
-    pub(super) name: String,
-    pub(super) sums: usize,
+pub(crate) struct Totals {
+    pub(crate) name: String,
+    pub(crate) sums: usize,
     /// The type of its arguments, and of its result.
-    pub(super) argument: DataType,
-    pub(super) result: DataType,
+    pub(crate) argument: DataType,
+    pub(crate) result: DataType,
 }
 
 impl Totals {
     /// Adds a row, by its encoded arguments, of which none is null.
     #[inline]
-    pub(super) fn add(&self, sums: &mut [Exact], mut row: &[u8], weight: i64) {
+    pub(crate) fn add(&self, sums: &mut [Exact], mut row: &[u8], weight: i64) {
         sums[0].add(Number::ONE, weight);
         if self.sums == 1 {
             return;
@@ -62,7 +62,7 @@ impl Totals {
 
     /// Adds its encoded result to `out`.
     #[inline]
-    pub(super) fn finish(&self, sums: &[Exact], out: &mut Vec<u8>) -> Result<(), String> {
+    pub(crate) fn finish(&self, sums: &[Exact], out: &mut Vec<u8>) -> Result<(), String> {
         let overflow = || format!("overflow: the result does not fit in {}", type_name(&self.result));
         let mut put = |bytes: Option<&[u8]>| {
             out.push(bytes.is_some().into());

@@ -11,6 +11,7 @@ mod group_by;
 mod join_order;
 mod order_by;
 mod outer_join;
+mod pattern;
 mod refusals;
 mod scope;
 mod select;
@@ -202,6 +203,7 @@ impl Planner<'_, '_> {
                 let shown = Vec::from_iter(shown.map(|(_, column)| column));
                 (if hidden.is_empty() { plan } else { node::project(plan, shown)? }, alias)
             }
+            pattern @ TableFactor::MatchRecognize { .. } => return self.pattern(pattern, visible),
             other => return Err(refusals::relation(self.text, &other)),
         };
         match alias {

@@ -11,10 +11,10 @@ use super::{group_by, select_list};
 use crate::bind::UNNEST_IN_FROM;
 use crate::bind::binder::Binder;
 use crate::message::mistake;
-use crate::node;
 use crate::subquery::is_subquery;
 use crate::types::Typed;
 use crate::words::free_name;
+use crate::{node, running, window};
 
 /// `binder` sees the columns of `input`. With an `order`, the last column is its sort key.
 pub(super) fn plan(
@@ -114,18 +114,31 @@ fn distinct(input: LogicalPlan, clauses: &mut Clauses, binder: &Binder<'_>) -> R
     Err(binder.text.error(span, format_args!("`order by` reads `{name}`, which `select distinct` does not give")))
 }
 
-/// The calls with one partition and order share a node.
+/// The calls with one partition and order share a node. A node that leaves its rows no event time comes after those that
+/// may need one.
 fn over(mut plan: LogicalPlan, clauses: &mut Clauses) -> Result<LogicalPlan, PlanError> {
     let window = |call: &Expr| match call {
         Expr::WindowFunction(call) => Some((call.params.partition_by.clone(), call.params.order_by.clone())),
         _ => None,
     };
-    while let Some(next) = clauses.find(is_over).first().map(window) {
-        let (calls, first) = (clauses.find(|call| window(call) == next), plan.schema().fields().len());
-        plan = node::over(plan, calls.clone())?;
-        clauses.rebase(&calls, &plan, first)?;
+    loop {
+        let (mut windows, mut nodes) = (Vec::new(), Vec::new());
+        for own in clauses.find(is_over).iter().map(window) {
+            if !windows.contains(&own) {
+                let calls = clauses.find(|call| window(call) == own);
+                nodes.push((node::over(plan.clone(), calls.clone())?, calls));
+                windows.push(own);
+            }
+        }
+        let lateness = |node: &LogicalPlan| match node {
+            LogicalPlan::Window(_) if window::closes(node) => 1,
+            LogicalPlan::Window(over) => running::Over::of(over).map_or(3, |over| 2 * u8::from(over.waits())),
+            _ => 3,
+        };
+        let Some((node, calls)) = nodes.into_iter().min_by_key(|(node, _)| lateness(node)) else { return Ok(plan) };
+        clauses.rebase(&calls, &node, plan.schema().fields().len())?;
+        plan = node;
     }
-    Ok(plan)
 }
 
 /// Those at one depth are opened side by side, the innermost first.

@@ -8,10 +8,12 @@ use super::interval::timestamp_out_of_range;
 /// The last 28 years that the zone tables cover. Between them they have every calendar that a year can have.
 const LAST_YEARS: std::ops::RangeInclusive<i32> = 2072..=2099;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Zone(Tz);
 
 impl Zone {
+    pub(crate) const UTC: Self = Self(Tz::UTC);
+
     /// The name may be in any case. An offset is refused, since PostgreSQL reads `+02` as west and most others as east.
     pub(crate) fn named(name: &str) -> Result<Self, String> {
         let found =
@@ -22,6 +24,15 @@ impl Zone {
                 "`{name}` is no time zone: write a name such as 'Europe/Berlin', or `interval '2 hours'` for an offset"
             )
         })
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        self.0.name()
+    }
+
+    /// How far the zone's clocks are ahead of UTC at an instant.
+    pub(crate) fn offset_seconds(self, instant: NaiveDateTime) -> i32 {
+        self.0.offset_from_utc_datetime(&covered(instant)).fix().local_minus_utc()
     }
 
     /// What the zone's clocks show at an instant.

@@ -14,7 +14,7 @@ use crate::timing::Timing;
 use crate::types::Typed;
 
 pub(super) fn grouping(aggregate: &Aggregate) -> Option<Grouping<'_>> {
-    Grouping::of(&aggregate.input, &aggregate.group_expr, aggregate.aggr_expr.iter())
+    Grouping::of(&aggregate.input, Timing::of(&aggregate.input), &aggregate.group_expr, aggregate.aggr_expr.iter())
 }
 
 pub(crate) fn timing(aggregate: &Aggregate) -> Timing {

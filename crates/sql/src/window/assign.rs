@@ -13,9 +13,10 @@ use tailrace_core::schema::timestamp;
 use tailrace_core::{Error, PlanError, Result};
 
 use super::late::OnTime;
-use super::{Edge, Hop, Window, Windowed};
+use super::{Edge, Grid, Window, Windowed};
 use crate::lower::{Lowering, Needed, only};
 use crate::message::refusal;
+use crate::running;
 use crate::step::{Call, Rows, Step, Transform, assemble};
 
 /// About 200,000 years either side of 1970, which leaves room to add the length of any window.
@@ -26,7 +27,14 @@ const MAX_COPIES: i64 = 1000;
 impl Windowed {
     pub(crate) fn lower(&self, lowering: &mut Lowering, needed: &Needed) -> datafusion_common::Result<Step> {
         let is_grouped = std::mem::take(&mut lowering.groups_windows);
-        let hop = if is_grouped { None } else { Some(self.written_out()?) };
+        if let (false, Window::Session { gap }, Some(time)) = (is_grouped, self.window, &self.time)
+            && (!self.keys.is_empty() || !lowering.is_under_groups)
+            && !self.clock.is_processing
+        {
+            let (input, by) = ((&self.input, &self.kept[..]), (&self.keys[..], time, self.clock));
+            return running::lower_sessions(lowering, input, by, gap, self.schema.as_arrow(), needed);
+        }
+        let grid = if is_grouped { None } else { Some(self.written_out()?) };
         let read: Vec<usize> = needed.range(..self.kept.len()).copied().collect();
         let column = |index: &usize| Expr::Column(self.input.schema().qualified_field(self.kept[*index]).into());
         let exprs = read.iter().map(column).chain(self.time.clone());
@@ -44,15 +52,20 @@ impl Windowed {
         }
         let schema = only(&Schema::new(fields), needed);
         let edges = self.window.edges();
-        Ok(input.then(schema.clone(), Assign { schema, read, has_time: self.time.is_some(), edges, hop }))
+        Ok(input.then(schema.clone(), Assign { schema, read, has_time: self.time.is_some(), edges, grid }))
     }
 
-    fn written_out(&self) -> datafusion_common::Result<Hop> {
-        let error = match self.window {
-            Window::Hop(hop) if (hop.size - 1) / hop.slide < MAX_COPIES => return Ok(hop),
-            Window::Hop(_) => PlanError::new(format_args!("each row would be repeated in over {MAX_COPIES} windows"))
-                .hint("make the slide longer, or use `window_start` and `window_end` only in and after `group by`"),
-            window => {
+    fn written_out(&self) -> datafusion_common::Result<Grid> {
+        let error = match (self.window.grid(), self.window) {
+            (Some(grid), _) if grid.most_windows() <= MAX_COPIES => return Ok(grid),
+            (Some(_), _) => PlanError::new(format_args!("each row would be repeated in over {MAX_COPIES} windows"))
+                .hint("make the slide or the step longer, or use `window_start` and `window_end` only in and after `group by`"),
+            (_, Window::Session { .. }) if !self.clock.is_processing => {
+                PlanError::new("these sessions are made for each group, so `window_start` needs a `group by` as it is").hint(
+                    "group by it and the key, and filter by it in `having`; or name the key, as in `session(t, ts, gap, key)`",
+                )
+            }
+            (_, window) => {
                 let name = window.edges()[0].name();
                 PlanError::new(format_args!("these windows are made for each group, so `{name}` needs a `group by`"))
                     .hint(format_args!("write `group by {name}` and the key; to filter by it, write `having`"))
@@ -69,7 +82,7 @@ struct Assign {
     has_time: bool,
     edges: &'static [Edge],
     /// The windows to write out, if any.
-    hop: Option<Hop>,
+    grid: Option<Grid>,
 }
 
 impl Assign {
@@ -97,17 +110,23 @@ impl Transform for Assign {
 
     fn apply(&self, rows: Rows, call: &mut Call<'_>) -> Result<Rows> {
         let mut starts = self.times(&rows, call);
-        let (mut copies, mut parents) = (None, rows.parents.clone());
-        match self.hop {
+        let (mut ends, mut copies, mut parents) = (starts.clone(), None, rows.parents.clone());
+        match self.grid {
             None => {}
-            Some(hop) if hop.slide == hop.size => starts = starts.unary(|time| hop.last_start(time)),
-            Some(hop) => {
-                let windows = starts.values().iter().zip(0_u32..).flat_map(|(&time, row)| {
-                    (hop.first_start(time)..=time).step_by(hop.slide as usize).map(move |start| (start, row))
-                });
-                let (all, indexes): (Vec<i64>, Vec<u32>) = windows.unzip();
+            Some(grid) if grid.is_tumble() => {
+                let mut window = grid.panes();
+                let windows = starts.values().iter().map(|time| window(*time));
+                let edges: (Vec<i64>, Vec<i64>) = windows.map(|window| (window.start, window.end)).unzip();
+                (starts, ends) = (edges.0.into(), edges.1.into());
+            }
+            Some(grid) => {
+                let windows =
+                    starts.values().iter().zip(0_u32..).flat_map(|(&time, row)| {
+                        grid.windows(time).map(move |window| ((window.start, window.end), row))
+                    });
+                let (edges, indexes): ((Vec<i64>, Vec<i64>), Vec<u32>) = windows.unzip();
                 parents = Some(indexes.iter().map(|&row| rows.parent(row as usize)).collect());
-                (starts, copies) = (all.into(), Some(UInt32Array::from(indexes)));
+                (starts, ends, copies) = (edges.0.into(), edges.1.into(), Some(UInt32Array::from(indexes)));
             }
         }
         let first_edge = self.schema.fields().len() - self.edges.len();
@@ -116,10 +135,7 @@ impl Transform for Assign {
                 let values = rows.batch.column(column);
                 return Ok(copies.as_ref().map_or(Ok(values.clone()), |copies| take(values, copies, None))?);
             }
-            let bounds = match (self.edges[index - first_edge], self.hop) {
-                (Edge::End, Some(hop)) => starts.unary(|start| start + hop.size),
-                _ => starts.clone(),
-            };
+            let bounds = if self.edges[index - first_edge] == Edge::End { ends.clone() } else { starts.clone() };
             let bounds: ArrayRef = Arc::new(bounds.with_data_type(timestamp()));
             Ok(cast(&bounds, self.schema.field(index).data_type())?)
         })?;

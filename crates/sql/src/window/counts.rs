@@ -1,4 +1,4 @@
-//! Windows that close at a number of rows. A key is never dropped, since its next window needs its index.
+//! Windows that close at a number of rows. A key's next window needs its index, so only `state_ttl` drops a key.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use tailrace_core::{
     Error, KeyedState, Output, Processor, Result, StateEntries, StatePosition, StateTable, Stateful, async_trait,
 };
 
+use super::idle::IdleKeys;
 use super::key_ids::KeyIds;
 use super::layout::{BATCH_ROWS, ROUND_ROWS, WindowLayout};
 use super::partial_lists::PartialLists;
@@ -23,6 +24,7 @@ pub(super) struct Counts {
     size: i64,
     state: Arc<dyn KeyedState>,
     cache: Cache,
+    idle: Option<IdleKeys>,
     /// Whether some keys may be only in the store.
     has_evicted: bool,
     /// How far the end of the input has closed the stored windows. It is `None` once all are closed.
@@ -35,6 +37,7 @@ struct Cache {
     /// By the key's id.
     counters: Vec<Counter>,
     changed: Vec<usize>,
+    forgotten: usize,
     lists: PartialLists,
 }
 
@@ -91,9 +94,42 @@ impl Cache {
 }
 
 impl Counts {
-    pub(super) fn new(layout: Arc<WindowLayout>, size: i64, state: Arc<dyn KeyedState>) -> Self {
+    pub(super) fn new(
+        layout: Arc<WindowLayout>,
+        size: i64,
+        ttl_micros: Option<i64>,
+        state: Arc<dyn KeyedState>,
+    ) -> Self {
         let (has_evicted, closed_until) = (state.latest(COUNTERS).is_some(), Some(StatePosition::default()));
-        Self { layout, size, state, cache: Cache::default(), has_evicted, closed_until }
+        let idle = ttl_micros.map(|ttl| IdleKeys::new(ttl, state.clone()));
+        Self { layout, size, state, cache: Cache::default(), idle, has_evicted, closed_until }
+    }
+
+    /// A key's id in the cache, which has its counter from now on.
+    async fn load(&mut self, key: &[u8]) -> Result<usize> {
+        let (id, is_new) = self.cache.id(key);
+        if is_new && self.has_evicted {
+            self.state.get(COUNTERS, key, 0..=0).await?.iter().try_for_each(|it| self.cache.load(id, it.bytes()))?;
+        }
+        Ok(id)
+    }
+
+    /// Closes the windows of keys that have been idle, and starts their counts again.
+    async fn forget(&mut self, keys: &[Box<[u8]>], out: &mut Output) -> Result<()> {
+        let mut closed = Vec::new();
+        for key in keys {
+            let id = self.load(key).await?;
+            let counter = self.cache.touch(id);
+            closed.extend((counter.rows > 0).then_some((id, *counter)));
+            (counter.index, counter.rows) = (0, 0);
+        }
+        self.fire(&closed, out)?;
+        self.cache.forgotten += keys.len();
+        if self.cache.forgotten > ROUND_ROWS.max(self.cache.keys.len() / 2) {
+            self.save()?;
+            self.evict();
+        }
+        Ok(())
     }
 
     fn fire(&mut self, closed: &[(usize, Counter)], out: &mut Output) -> Result<()> {
@@ -116,18 +152,15 @@ impl Counts {
 #[async_trait]
 impl Processor for Counts {
     async fn process(&mut self, _port: usize, rows: &RecordBatch, out: &mut Output) -> Result<()> {
-        let (layout, cache, mut closed) = (&*self.layout, &mut self.cache, Vec::new());
+        let (layout, mut closed) = (self.layout.clone(), Vec::new());
         let (partials, count) = (layout.split(rows), rows.num_rows());
         let (keys, states) = (layout.keys.encode(partials.keys, count)?, layout.states.encode(partials.states, count)?);
+        if let Some(idle) = &mut self.idle {
+            let expired = idle.touch(keys.iter(), out.time().now).await?;
+            self.forget(&expired, out).await?;
+        }
         for row in 0..count {
-            let (id, is_new) = cache.id(keys.row(row));
-            if is_new && self.has_evicted {
-                self.state
-                    .get(COUNTERS, keys.row(row), 0..=0)
-                    .await?
-                    .iter()
-                    .try_for_each(|it| cache.load(id, it.bytes()))?;
-            }
+            let (id, cache) = (self.load(keys.row(row)).await?, &mut self.cache);
             if cache.touch(id).rows == 0 {
                 cache.counters[id].list = cache.lists.start();
             }
@@ -146,6 +179,14 @@ impl Processor for Counts {
 #[async_trait]
 impl Stateful for Counts {
     async fn advance(&mut self, out: &mut Output) -> Result<()> {
+        if let Some(idle) = &mut self.idle {
+            let (expired, has_more) = idle.expired(out.time().now).await?;
+            self.forget(&expired, out).await?;
+            if has_more {
+                out.go_on();
+                return Ok(());
+            }
+        }
         if !out.time().ended {
             return Ok(());
         }
@@ -170,7 +211,8 @@ impl Stateful for Counts {
     }
 
     fn save(&mut self) -> Result<()> {
-        let Cache { keys, counters, changed, lists } = &mut self.cache;
+        self.idle.iter_mut().try_for_each(IdleKeys::save)?;
+        let Cache { keys, counters, changed, lists, .. } = &mut self.cache;
         let (mut entries, mut value) = (StateEntries::default(), Vec::new());
         for ids in std::mem::take(changed).chunks(BATCH_ROWS) {
             let open = ids.iter().map(|id| counters[*id]).filter(|counter| counter.rows > 0);
@@ -179,6 +221,10 @@ impl Stateful for Counts {
             for &id in ids {
                 let Counter { index, rows, .. } = counters[id];
                 counters[id].is_changed = false;
+                if (index, rows) == (0, 0) {
+                    entries.delete(keys.key(id), 0, 0);
+                    continue;
+                }
                 value.clear();
                 [index, rows].into_iter().for_each(|number| varint::write(number as u64, |byte| value.push(byte)));
                 value.extend((rows > 0).then(|| partials.next()).flatten().unwrap_or_default());
@@ -193,7 +239,10 @@ impl Stateful for Counts {
     }
 
     fn size_bytes(&self) -> usize {
-        self.cache.keys.size_bytes() + size_of_val(&self.cache.counters[..]) + self.cache.lists.size_bytes()
+        self.idle.as_ref().map_or(0, IdleKeys::size_bytes)
+            + self.cache.keys.size_bytes()
+            + size_of_val(&self.cache.counters[..])
+            + self.cache.lists.size_bytes()
     }
 
     fn restore(&mut self, rows: &RecordBatch) -> Result<()> {

@@ -22,6 +22,8 @@ pub(crate) struct Windowed {
     /// The rows' event time. Without one they get processing time.
     pub(super) time: Option<Expr>,
     pub(super) clock: TimeDomain,
+    /// What tells the sessions of one time apart, if the function names that. Otherwise a `group by` does.
+    pub(super) keys: Vec<Expr>,
     /// Set if its results are updating, and so are never closed. It has for how many microseconds after its end a window
     /// takes late rows, unless that is for ever.
     pub(super) corrections: Option<Option<i64>>,
@@ -35,7 +37,7 @@ pub(crate) struct Windowed {
 impl Windowed {
     pub(crate) fn plan(
         input: LogicalPlan,
-        window: Window,
+        (window, keys): (Window, Vec<Expr>),
         time: Option<(Expr, TimeDomain)>,
         corrections: Option<Option<i64>>,
         place: Option<Range<usize>>,
@@ -53,7 +55,7 @@ impl Windowed {
         let (time, clock) = time.unzip();
         let clock = clock.unwrap_or(TimeDomain { is_processing: true, ..TimeDomain::default() });
         Ok(LogicalPlan::Extension(Extension {
-            node: Arc::new(Self { input, window, time, clock, corrections, kept, schema, place }),
+            node: Arc::new(Self { input, window, time, clock, keys, corrections, kept, schema, place }),
         }))
     }
 
@@ -62,6 +64,10 @@ impl Windowed {
             LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
             _ => None,
         }
+    }
+
+    pub(crate) fn counts_rows(&self) -> bool {
+        matches!(self.window, Window::Count { .. })
     }
 
     pub(crate) fn is_updating(&self) -> bool {
@@ -73,6 +79,10 @@ impl Windowed {
             return Timing::default();
         }
         let mut timing = Timing::of(&self.input).held().moved(self.kept.iter().map(|&index| Some(vec![index])));
+        if matches!(self.window, Window::Session { .. }) {
+            // A row waits for its session's end, which may take any time.
+            timing.0.clear();
+        }
         timing.0.extend(self.window.edges().iter().zip(self.kept.len()..).map(|(&edge, index)| Timed {
             path: vec![index],
             clock: self.window.clock(edge, self.late_clock()),
@@ -80,7 +90,7 @@ impl Windowed {
             is_corrected: self.is_updating(),
             is_fresh: true,
         }));
-        timing
+        if self.keys.is_empty() { timing } else { timing.held() }
     }
 
     /// The clock by which a row is too late.

@@ -6,7 +6,7 @@
 
 use datafusion_expr::{Expr, LogicalPlan};
 
-use super::{Edge, Hop, Window};
+use super::{Edge, Window};
 use crate::time_domain::TimeDomain;
 use crate::timing::{Timed, Timing};
 
@@ -27,12 +27,20 @@ pub(super) struct Grouping<'a> {
 }
 
 impl<'a> Grouping<'a> {
-    /// `read` is whatever else is computed from each row.
-    pub(super) fn of<'e>(input: &'a LogicalPlan, keys: &[Expr], read: impl Iterator<Item = &'e Expr>) -> Option<Self> {
+    /// `timing` is that of `input`, and `read` is whatever else is computed from each row.
+    pub(super) fn of<'e>(
+        input: &'a LogicalPlan,
+        timing: Timing,
+        keys: &[Expr],
+        read: impl Iterator<Item = &'e Expr>,
+    ) -> Option<Self> {
         let schema = input.schema();
-        let timing = read.fold(Timing::of(input), |timing, expr| timing.read_by(expr, schema));
+        let timing = read.fold(timing, |timing, expr| timing.read_by(expr, schema));
         let computed = Vec::from_iter(keys.iter().filter(|key| timing.find(key, schema).is_none()));
         let timing = computed.into_iter().fold(timing, |timing, key| timing.read_by(key, schema));
+        let decides = |timed: &Timed| timed.is_fresh && timed.bound.is_some_and(|(it, edge)| it.is_decided_by(edge));
+        let is_decided = keys.iter().any(|key| timing.find(key, schema).is_some_and(decides));
+        let timing = if is_decided { timing } else { timing.held() };
 
         let timed = keys.iter().filter_map(|key| Some((key, timing.find(key, schema)?)));
         let soonest = |(_, timed): &(_, &Timed)| (!timed.is_fresh, timed.bound.is_none(), timed.clock.lag_micros);
@@ -45,7 +53,7 @@ impl<'a> Grouping<'a> {
         };
         let (window, clock) = match fresh {
             Some((window, edge)) => (window, window.rows_clock(edge, closing.clock)),
-            None => (Window::Hop(Hop { slide: 1, size: 1 }), closing.clock),
+            None => closing.calendar_start().unwrap_or((Window::INSTANT, closing.clock)),
         };
         let mut words = match (fresh, closing.bound) {
             (None, Some((window, edge))) => format!("each {} of {window}", edge.name()),
@@ -55,14 +63,11 @@ impl<'a> Grouping<'a> {
         if clock.is_processing && !matches!(window, Window::Count { .. }) {
             words.push_str(" in processing time");
         }
-        let still_tells = |timed: &&Timed| match (timed.bound, closing.bound) {
+        let still_tells = |timed: &&Timed| match timed.bound {
             // Nothing bounds how early a session starts, and each key counts its own windows.
-            (Some((Window::Session { .. }, Edge::Start) | (_, Edge::Index)), _) => false,
+            Some((Window::Session { .. }, Edge::Start) | (_, Edge::Index)) => false,
             _ if fresh.is_some() => timed.is_fresh,
-            (Some((own @ Window::Hop(_), edge)), Some((other, closing_edge))) if own == other => {
-                own.rows_clock(edge, timed.clock) == own.rows_clock(closing_edge, closing.clock)
-            }
-            _ => timed.path == closing.path,
+            _ => timed.closes_with(closing),
         };
         Some(Self {
             input,

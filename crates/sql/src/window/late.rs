@@ -11,29 +11,31 @@ use crate::time_domain::TimeDomain;
 
 /// Judges times in one call. Rows meet it before they are folded. Partial aggregates meet it again in the keyed stage,
 /// whose watermark may be further on where the stages run apart.
-pub(super) struct Deadline {
+pub(crate) struct Deadline {
     window: Window,
     /// The first instant that is in no window which an earlier run's end has fired.
     unflushed: i64,
+    /// The watermark that most rows meet, and the first instant that is on time for it.
+    usual: (i64, i64),
 }
 
 impl Deadline {
-    pub(super) fn new(window: Window, time: &Time) -> Self {
-        let unflushed = match window {
+    pub(crate) fn new(window: Window, time: &Time) -> Self {
+        let unflushed = match window.grid() {
             _ if time.flushed == i64::MIN => i64::MIN,
-            Window::Hop(hop) => hop.end(hop.last_start(time.flushed)),
-            _ => time.flushed.saturating_add(1),
+            Some(grid) => grid.last_end(time.flushed),
+            None => time.flushed.saturating_add(1),
         };
-        Self { window, unflushed }
+        Self { window, unflushed, usual: (time.watermark, first_on_time(window, time.watermark)) }
     }
 
     #[inline]
-    pub(super) fn is_missed(&self, time: i64, watermark: i64) -> bool {
+    pub(crate) fn is_missed(&self, time: i64, watermark: i64) -> bool {
         time < self.unflushed || self.is_behind(time, watermark)
     }
 
     /// Why a time has missed it.
-    pub(super) fn error(&self, time: i64, watermark: i64) -> Error {
+    pub(crate) fn error(&self, time: i64, watermark: i64) -> Error {
         if watermark == i64::MAX || !self.is_behind(time, watermark) {
             return Error::late("its window fired when the input ended before; `on_end: keep` leaves windows open");
         }
@@ -49,21 +51,27 @@ impl Deadline {
     #[inline]
     fn is_behind(&self, time: i64, watermark: i64) -> bool {
         time < watermark
-            && match self.window {
-                Window::Hop(hop) => hop.end(hop.first_start(time)) <= watermark,
-                _ => true,
-            }
+            && time < if watermark == self.usual.0 { self.usual.1 } else { first_on_time(self.window, watermark) }
+    }
+}
+
+/// The last end of a window that the watermark has reached.
+fn first_on_time(window: Window, watermark: i64) -> i64 {
+    match window {
+        _ if watermark == i64::MIN || watermark == i64::MAX => watermark,
+        Window::Hop(hop) => hop.end(hop.first_start(watermark)).saturating_sub(hop.slide),
+        _ => window.grid().map_or(watermark, |grid| grid.pane(watermark).start),
     }
 }
 
 /// Fails the rows that are late.
-pub(super) struct OnTime {
-    pub(super) window: Window,
-    pub(super) clock: TimeDomain,
+pub(crate) struct OnTime {
+    pub(crate) window: Window,
+    pub(crate) clock: TimeDomain,
     /// Whether a window that the end of an earlier run has fired still takes rows.
-    pub(super) corrects: bool,
+    pub(crate) corrects: bool,
     /// Where the time is.
-    pub(super) column: usize,
+    pub(crate) column: usize,
 }
 
 impl Transform for OnTime {

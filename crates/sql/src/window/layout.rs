@@ -125,7 +125,7 @@ pub(super) fn in_batches(rows: usize, columns: &[ArrayRef]) -> impl Iterator<Ite
 
 fn place_names(window: Window) -> &'static [&'static str] {
     match window {
-        Window::Hop(_) => &["pane"],
+        Window::Hop(_) | Window::Cumulate { .. } | Window::Calendar(_) => &["pane"],
         Window::Session { .. } => &["first", "last"],
         Window::Count { .. } => &["index", "rows"],
     }

@@ -1,12 +1,14 @@
-//! Tumbling and hopping windows. A row is in one pane, and a window is the panes that it covers.
+//! The windows of a grid. A row is in one pane, and a window is the panes that it covers.
 //!
 //! Memory holds what has come for each open pane since the last save. A save adds that to the store without reading
 //! what is there, and the pane is put together when its first window fires. A row for it is late from then on, so the
 //! pane is sealed. Runs of sealed panes are merged once into blocks, and a window of `n` slides is made of about `2√n`
-//! pieces. A window too large for that fires from the store, for one slice of its keys at a time.
+//! pieces. A cumulating window is made of two: the window before it, and its last pane. A window too large for that fires
+//! from the store, for one slice of its keys at a time.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
@@ -19,7 +21,7 @@ use super::late::Deadline;
 use super::layout::WindowLayout;
 use super::pane::{Pane, Sealed};
 use super::results::Results;
-use super::shape::Hop;
+use super::{Grid, Hop};
 
 /// Partial aggregates, with their pane's start as their time.
 pub(super) const PANES: StateTable = StateTable::ByTime(0);
@@ -33,7 +35,7 @@ const LOADED_FACTOR: u64 = 8;
 /// Its maps are by start.
 pub(super) struct Panes {
     layout: Arc<WindowLayout>,
-    hop: Hop,
+    grid: Grid,
     state: Arc<dyn KeyedState>,
     open: BTreeMap<i64, Pane>,
     sealed: BTreeMap<i64, Arc<Sealed>>,
@@ -52,13 +54,13 @@ pub(super) struct Panes {
 }
 
 impl Panes {
-    pub(super) fn new(layout: Arc<WindowLayout>, hop: Hop, state: Arc<dyn KeyedState>) -> Self {
+    pub(super) fn new(layout: Arc<WindowLayout>, grid: Grid, state: Arc<dyn KeyedState>) -> Self {
         let (open, sealed, blocks, unsaved, next_stored, slices, size_bytes) = Default::default();
         let closed = state.resumed_at().map_or(i64::MIN, |time| layout.clock.read(&time).watermark);
         let loaded_until = i64::MIN;
         Self {
             layout,
-            hop,
+            grid,
             state,
             open,
             sealed,
@@ -98,7 +100,7 @@ impl Panes {
 
     /// The start of the first pane that a window which has not fired can hold.
     fn first_needed(&self) -> i64 {
-        self.hop.first_start(self.closed)
+        self.grid.first_window(self.closed).start
     }
 
     async fn next_stored(&mut self) -> Result<Option<i64>> {
@@ -110,20 +112,20 @@ impl Panes {
         Ok(self.next_stored.flatten())
     }
 
-    /// The start of the first window that has rows and has not fired.
-    async fn next_start(&mut self) -> Result<Option<i64>> {
+    /// The first window that has rows and has not fired.
+    async fn next_window(&mut self) -> Result<Option<Range<i64>>> {
         let stored = self.next_stored().await?;
         let first = [stored.as_ref(), self.sealed.keys().next(), self.open.keys().next()].into_iter().flatten().min();
-        Ok(first.map(|first| self.hop.first_start(self.closed.max(*first))))
+        Ok(first.map(|first| self.grid.first_window(self.closed.max(*first))))
     }
 
     /// Fires a window, or the next slice of it.
-    async fn fire(&mut self, layout: &WindowLayout, start: i64, results: &mut Results<'_>) -> Result<()> {
-        let end = self.hop.end(start);
+    async fn fire(&mut self, layout: &WindowLayout, window: Range<i64>, results: &mut Results<'_>) -> Result<()> {
+        let Range { start, end } = window;
         let stored = self.next_stored().await?.filter(|first| *first < end).map(|first| first..end);
         if let (None, Some(stored)) = (self.slices, &stored) {
             let size_bytes = self.state.size_bytes(PANES, stored.clone()).await?;
-            let is_kept = !self.is_tumble() && size_bytes * LOADED_FACTOR <= self.state.room_bytes() as u64;
+            let is_kept = !self.grid.is_tumble() && size_bytes * LOADED_FACTOR <= self.state.room_bytes() as u64;
             if size_bytes > SLICE_BYTES && !is_kept {
                 self.save()?;
                 self.evict();
@@ -144,29 +146,25 @@ impl Panes {
             (entries, self.next_stored) = (self.state.slice(PANES, stored, 0, 1).await?, None);
         }
         (self.closed, self.loaded_until) = (end, end);
-        self.fire_in_memory(layout, start, &entries, results)
-    }
-
-    fn is_tumble(&self) -> bool {
-        self.hop.slide == self.hop.size
+        self.fire_in_memory(layout, start..end, &entries, results)
     }
 
     /// `stored` is all that the store has of the window's panes that are not yet sealed.
     fn fire_in_memory(
         &mut self,
         layout: &WindowLayout,
-        start: i64,
+        Range { start, end }: Range<i64>,
         stored: &StateEntries,
         results: &mut Results<'_>,
     ) -> Result<()> {
-        let (end, mut loaded) = (self.hop.end(start), BTreeMap::new());
+        let mut loaded = BTreeMap::new();
         for entries in Vec::from_iter(stored.iter()).chunk_by(|one, other| one.time == other.time) {
             loaded.entry(entries[0].time).or_insert(Pane::new(layout)?).merge_stored(layout, entries)?;
         }
         while let Some(first) = self.open.first_entry().filter(|first| *first.key() < end) {
             let (own, pane) = first.remove_entry();
             self.size_bytes -= pane.size_bytes();
-            if self.is_tumble() && loaded.is_empty() {
+            if self.grid.is_tumble() && loaded.is_empty() {
                 return pane.finish(layout, [start, end], results);
             }
             let recent = Arc::new(pane.seal(layout)?);
@@ -174,16 +172,20 @@ impl Panes {
                 Some(whole) => whole.merge_sealed(&recent)?,
                 None => self.keep_sealed(own, recent.clone()),
             }
-            self.unsaved.extend((!self.is_tumble()).then_some((own, recent)));
+            self.unsaved.extend((!self.grid.is_tumble()).then_some((own, recent)));
         }
         for (own, pane) in loaded {
-            if self.is_tumble() {
+            if self.grid.is_tumble() {
                 return pane.finish(layout, [start, end], results);
             }
             self.keep_sealed(own, pane.seal(layout)?.into());
         }
-        self.gather(layout, start, end)?.finish(layout, [start, end], results)?;
-        let next = start + self.hop.slide;
+        let window = match self.grid {
+            Grid::Hop(hop) => self.gather(layout, hop, start, end)?,
+            _ => self.cumulate(layout, start)?,
+        };
+        window.finish(layout, [start, end], results)?;
+        let next = self.first_needed();
         self.unsaved.extract_if(..next, |_, _| true).for_each(drop);
         self.size_bytes -= self.sealed.extract_if(..next, |_, _| true).map(|(_, pane)| pane.size_bytes).sum::<usize>();
         self.size_bytes -=
@@ -196,10 +198,25 @@ impl Panes {
         self.sealed.insert(start, pane);
     }
 
+    /// Replaces the sealed panes with one at `start`, and gives a copy of that.
+    fn cumulate(&mut self, layout: &WindowLayout, start: i64) -> Result<Pane> {
+        if self.sealed.len() > 1 {
+            let mut merged = Pane::new(layout)?;
+            for pane in std::mem::take(&mut self.sealed).into_values() {
+                self.size_bytes -= pane.size_bytes;
+                merged.merge_sealed(&pane)?;
+            }
+            self.keep_sealed(start, merged.seal(layout)?.into());
+        }
+        let mut window = Pane::new(layout)?;
+        self.sealed.values().try_for_each(|pane| window.merge_sealed(pane))?;
+        Ok(window)
+    }
+
     /// Merges the sealed panes of one window, in their order.
-    fn gather(&mut self, layout: &WindowLayout, start: i64, end: i64) -> Result<Pane> {
-        let slides = (self.hop.size / self.hop.slide).isqrt();
-        let blocks = Hop { slide: slides * self.hop.slide, size: slides * self.hop.slide };
+    fn gather(&mut self, layout: &WindowLayout, hop: Hop, start: i64, end: i64) -> Result<Pane> {
+        let slides = (hop.size / hop.slide).isqrt();
+        let blocks = Hop::tumble(slides * hop.slide);
         let (mut window, mut reached) = (Pane::new(layout)?, start);
         while let Some((&own, pane)) = self.sealed.range(reached..end).next() {
             let block = blocks.pane(own);
@@ -223,7 +240,7 @@ impl Panes {
 #[async_trait]
 impl Processor for Panes {
     async fn process(&mut self, _port: usize, rows: &RecordBatch, out: &mut Output) -> Result<()> {
-        let (hop, clock) = (self.hop, self.layout.clock);
+        let (grid, clock) = (self.grid, self.layout.clock);
         let time = clock.read(out.time());
         let deadline = Deadline::new(self.layout.window, &time);
         // Processing time has moved on before a job's rows, but this job has fired nothing yet.
@@ -231,7 +248,7 @@ impl Processor for Panes {
         self.add(rows, |row, pane| match deadline.is_missed(pane, closed) {
             false => Some(pane),
             // The clock was set back, or the row has been on its way for a while. It counts as of now.
-            true if clock.is_processing => Some(hop.pane(closed).start),
+            true if clock.is_processing => Some(grid.pane(closed).start),
             true => {
                 out.fail(row, deadline.error(pane, closed));
                 None
@@ -245,12 +262,12 @@ impl Stateful for Panes {
     async fn advance(&mut self, out: &mut Output) -> Result<()> {
         let layout = self.layout.clone();
         let (watermark, mut results) = (layout.clock.read(out.time()).watermark, Results::new(&layout));
-        while let Some(start) = self.next_start().await?.filter(|start| self.hop.end(*start) <= watermark) {
+        while let Some(window) = self.next_window().await?.filter(|window| window.end <= watermark) {
             if results.is_full() {
                 out.go_on();
                 return results.emit(out);
             }
-            self.fire(&layout, start, &mut results).await?;
+            self.fire(&layout, window, &mut results).await?;
         }
         self.closed = self.closed.max(watermark);
         self.state.expire(PANES, self.first_needed());
@@ -279,7 +296,9 @@ impl Stateful for Panes {
     }
 
     fn size_bytes(&self) -> usize {
-        self.size_bytes
+        // Only a cumulating window lets go of a sealed pane before the store has it.
+        let unsaved = self.unsaved.values().filter(|pane| Arc::strong_count(pane) == 1).map(|pane| pane.size_bytes);
+        self.size_bytes + if matches!(self.grid, Grid::Cumulate { .. }) { unsaved.sum() } else { 0 }
     }
 
     fn restore(&mut self, rows: &RecordBatch) -> Result<()> {

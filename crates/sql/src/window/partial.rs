@@ -12,7 +12,7 @@ use tailrace_core::{Error, Output, Parents, Processor, Result, async_trait};
 
 use super::key_ids::KeyIds;
 use super::layout::WindowLayout;
-use super::{Hop, Window};
+use super::{Grid, Hop, Window};
 use crate::keys::Keys;
 
 /// After a batch of this many rows or more in which few keys repeat, so many batches are passed on row for row.
@@ -47,16 +47,16 @@ impl Partial {
         let (layout, count) = (self.layout.clone(), rows.num_rows());
         let (keys, rest) = rows.columns().split_at(layout.key_columns());
         let times = || &rest[0].as_primitive::<TimestampMicrosecondType>().values()[..];
-        let (groups, firsts, places) = match layout.window {
-            Window::Hop(hop) => {
-                let panes = panes(hop, times());
+        let (groups, firsts, places) = match (layout.window.grid(), layout.window) {
+            (Some(grid), _) => {
+                let panes = panes(grid, times());
                 let (groups, firsts) = self.group(keys, &panes)?;
                 let places = vec![firsts.iter().map(|&row| panes[row as usize]).collect()];
                 (groups, firsts, places)
             }
-            Window::Session { gap } => {
+            (_, Window::Session { gap }) => {
                 // Rows within one stretch as long as the gap are in one session, whatever else comes.
-                let (groups, firsts) = self.group(keys, &panes(Hop { slide: gap, size: gap }, times()))?;
+                let (groups, firsts) = self.group(keys, &panes(Grid::Hop(Hop::tumble(gap)), times()))?;
                 let (mut first, mut last) = (vec![i64::MAX; firsts.len()], vec![i64::MIN; firsts.len()]);
                 for (&group, &time) in groups.iter().zip(times()) {
                     (first[group], last[group]) = (first[group].min(time), last[group].max(time));
@@ -64,7 +64,7 @@ impl Partial {
                 (groups, firsts, vec![first, last])
             }
             // Only the keyed stage knows where a window ends.
-            Window::Count { .. } => {
+            _ => {
                 let (groups, firsts) = apart(count);
                 (groups, firsts, vec![vec![0; count], vec![1; count]])
             }
@@ -111,15 +111,10 @@ fn apart(rows: usize) -> (Vec<usize>, Vec<u32>) {
     ((0..rows).collect(), (0..rows as u32).collect())
 }
 
-/// The start of each time's pane. Neighbours mostly share one, which spares the division.
-fn panes(hop: Hop, times: &[i64]) -> Vec<i64> {
-    let mut pane = 0..0;
-    Vec::from_iter(times.iter().map(|time| {
-        if !pane.contains(time) {
-            pane = hop.pane(*time);
-        }
-        pane.start
-    }))
+/// The start of each time's pane.
+fn panes(grid: Grid, times: &[i64]) -> Vec<i64> {
+    let mut pane = grid.panes();
+    Vec::from_iter(times.iter().map(|time| pane(*time).start))
 }
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! `row_number()` over the rows of each window. Under a filter on the number, only so many rows are kept.
+//! Functions with `over` within a window. Under a filter on a lone `row_number()`, only so many rows are kept.
 
 use std::sync::Arc;
 
@@ -10,22 +10,30 @@ use datafusion_expr::expr::WindowFunctionParams;
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operator, Window, lit};
 use tailrace_core::schema::describe;
+use tailrace_core::{InputOrder, ProcessorPlan};
 
 use super::Analytic;
+use super::analyzed::Analyzed;
 use super::fold::Fold;
 use super::grouping::Grouping;
 use super::stages::{self, Grouped};
 use super::top::{Ranks, Top, items};
+use crate::incremental::OverFunction;
 use crate::lower::{Lowering, Needed, only};
 use crate::rewrite::{constant, normalized};
 use crate::step::{Call, Rows, Step, Transform, assemble};
 use crate::timing::{Timing, path_of};
 use crate::words::{order_words, words};
 
-/// The `over` of a node whose only function is `row_number()`.
-fn over(ranking: &Window) -> Option<WindowFunctionParams> {
-    let [Expr::WindowFunction(call)] = &ranking.window_expr[..] else { return None };
-    (call.fun.name() == Analytic::ROW_NUMBER).then(|| call.params.clone())
+fn calls(ranking: &Window) -> impl Iterator<Item = &WindowFunctionParams> {
+    ranking.window_expr.iter().filter_map(|call| match call {
+        Expr::WindowFunction(call) => Some(&call.params),
+        _ => None,
+    })
+}
+
+fn only_numbers(ranking: &Window) -> bool {
+    matches!(&ranking.window_expr[..], [Expr::WindowFunction(call)] if call.fun.name() == Analytic::ROW_NUMBER)
 }
 
 fn column(plan: &LogicalPlan, index: usize) -> Expr {
@@ -33,19 +41,27 @@ fn column(plan: &LogicalPlan, index: usize) -> Expr {
 }
 
 pub(super) fn grouping(ranking: &Window) -> Option<Grouping<'_>> {
-    let (WindowFunctionParams { partition_by: mut keys, order_by, .. }, input) = (over(ranking)?, &*ranking.input);
+    grouping_by(ranking, Timing::of(&ranking.input))
+}
+
+/// `timing` is that of its input.
+fn grouping_by(ranking: &Window, timing: Timing) -> Option<Grouping<'_>> {
+    let (over, input) = (calls(ranking).next()?, &*ranking.input);
+    let mut keys = over.partition_by.clone();
     // One edge of a window says what the other is. As a key, that one gets its value when the window closes.
-    let timing = Timing::of(input);
-    let edges = Vec::from_iter(timing.0.iter().filter(|it| it.is_fresh).map(|it| column(input, it.path[0])));
-    if edges.iter().any(|edge| keys.contains(edge)) {
+    let fresh = || timing.0.iter().filter(|it| it.is_fresh);
+    let edges = Vec::from_iter(fresh().map(|it| column(input, it.path[0])));
+    let deciding = fresh().map(|it| it.bound.is_some_and(|(window, edge)| window.is_decided_by(edge)));
+    if edges.iter().zip(deciding).any(|(edge, decides)| decides && keys.contains(edge)) {
         keys.retain(|key| !edges.contains(key));
         keys.extend(edges);
     }
-    Grouping::of(input, &keys, order_by.iter().map(|by| &by.expr))
+    let args = calls(ranking).flat_map(|call| call.args.iter().chain(call.filter.as_deref()));
+    Grouping::of(input, timing, &keys, over.order_by.iter().map(|by| &by.expr).chain(args))
 }
 
-pub(crate) fn timing(ranking: &Window) -> Timing {
-    grouping(ranking).map(|grouping| grouping.timing).unwrap_or_default()
+pub(crate) fn timing(ranking: &Window, input: Timing) -> Option<Timing> {
+    grouping_by(ranking, input).map(|grouping| grouping.timing)
 }
 
 /// The highest number that a filter lets through, if it reads a rank with nothing but projections between.
@@ -86,10 +102,11 @@ fn is_rank(expr: &Expr, plan: &LogicalPlan) -> bool {
 }
 
 pub(crate) fn lower(lowering: &mut Lowering, ranking: &Window, needed: &Needed) -> Result<Step> {
-    let Some((grouping, over)) = grouping(ranking).zip(over(ranking)) else {
+    let Some((grouping, over)) = grouping(ranking).zip(calls(ranking).next()) else {
         return internal_err!("no time closes these partitions");
     };
-    let (order, input, limit) = (over.order_by, &*ranking.input, lowering.last_rank.take());
+    let (order, input, limit) = (&over.order_by, &*ranking.input, lowering.last_rank.take());
+    let limit = limit.filter(|_| only_numbers(ranking));
     // A float that is ranked by is also given back, so `Top` evens out its zeros itself.
     let by = |by: &Expr| {
         if by.get_type(input.schema())?.is_floating() { Ok(by.clone()) } else { normalized(by.clone(), input.schema()) }
@@ -103,18 +120,30 @@ pub(crate) fn lower(lowering: &mut Lowering, ranking: &Window, needed: &Needed) 
             Source::Item(args.len() - 1)
         }));
     }
+    let mut functions = Vec::new();
+    for &index in needed.range(width..).filter(|_| !only_numbers(ranking)) {
+        let function = OverFunction::new(&ranking.window_expr[index - width], input.schema())?;
+        let place = |own: &Expr| {
+            args.iter().position(|arg| arg == own).unwrap_or_else(|| {
+                args.push(own.clone());
+                args.len() - 1
+            })
+        };
+        let places = function.args.iter().map(place).collect();
+        functions.push((index, function, places));
+    }
     if args.is_empty() {
         args.push(lit(true));
     }
     let field = |arg: &Expr| Ok(Field::new(words(arg), arg.get_type(input.schema())?, true));
     let fields = args.iter().map(field).collect::<Result<Fields>>()?;
     let rows = limit.map_or_else(|| "all rows".to_owned(), |limit| format!("the first {limit} rows"));
-    let words = format!("{rows} of ({}){}", describe(&fields), order_words(&order));
+    let words = format!("{rows} of ({}){}", describe(&fields), order_words(order));
     let order = Vec::from_iter(order.iter().map(|by| SortOptions { descending: !by.asc, nulls_first: by.nulls_first }));
     let ranks = Arc::new(Ranks::new(fields, &order, limit.unwrap_or(usize::MAX))?);
     let (state, result) = (vec![ranks.list_type()], Field::new("row_number()", ranks.list_type(), true));
     let start = Box::new(move || Ok(Box::new(Top::new(ranks.clone())) as _));
-    let fold = Fold { words, args, filter: None, state, result, start, needs_order: true };
+    let fold = Fold { words, args, filter: None, state, result, start, needs_order: only_numbers(ranking) };
     let Grouped { step, keys, folds } = stages::lower(lowering, &grouping, vec![fold])?;
 
     let fields = Vec::from_iter(ranking.schema.fields().iter().map(|field| field.as_ref().clone()));
@@ -122,15 +151,24 @@ pub(crate) fn lower(lowering: &mut Lowering, ranking: &Window, needed: &Needed) 
         let is_key =
             |source: &Source| matches!(source, Source::Key(key) if !step.schema().field(keys[*key]).is_nullable());
         let source = needed.iter().position(|own| *own == index).and_then(|place| sources.get(place));
-        field.with_nullable(index < width && !source.is_some_and(is_key))
+        field.with_nullable(if index < width { !source.is_some_and(is_key) } else { !only_numbers(ranking) })
     });
     let schema = only(&Schema::new(Vec::from_iter(fields)), needed);
     let sources = needed.iter().copied().zip(sources).collect();
-    Ok(step.then(schema.clone(), Numbered { schema, sources, keys, lists: folds[0] }))
+    if only_numbers(ranking) {
+        return Ok(step.then(schema.clone(), Numbered { schema, sources, keys, lists: folds[0] }));
+    }
+    let (analyzed, partitions) =
+        (Analyzed { schema, sources, keys, lists: folds[0], order, functions: functions.into() }, lowering.feed(step));
+    let plan = ProcessorPlan::new(analyzed.schema.clone(), move || analyzed.clone());
+    let steps =
+        vec![format!("compute {}", Vec::from_iter(ranking.window_expr.iter().map(crate::words::words)).join(", "))];
+    Ok(lowering.stage(plan.steps(steps).input_order(InputOrder::Passed).detaches(), vec![partitions]))
 }
 
 /// Where a column is kept: as the key, or as the field of each group's rows, that has this index.
-enum Source {
+#[derive(Clone)]
+pub(super) enum Source {
     Key(usize),
     Item(usize),
 }

@@ -19,7 +19,7 @@ pub(super) fn emit_whole(layout: &WindowLayout, mut results: RecordBatch, out: &
     let missed = layout.clock.read(out.time()).missed;
     let first_whole = match layout.window {
         _ if missed == i64::MIN => None,
-        Window::Hop(_) => Some(missed.saturating_add(1)),
+        Window::Hop(_) | Window::Cumulate { .. } | Window::Calendar(_) => Some(missed.saturating_add(1)),
         Window::Session { gap } => Some(missed.saturating_add(gap)),
         Window::Count { .. } => None,
     };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
-use datafusion_common::{DFSchema, Result};
+use datafusion_common::{DFSchema, Result, internal_err};
 use datafusion_expr::{Expr, ExprSchemable, cast};
 use tailrace_core::schema::type_name;
 use tailrace_core::{InputOrder, PlanError, ProcessorPlan, Stage};
@@ -46,7 +46,7 @@ pub(super) fn lower(lowering: &mut Lowering, grouping: &Grouping<'_>, folds: Vec
     let mut columns = Vec::new();
     for (name, index) in &keys {
         let key = grouping.keys[*index].0.clone();
-        columns.push((name.clone(), stored(key, input.schema())?));
+        columns.push((name.clone(), stored_key(key, input.schema())?));
     }
     columns.push((words(&grouping.time), grouping.time.clone()));
     for fold in &folds {
@@ -74,18 +74,20 @@ pub(super) fn lower(lowering: &mut Lowering, grouping: &Grouping<'_>, folds: Vec
 
     let (schema, migration) = (layout.results.clone(), SavedGroups::new(&fingerprint, layout.partials.clone()));
     let stored = layout.partials.clone();
-    let plan = match window {
-        Window::Hop(hop) => {
+    let plan = match (window.grid(), window) {
+        (Some(grid), _) => {
             let combine = layout.clone();
-            ProcessorPlan::stateful(schema, fingerprint, move |state| Panes::new(layout.clone(), hop, state))
+            ProcessorPlan::stateful(schema, fingerprint, move |state| Panes::new(layout.clone(), grid, state))
                 .combines(PANES, combine)
         }
-        Window::Session { gap } => {
+        (_, Window::Session { gap }) => {
             ProcessorPlan::stateful(schema, fingerprint, move |state| Sessions::new(layout.clone(), gap, state))
         }
-        Window::Count { rows } => {
-            ProcessorPlan::stateful(schema, fingerprint, move |state| Counts::new(layout.clone(), rows, state))
+        (_, Window::Count { rows }) => {
+            let ttl = lowering.ttl_micros().filter(|_| key_columns > 0);
+            ProcessorPlan::stateful(schema, fingerprint, move |state| Counts::new(layout.clone(), rows, ttl, state))
         }
+        _ => return internal_err!("{window} have no grid"),
     };
     let plan = plan.stores(stored.fields()).map_err(refusal)?;
     let step =
@@ -105,7 +107,7 @@ pub(super) fn lower(lowering: &mut Lowering, grouping: &Grouping<'_>, folds: Vec
 }
 
 /// A key in the one type that its SQL type has, and in one form for each value.
-fn stored(key: Expr, schema: &DFSchema) -> Result<Expr> {
+pub(crate) fn stored_key(key: Expr, schema: &DFSchema) -> Result<Expr> {
     let kind = key.get_type(schema)?;
     let canonical = canonical::type_of(&kind);
     rewrite::normalized(if canonical == kind { key } else { cast(key, canonical) }, schema)

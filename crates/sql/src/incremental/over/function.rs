@@ -17,7 +17,7 @@ use crate::rewrite::constant;
 /// The first byte of the part of a row that an aggregate takes. The part of any other row is empty.
 const TAKEN: u8 = 1;
 
-enum Kind {
+pub(crate) enum Kind {
     RowNumber,
     Rank,
     DenseRank,
@@ -31,13 +31,13 @@ enum Kind {
     Aggregate(Box<Aggregator>),
 }
 
-pub(super) struct Function {
-    kind: Kind,
+pub(crate) struct Function {
+    pub(crate) kind: Kind,
     /// The columns that its parts are made of. They end with the sort keys of its frame.
-    pub(super) args: Vec<Expr>,
+    pub(crate) args: Vec<Expr>,
     frame: Frame,
     frame_keys: usize,
-    ignores_nulls: bool,
+    pub(crate) ignores_nulls: bool,
     is_null: bool,
 }
 
@@ -53,10 +53,10 @@ pub(super) enum Reach {
 }
 
 /// Adds a part of a row to the row's item.
-pub(super) type PartWriter = Box<dyn Fn(usize, &mut Vec<u8>)>;
+pub(crate) type PartWriter = Box<dyn Fn(usize, &mut Vec<u8>)>;
 
 impl Function {
-    pub(super) fn new(call: &Expr, schema: &DFSchema) -> datafusion_common::Result<Self> {
+    pub(crate) fn new(call: &Expr, schema: &DFSchema) -> datafusion_common::Result<Self> {
         let Expr::WindowFunction(own) = call else { return internal_err!("`{call}` has no `over`") };
         let (params, mut args) = (&own.params, own.params.args.clone());
         let mut count = |index: usize| match constant(args.remove(index))
@@ -95,18 +95,24 @@ impl Function {
         Ok(Self { kind, args, frame, frame_keys, ignores_nulls, is_null: call.get_type(schema)?.is_null() })
     }
 
+    /// The same, for a stage that finds each row's frame itself.
+    pub(crate) fn without_frame_keys(mut self) -> Self {
+        self.args.truncate(self.args.len() - std::mem::take(&mut self.frame_keys));
+        self
+    }
+
     /// For a rank, whether peers share one, and whether it then has no gaps.
     pub(super) fn ties(&self) -> (bool, bool) {
         (!matches!(self.kind, Kind::RowNumber), matches!(self.kind, Kind::DenseRank))
     }
 
     /// How many parts it has.
-    pub(super) fn parts(&self) -> usize {
+    pub(crate) fn parts(&self) -> usize {
         if let Kind::Aggregate(_) = self.kind { 1 + self.frame_keys } else { self.args.len() }
     }
 
     /// What writes each of its parts. `columns` are its `args`.
-    pub(super) fn writers(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<PartWriter>> {
+    pub(crate) fn writers(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<PartWriter>> {
         let (own, keys) = columns.split_at(columns.len() - self.frame_keys);
         let mut writers = Vec::<PartWriter>::new();
         if let Kind::Aggregate(aggregator) = &self.kind {
@@ -166,7 +172,7 @@ impl Function {
     }
 
     /// Adds its encoded value to each row's results. `before` are the totals of the rows before the segment.
-    pub(super) fn compute(
+    pub(crate) fn compute(
         &self,
         segment: &Segment<'_>,
         first: usize,

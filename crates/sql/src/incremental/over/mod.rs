@@ -15,8 +15,9 @@ use datafusion_common::{Result, internal_err};
 use datafusion_expr::{Expr, Window};
 use tailrace_core::{Feed, InputOrder, Mode, Stage, schema};
 
-use self::function::Function;
+pub(crate) use self::function::{Function, Kind};
 use self::partition::{Over, Partitions};
+pub(crate) use self::segment::Segment;
 use super::keys;
 use crate::lower::{Lowering, Needed, only};
 use crate::message::refusal;

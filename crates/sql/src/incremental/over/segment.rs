@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tailrace_changes::items::{self, Item};
 
-pub(super) struct Segment<'a> {
+pub(crate) struct Segment<'a> {
     /// For each row, its columns and then its parts.
     cells: Vec<&'a [u8]>,
     width: usize,
@@ -14,13 +14,13 @@ pub(super) struct Segment<'a> {
 }
 
 /// The encoded columns of an item, and then its parts.
-pub(super) fn cells(item: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn cells(item: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = items::split_sorted(item).1;
     std::iter::from_fn(move || (!rest.is_empty()).then(|| items::take_bytes(&mut rest)))
 }
 
 impl<'a> Segment<'a> {
-    pub(super) fn new(rows: &[Item<'a>]) -> Self {
+    pub(crate) fn new(rows: &[Item<'a>]) -> Self {
         let width = rows.first().map_or(0, |(item, _)| cells(item).count());
         let mut segment = Self { cells: Vec::new(), width, groups: Vec::new(), starts: Vec::new() };
         for peers in rows.chunk_by(|one, other| items::split_sorted(one.0).0 == items::split_sorted(other.0).0) {
@@ -33,37 +33,37 @@ impl<'a> Segment<'a> {
         segment
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.groups.len()
     }
 
-    pub(super) fn group_count(&self) -> usize {
+    pub(crate) fn group_count(&self) -> usize {
         self.starts.len()
     }
 
-    pub(super) fn columns(&self, row: usize) -> &'a [u8] {
+    pub(crate) fn columns(&self, row: usize) -> &'a [u8] {
         self.cells[row * self.width]
     }
 
-    pub(super) fn part(&self, row: usize, part: usize) -> &'a [u8] {
+    pub(crate) fn part(&self, row: usize, part: usize) -> &'a [u8] {
         self.cells[row * self.width + 1 + part]
     }
 
-    pub(super) fn group(&self, row: usize) -> usize {
+    pub(crate) fn group(&self, row: usize) -> usize {
         self.groups[row]
     }
 
     /// Past the last group, it is the segment's end.
-    pub(super) fn group_start(&self, group: usize) -> usize {
+    pub(crate) fn group_start(&self, group: usize) -> usize {
         self.starts.get(group).copied().unwrap_or(self.len())
     }
 
-    pub(super) fn peers(&self, row: usize) -> Range<usize> {
+    pub(crate) fn peers(&self, row: usize) -> Range<usize> {
         self.group_start(self.group(row))..self.group_start(self.group(row) + 1)
     }
 
     /// How many first rows have a part that passes. Peers have the same one, and it passes for none after one that fails.
-    pub(super) fn count_while(&self, part: usize, passes: impl Fn(&[u8]) -> bool) -> usize {
+    pub(crate) fn count_while(&self, part: usize, passes: impl Fn(&[u8]) -> bool) -> usize {
         self.group_start(self.starts.partition_point(|start| passes(self.part(*start, part))))
     }
 }

@@ -108,3 +108,23 @@ fn results_of_windows_can_be_windowed_ranked_and_joined() {
 fn a_row_that_fails_or_is_late_counts_in_no_window() {
     run(include_str!("cases/failures.txt"));
 }
+
+#[test]
+fn each_row_gets_its_running_values() {
+    run(include_str!("cases/running.txt"));
+}
+
+#[test]
+fn rows_are_ranked_tagged_and_cumulated_within_their_windows() {
+    run(include_str!("cases/within.txt"));
+}
+
+#[test]
+fn windows_on_a_calendar_follow_its_clocks() {
+    run(include_str!("cases/calendars.txt"));
+}
+
+#[test]
+fn patterns_give_their_matches() {
+    run(include_str!("cases/patterns.txt"));
+}

@@ -1,9 +1,13 @@
 //! Windows, in whole pipelines. What `check` refuses of them is in the `sql` crate's cases.
 
 mod cases;
+mod patterns;
+mod patterns_property;
 mod property;
 mod resetting;
 mod resuming;
+mod running_property;
+mod running_state;
 mod several_files;
 mod timing;
 

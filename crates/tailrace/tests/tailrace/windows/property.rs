@@ -38,9 +38,29 @@ fn stream(chance: &mut Rng) -> Vec<Row> {
 
 #[derive(Clone, Copy)]
 enum Window {
-    Hop { slide: i64, size: i64 },
-    Session { gap: i64 },
-    Count { rows: usize },
+    Hop {
+        slide: i64,
+        size: i64,
+    },
+    Cumulate {
+        step: i64,
+        size: i64,
+    },
+    /// On the clocks of Kathmandu, which were five and a half hours ahead of UTC in 1970.
+    Local {
+        size: i64,
+    },
+    Session {
+        gap: i64,
+    },
+    Count {
+        rows: usize,
+    },
+}
+
+/// `size` divides a day.
+fn local_start(second: i64, size: i64) -> i64 {
+    second - (second + 19_800).rem_euclid(size)
 }
 
 struct Query {
@@ -53,16 +73,18 @@ struct Query {
 impl Query {
     fn random(number: usize, chance: &mut Rng) -> Self {
         let slide = chance.i64(1..=8);
-        let window = match number % 6 {
+        let window = match number {
             0 => Window::Hop { slide: slide * 10, size: slide * 10 },
             1 => Window::Hop { slide, size: slide + chance.i64(1..=12) },
             2 => Window::Hop { slide, size: slide * chance.i64(9..=20) + chance.i64(0..=1) },
             3 => Window::Session { gap: chance.i64(1..=3) },
             4 => Window::Session { gap: chance.i64(20..=60) },
+            5 => Window::Cumulate { step: slide * 3, size: slide * 3 * chance.i64(2..=5) },
+            6 => Window::Local { size: [16, 32, 64][chance.usize(..3)] },
             _ => Window::Count { rows: chance.usize(1..=40) },
         };
         // With many slides and many keys, the results alone would take long to compare.
-        Self { window, is_keyed: number % 6 != 2 && chance.u8(..5) > 0, is_top: chance.u8(..4) == 0 }
+        Self { window, is_keyed: number != 2 && chance.u8(..5) > 0, is_top: chance.u8(..4) == 0 }
     }
 
     fn sql(&self) -> String {
@@ -70,6 +92,12 @@ impl Query {
         let (from, edges) = match self.window {
             Window::Hop { slide, size } => {
                 (format!("hop(a, ts, {}, {})", seconds(slide), seconds(size)), "window_start, window_end")
+            }
+            Window::Cumulate { step, size } => {
+                (format!("cumulate(a, ts, {}, {})", seconds(step), seconds(size)), "window_start, window_end")
+            }
+            Window::Local { size } => {
+                (format!("tumble(a, ts, {}, 'Asia/Kathmandu')", seconds(size)), "window_start, window_end")
             }
             Window::Session { gap } => (format!("session(a, ts, {})", seconds(gap)), "window_start, window_end"),
             Window::Count { rows } => (format!("count_window(a, {rows})"), "window_index"),
@@ -91,6 +119,8 @@ impl Query {
             Window::Hop { slide, size } => {
                 (row.second + 1..).find(|end| (end - size) % slide == 0) <= Some(row.watermark)
             }
+            Window::Cumulate { step, .. } => (row.second.div_euclid(step) + 1) * step <= row.watermark,
+            Window::Local { size } => local_start(row.second, size) + size <= row.watermark,
             Window::Session { .. } => row.second < row.watermark,
             Window::Count { .. } => false,
         }
@@ -107,6 +137,22 @@ impl Query {
                     }
                 }
                 windows
+            }
+            Window::Cumulate { step, size } => {
+                let mut windows = BTreeMap::<_, Vec<_>>::new();
+                for row in rows {
+                    let start = row.second.div_euclid(size) * size;
+                    for end in (row.second + 1..=start + size).filter(|end| end % step == 0) {
+                        windows.entry(vec![start, end]).or_default().push(row);
+                    }
+                }
+                windows
+            }
+            Window::Local { size } => {
+                let start = |row: &Row| local_start(row.second, size);
+                rows.sort_by_key(|row| row.second);
+                let runs = rows.chunk_by(|one, next| start(one) == start(next));
+                runs.map(|run| (vec![start(run[0]), start(run[0]) + size], run.to_vec())).collect()
             }
             Window::Session { gap } => {
                 rows.sort_by_key(|row| row.second);
@@ -149,7 +195,7 @@ impl Query {
 fn holds_for(seed: u64, kills: u64) {
     let mut chance = Rng::with_seed(seed);
     let rows = stream(&mut chance);
-    let queries = Vec::from_iter((0..6).map(|number| Query::random(number, &mut chance)));
+    let queries = Vec::from_iter((0..8).map(|number| Query::random(number, &mut chance)));
     let project =
         Project::new(side_by_side(queries.iter().map(Query::sql), json!({"sources": {"a": timed("a", MAX_DELAY)}})));
     project.write(
