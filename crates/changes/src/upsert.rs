@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::options::List;
 use tailrace_core::{
-    Error, Mode, Operator, Output, Parents, PlanError, Planning, Processor, ProcessorPlan, Result, async_trait,
+    Error, Input, Mode, Operator, Output, Parents, PlanError, Planning, Processor, ProcessorPlan, Result, async_trait,
     changes, row, schema,
 };
 
@@ -27,7 +27,7 @@ impl Operator for Upsert {
     type Plan = ProcessorPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<ProcessorPlan, PlanError> {
-        let input = cx.input()?.schema;
+        let Input { schema: input, mut times, .. } = cx.input()?;
         let key = schema::columns(&input, &self.key.0).map_err(|error| error.at("key"))?;
         let op = self.op.map(|op| schema::column(&input, &op)).transpose().map_err(|error| error.at("op"))?;
         match op.map(|op| (op, input.field(op))) {
@@ -46,8 +46,12 @@ impl Operator for Upsert {
         let columns = Schema::new(Vec::from_iter(fields));
         row::layout(columns.fields()).map_err(PlanError::new)?;
         let mode = Mode::Upsert { key: key.iter().map(|column| kept.partition_point(|it| it < column)).collect() };
+        for time in &mut times {
+            time.path[0] = kept.partition_point(|column| *column < time.path[0]);
+        }
         let marking = Marking { schema: changes::weighted(&columns), kept, key, op };
-        Ok(ProcessorPlan::new(columns.into(), move || marking.clone()).gives(mode).defined_by(definition))
+        let plan = ProcessorPlan::new(columns.into(), move || marking.clone()).gives(mode).defined_by(definition);
+        Ok(times.into_iter().fold(plan, ProcessorPlan::time_column))
     }
 }
 

@@ -9,6 +9,7 @@ use tailrace_core::{PlanError, nearest};
 
 use crate::dialect::Syntax;
 use crate::limits::{self, MAX_BRACKETS, MAX_QUERY_BYTES, too_big};
+use crate::pattern::respelled;
 
 const KEYWORDS: [&str; 10] = ["select", "from", "where", "with", "union", "case", "when", "then", "else", "between"];
 
@@ -33,7 +34,7 @@ impl<'a> Text<'a> {
             return Err(text.locate(error, bracket.span));
         }
         let parser = Parser::new(&Syntax).with_recursion_limit(4 * MAX_BRACKETS);
-        let statements = parser.with_tokens_with_locations(tokens).parse_statements();
+        let statements = parser.with_tokens_with_locations(respelled(tokens)).parse_statements();
         match <[Statement; 1]>::try_from(statements.map_err(|error| text.syntax_error(error))?) {
             Ok([Statement::Query(query)]) => limits::check_depth(&query).map(|()| (text, *query)),
             _ => Err(PlanError::new("a query must be one `select`").hint("such as `select * from orders`")),
@@ -53,6 +54,12 @@ impl<'a> Text<'a> {
         let error = PlanError::new(format_args!("bad SQL: {}", message.replace("found:", "found")));
         let found = self.tokens.iter().position(|token| Some(token.span.start) == place);
         let Some(index) = found.or(self.tokens.len().checked_sub(1)) else { return error };
+        let is_as_of = |token: &TokenWithSpan| token.token.to_string().eq_ignore_ascii_case("asof");
+        if message.starts_with("expected MATCH_CONDITION") || self.tokens[..index].last().is_some_and(is_as_of) {
+            let hint =
+                "write `asof join b match_condition (a.ts >= b.ts) on a.k = b.k`, which keeps rows with no match";
+            return self.locate(error, self.tokens[index].span).hint(hint);
+        }
         // A misspelt keyword passes for an alias, so the parser stops one word after it.
         for token in self.tokens[..=index].iter().rev().take(2) {
             let word = token.token.to_string().to_lowercase();

@@ -5,14 +5,14 @@
 use std::ops::Range;
 
 use arrow::datatypes::DataType;
-use datafusion_common::{DFSchema, JoinType};
+use datafusion_common::DFSchema;
 use datafusion_expr::utils::conjunction;
 use datafusion_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator, lit};
 use tailrace_core::PlanError;
 
 use super::kind::Kind;
 use super::parts::{parts, shifted, side_of};
-use super::sides::{LEFT, RIGHT, is_left};
+use super::sides::{RIGHT, preserved};
 use crate::function::structure::GET_FIELD;
 use crate::node::filter;
 use crate::rewrite::constant;
@@ -26,21 +26,22 @@ pub(crate) fn arrange(
     let (LogicalPlan::Join(join), Some((place, earlier))) = (&plan, places.split_last()) else {
         return filtered(plan, conditions);
     };
-    if !matches!(join.join_type, JoinType::Inner | JoinType::Left) {
+    let is_preserved = preserved(join);
+    if is_preserved[RIGHT] && !matches!(Kind::of(join), Ok(Some(_))) {
         let left = arrange(join.left.as_ref().clone(), Vec::new(), earlier)?.into();
         return filtered(LogicalPlan::Join(Join { left, ..join.clone() }), conditions);
     }
     let (mut before, mut own, mut after) = ([Vec::new(), Vec::new()], Vec::new(), Vec::new());
     for part in parts(join) {
         match side_of(part, join) {
-            Some(side) if side == RIGHT || !is_left(join) => before[side].push(part.clone()),
+            Some(side) if !is_preserved[side] => before[side].push(part.clone()),
             _ => own.push(part.clone()),
         }
     }
     for condition in conditions {
         match side_of(&condition, join) {
-            Some(side) if side == LEFT || !is_left(join) => before[side].push(condition),
-            _ if is_left(join) => after.push(condition),
+            Some(side) if !is_preserved[1 - side] => before[side].push(condition),
+            _ if is_preserved.contains(&true) => after.push(condition),
             _ => own.push(condition),
         }
     }

@@ -9,7 +9,7 @@ use datafusion_expr::{Join, LogicalPlan};
 use tailrace_core::schema::describe;
 
 use super::bounds::Interval;
-use super::sides::{LEFT, RIGHT, is_left, sides};
+use super::sides::{LEFT, RIGHT, preserved, sides};
 use crate::words::words;
 
 /// `held` are each side's columns, which begin with the key.
@@ -23,10 +23,16 @@ pub(super) fn of(join: &Join, held: [&SchemaRef; 2], key_columns: usize, interva
         let (time, reach) = (words(&interval.times[side]), interval.reach[side]);
         format!("{streams} (by [{key}], holding [{rest}] for {reach}us after {time}{windows}{clock})")
     });
-    format!("{} join of {left} with {right}", if is_left(join) { "a left" } else { "an inner" })
+    let kind = match preserved(join) {
+        [false, false] => "an inner",
+        [true, false] => "a left",
+        [false, true] => "a right",
+        [true, true] => "a full",
+    };
+    format!("{kind} join of {left} with {right}")
 }
 
-fn streams(plan: &LogicalPlan) -> BTreeSet<String> {
+pub(super) fn streams(plan: &LogicalPlan) -> BTreeSet<String> {
     match plan {
         LogicalPlan::TableScan(scan) => [scan.table_name.table().to_lowercase()].into(),
         _ => plan.inputs().into_iter().flat_map(streams).collect(),

@@ -1,11 +1,10 @@
 //! Whether a join is of two streams, or of a stream and a table.
 
-use datafusion_common::JoinType;
 use datafusion_expr::Join;
 use tailrace_core::PlanError;
 
 use super::bounds::Bounds;
-use super::sides::{LEFT, RIGHT, is_left, sides};
+use super::sides::{LEFT, RIGHT, preserved, sides};
 use super::table::Scanned;
 
 pub(super) enum Kind<'a> {
@@ -18,10 +17,10 @@ impl<'a> Kind<'a> {
     /// `None` for a join whose results can change at any time.
     pub fn of(join: &'a Join) -> Result<Option<Self>, PlanError> {
         Ok(match sides(join).map(Scanned::under) {
-            _ if !matches!(join.join_type, JoinType::Inner | JoinType::Left) => None,
             [None, None] => Bounds::of(join)?.map(|bounds| Self::Streams(bounds.into())),
+            _ if preserved(join)[RIGHT] => None,
             [None, Some(table)] => Some(Self::Lookup(LEFT, table)),
-            [Some(table), None] if !is_left(join) => Some(Self::Lookup(RIGHT, table)),
+            [Some(table), None] if !preserved(join)[LEFT] => Some(Self::Lookup(RIGHT, table)),
             [Some(_), _] => None,
         })
     }

@@ -4,11 +4,15 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::Result;
 use datafusion_expr::utils::conjunction;
 use datafusion_expr::{Expr, ExprSchemable, Join, Operator, when};
+use tailrace_core::{Feed, PlanError};
 
+use super::late::OnTime;
 use super::pairing::Pairing;
 use super::parts::side_of;
-use super::sides::{LEFT, RIGHT, first_column, is_left};
-use crate::lower::{Needed, columns_of, only};
+use super::sides::{LEFT, RIGHT, first_column, preserved, sides};
+use crate::codec::Codec;
+use crate::lower::{Lowering, Needed, columns_of, only};
+use crate::message::refusal;
 use crate::rewrite;
 use crate::step::Formula;
 
@@ -34,16 +38,17 @@ impl<'a> JoinLayout<'a> {
                 None => further.push(condition),
             }
         }
-        // A left join cannot drop the rows that fail its left side's conditions, but it must spare them its keys.
-        let guard = conjunction(further.iter().filter(|part| side_of(part, join) == Some(LEFT)).cloned());
         let mut columns = [Vec::new(), Vec::new()];
-        for [left, right] in &keys {
-            let left = match guard.clone().filter(|_| !matches!(left, Expr::Column(_))) {
-                Some(guard) => when(guard, left.clone()).end()?,
-                None => left.clone(),
-            };
-            columns[LEFT].push(rewrite::normalized(left, &join.schema)?);
-            columns[RIGHT].push(rewrite::normalized(right.clone(), &join.schema)?);
+        for side in [LEFT, RIGHT] {
+            // An outer join cannot drop the rows that fail their own side's conditions, but it must spare them its keys.
+            let guard = conjunction(further.iter().filter(|part| side_of(part, join) == Some(side)).cloned());
+            for key in keys.iter().map(|key| key[side].clone()) {
+                let key = match guard.clone().filter(|_| !matches!(key, Expr::Column(_))) {
+                    Some(guard) => when(guard, key).end()?,
+                    None => key,
+                };
+                columns[side].push(rewrite::normalized(key, &join.schema)?);
+            }
         }
 
         let sources = vec![None; join.schema.fields().len()];
@@ -78,13 +83,27 @@ impl<'a> JoinLayout<'a> {
         self.columns[side].iter().enumerate().map(name).collect()
     }
 
+    /// The stages that compute the columns of two streams and fail their late rows, each with how its rows are stored.
+    pub(super) fn bring(&self, lowering: &mut Lowering, [left, right]: [OnTime; 2]) -> Result<[(Feed, Codec); 2]> {
+        let groups_windows = std::mem::take(&mut lowering.groups_windows);
+        let mut bring = |side: usize, on_time: OnTime| -> Result<_> {
+            let step = lowering.computed(sides(self.join)[side], self.named(side))?;
+            let schema = step.schema().clone();
+            let codec = Codec::new(schema.clone()).map_err(|error| refusal(PlanError::new(error)))?;
+            Ok((lowering.feed(step.then(schema, on_time)), codec))
+        };
+        let brought = [bring(LEFT, left)?, bring(RIGHT, right)?];
+        lowering.groups_windows = groups_windows;
+        Ok(brought)
+    }
+
     /// `brought` are the schemas of the steps that compute each side's columns.
     pub(super) fn pairing(&self, brought: [&SchemaRef; 2]) -> Result<Pairing> {
         let (mut plain, mut qualified) = (Vec::new(), Vec::new());
         for ((owner, field), source) in self.join.schema.iter().zip(&self.sources) {
             let (kind, nullable) = source.map_or((DataType::Null, true), |(side, index)| {
                 let brought = brought[side].field(index);
-                (brought.data_type().clone(), brought.is_nullable() || (side == RIGHT && is_left(self.join)))
+                (brought.data_type().clone(), brought.is_nullable() || preserved(self.join)[1 - side])
             });
             let name = owner.map_or_else(|| field.name().clone(), |owner| format!("{owner}.{}", field.name()));
             qualified.push(Field::new(name, kind.clone(), nullable));
@@ -96,12 +115,12 @@ impl<'a> JoinLayout<'a> {
             condition = Some((only(&plain, &self.tested()?), formula));
         }
         let (output, whole) = (only(&plain, self.needed), Schema::new(qualified).into());
-        Ok(Pairing { sources: self.sources.clone(), output, whole, condition, is_left: is_left(self.join) })
+        Ok(Pairing { sources: self.sources.clone(), output, whole, condition, is_preserved: preserved(self.join) })
     }
 }
 
 /// The left and the right of a condition that equates a plain value of each side.
-fn equality(condition: &Expr, join: &Join) -> Option<[Expr; 2]> {
+pub(super) fn equality(condition: &Expr, join: &Join) -> Option<[Expr; 2]> {
     let Expr::BinaryExpr(binary) = condition else { return None };
     let mut key = [binary.left.as_ref().clone(), binary.right.as_ref().clone()];
     let (sides, kind) = ([side_of(&key[0], join)?, side_of(&key[1], join)?], key[0].get_type(&join.schema).ok()?);

@@ -11,7 +11,7 @@ use super::asking;
 use super::layout::JoinLayout;
 use super::pairing::{BATCH_ROWS, Half, Pairing, Pairs};
 use super::parts::parts;
-use super::sides::sides;
+use super::sides::{LEFT, sides};
 use super::table::{Index, Scanned, View};
 use crate::keys::Keys;
 use crate::lower::{Lowering, Needed};
@@ -77,7 +77,7 @@ impl LookupJoin {
                 self.sift(index, &rows, &mut matches, failures)?;
             }
         }
-        let (stream, table) = match self.pairing.is_left {
+        let (stream, table) = match self.pairing.is_preserved[LEFT] {
             true => matches.with_unmatched(count),
             false => (matches.stream, matches.table.into()),
         };

@@ -1,13 +1,15 @@
-//! Joins: of a stream with a table, and of two streams whose times are a bounded distance apart.
+//! Joins: of a stream with a table, of two streams whose times are a bounded distance apart, and as of a row's time.
 //!
 //! A join on equal windows is the second kind, with a distance of nothing between the windows' bounds. Wherever there
 //! is a pair of something, the left side's comes first.
 
+mod as_of;
 mod asking;
 mod bounds;
 mod buffer;
 mod cache;
 mod conditions;
+mod either_time;
 mod fingerprint;
 mod interval_buffer;
 mod kind;
@@ -26,9 +28,11 @@ use datafusion_common::{Result, internal_err};
 use datafusion_expr::Join;
 
 use self::kind::Kind;
-use self::sides::{first_column, sides};
+use self::sides::{LEFT, RIGHT, first_column, preserved, sides};
 
+pub(crate) use self::as_of::as_of;
 pub(crate) use self::conditions::{arrange, cannot_fail};
+pub(crate) use self::either_time::either_times;
 pub(crate) use self::parts::{compared, equality};
 pub(crate) use self::table::Scanned;
 use crate::lower::{Lowering, Needed};
@@ -36,7 +40,7 @@ use crate::message::refusal;
 use crate::step::Step;
 use crate::timing::Timing;
 
-/// Whether a join is one of these two kinds, whose results are append-only.
+/// Whether a join is one of the first two kinds, whose results are append-only.
 pub(crate) fn only_appends(join: &Join, is_updating: [bool; 2]) -> bool {
     match Kind::of(join) {
         Ok(Some(Kind::Lookup(stream, _))) => !is_updating[stream],
@@ -62,7 +66,10 @@ pub(crate) fn timing(join: &Join) -> Timing {
             timing.0.iter_mut().for_each(|timed| timed.path[0] += first_column(join, side));
             timing
         }
-        Ok(Some(Kind::Streams(bounds))) => bounds.output,
+        Ok(Some(Kind::Streams(bounds))) => {
+            let never_null = [LEFT, RIGHT].into_iter().filter(|side| !preserved(join)[1 - side]);
+            Timing(never_null.flat_map(|side| bounds.outputs[side].0.clone()).collect())
+        }
         _ => Timing::default(),
     }
 }

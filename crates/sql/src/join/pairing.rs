@@ -41,7 +41,8 @@ pub(super) struct Pairing {
     /// Every column that is brought, named with its side.
     pub(super) whole: SchemaRef,
     pub(super) condition: Option<(SchemaRef, Formula)>,
-    pub(super) is_left: bool,
+    /// For each side, whether its rows are results even if they have no match.
+    pub(super) is_preserved: [bool; 2],
 }
 
 impl Pairing {

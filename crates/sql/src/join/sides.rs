@@ -1,6 +1,6 @@
 //! The two sides of a join.
 
-use datafusion_expr::{Join, LogicalPlan};
+use datafusion_expr::{Join, JoinType, LogicalPlan};
 
 pub(super) const LEFT: usize = 0;
 
@@ -10,8 +10,9 @@ pub(super) fn sides(join: &Join) -> [&LogicalPlan; 2] {
     [&join.left, &join.right]
 }
 
-pub(super) fn is_left(join: &Join) -> bool {
-    join.join_type == datafusion_common::JoinType::Left
+/// For each side, whether its rows are results even if they have no match.
+pub(super) fn preserved(join: &Join) -> [bool; 2] {
+    [JoinType::Left, JoinType::Right].map(|own| join.join_type == own || join.join_type == JoinType::Full)
 }
 
 /// Where a side's columns begin among the join's.

@@ -19,7 +19,7 @@ use super::interval_buffer::IntervalBuffer;
 use super::late::OnTime;
 use super::layout::JoinLayout;
 use super::pairing::{BATCH_ROWS, Half, Pairing, Pairs, in_batches};
-use super::sides::{LEFT, RIGHT, sides};
+use super::sides::{LEFT, RIGHT, preserved};
 use super::stored::StoredRows;
 use super::window_buffer::WindowBuffer;
 use crate::codec::Codec;
@@ -29,6 +29,7 @@ use crate::message::refusal;
 use crate::migration::HeldRows;
 use crate::step::formula::Failures;
 use crate::step::{Rows, Step};
+use crate::timing::in_micros;
 
 /// A batch that version 1 saved has one side's columns, then each row's id and whether it has had a match. Under this
 /// key its metadata has the version of that form, and the side.
@@ -42,17 +43,10 @@ pub(super) fn lower(
     needed: &Needed,
 ) -> datafusion_common::Result<Step> {
     let mut layout = JoinLayout::new(join, further, needed)?;
-    let times = [LEFT, RIGHT].map(|side| layout.add(side, interval.times[side].clone()));
-    let groups_windows = std::mem::take(&mut lowering.groups_windows);
-    let mut bring = |side: usize| -> datafusion_common::Result<_> {
-        let step = lowering.computed(sides(join)[side], layout.named(side))?;
-        let schema = step.schema().clone();
-        let codec = Codec::new(schema.clone()).map_err(|error| refusal(PlanError::new(error)))?;
-        let is_outer = side == LEFT && join.join_type == datafusion_expr::JoinType::Left;
-        Ok((lowering.feed(step.then(schema, OnTime::new(&interval, side, times[side], is_outer))), codec))
-    };
-    let ((left, left_codec), (right, right_codec)) = (bring(LEFT)?, bring(RIGHT)?);
-    lowering.groups_windows = groups_windows;
+    let [left, right] = interval.times.clone().map(|time| in_micros(time, &join.schema));
+    let times = [layout.add(LEFT, left?), layout.add(RIGHT, right?)];
+    let on_time = [LEFT, RIGHT].map(|side| OnTime::new(&interval, side, times[side], preserved(join)[side]));
+    let [(left, left_codec), (right, right_codec)] = layout.bring(lowering, on_time)?;
 
     let (schemas, key_columns) = ([&left_codec.schema, &right_codec.schema], layout.keys.len());
     let (pairing, fingerprint) = (layout.pairing(schemas)?, fingerprint::of(join, schemas, key_columns, &interval));
@@ -79,7 +73,7 @@ fn stateful<B: JoinBuffer>(shared: Arc<Shared>, fingerprint: String) -> Result<P
     let make = move |state| StreamJoin {
         shared: shared.clone(),
         buffers: shared.buffers::<B>(),
-        stored: StoredRows::new(state, shared.pairing.is_left),
+        stored: StoredRows::new(state, shared.pairing.is_preserved),
     };
     ProcessorPlan::stateful(schema, fingerprint, make).stores(left.fields())?.stores(right.fields())
 }
@@ -112,11 +106,16 @@ impl Shared {
         (time.saturating_sub(self.interval.reach[1 - side]), time.saturating_add(self.interval.reach[side]))
     }
 
-    /// Emits left rows that have had no match.
-    fn emit_unmatched(&self, rows: impl Iterator<Item = impl AsRef<[u8]>>, out: &mut Output) -> Result<()> {
+    /// Emits a side's rows that have had no match.
+    fn emit_unmatched(
+        &self,
+        side: usize,
+        rows: impl Iterator<Item = impl AsRef<[u8]>>,
+        out: &mut Output,
+    ) -> Result<()> {
         for lot in in_batches(rows, |bytes| bytes.as_ref().len()) {
-            let rows = self.codecs[LEFT].decode(lot.iter().map(AsRef::as_ref))?;
-            let pairs = Pairs::new(lot.len(), LEFT, Half::All(&rows), Half::Nulls);
+            let rows = self.codecs[side].decode(lot.iter().map(AsRef::as_ref))?;
+            let pairs = Pairs::new(lot.len(), side, Half::All(&rows), Half::Nulls);
             out.emit(self.pairing.gather(&self.pairing.output, &pairs)?, Parents::None);
         }
         Ok(())
@@ -173,10 +172,10 @@ impl<B: JoinBuffer> StreamJoin<B> {
             let counts = self.shared.emit(side, rows, &lot, out)?;
             for ((row, held, _), _) in lot.into_iter().zip(counts).filter(|(_, counts)| *counts) {
                 is_matched[row as usize] = true;
-                matched.extend((self.shared.pairing.is_left && side == RIGHT).then_some(held));
+                matched.extend(self.shared.pairing.is_preserved[1 - side].then_some(held));
             }
         }
-        self.stored.mark_matched(matched.into_iter())
+        self.stored.mark_matched(1 - side, matched.into_iter())
     }
 }
 
@@ -214,13 +213,13 @@ impl<B: JoinBuffer> Processor for StreamJoin<B> {
             let counts = shared.emit(side, rows, &lot, out)?;
             for ((row, (place, was_matched), _), _) in lot.into_iter().zip(counts).filter(|(_, counts)| *counts) {
                 is_matched[row as usize] = true;
-                newly_matched.extend((shared.pairing.is_left && other == LEFT && !was_matched).then_some(place));
+                newly_matched.extend((shared.pairing.is_preserved[other] && !was_matched).then_some(place));
             }
         }
-        newly_matched.into_iter().for_each(|place| self.buffers[LEFT].mark_matched(place));
+        newly_matched.into_iter().for_each(|place| self.buffers[other].mark_matched(place));
 
         let (leaves_anyway, first_id) =
-            (shared.pairing.is_left && side == LEFT, self.stored.state.new_ids(rows.num_rows() as u64));
+            (shared.pairing.is_preserved[side], self.stored.state.new_ids(rows.num_rows() as u64));
         for row in (0..rows.num_rows()).filter(|row| leaves_anyway || keys.get(*row).is_some()) {
             let held =
                 Row { bytes: bytes.row(row), time: times[row], id: first_id + row as u64, is_matched: is_matched[row] };
@@ -235,14 +234,16 @@ impl<B: JoinBuffer> Stateful for StreamJoin<B> {
     async fn advance(&mut self, out: &mut Output) -> Result<()> {
         let shared = &*self.shared;
         let horizons = [LEFT, RIGHT].map(|side| shared.interval.horizon(side).read(out.time()).watermark);
-        let (unmatched, has_more) = self.stored.take_unmatched(horizons[LEFT]).await?;
-        shared.emit_unmatched(unmatched.iter().map(|row| row.bytes()), out)?;
-        if has_more {
-            out.go_on();
-            return Ok(());
+        for side in [LEFT, RIGHT] {
+            let (unmatched, has_more) = self.stored.take_unmatched(side, horizons[side]).await?;
+            shared.emit_unmatched(side, unmatched.iter().map(|row| row.bytes()), out)?;
+            if has_more {
+                out.go_on();
+                return Ok(());
+            }
         }
         for (side, buffer) in self.buffers.iter_mut().enumerate() {
-            shared.emit_unmatched(buffer.expire(horizons[side], shared.pairing.is_left && side == LEFT), out)?;
+            shared.emit_unmatched(side, buffer.expire(horizons[side], shared.pairing.is_preserved[side]), out)?;
             self.stored.expire(side, horizons[side]);
         }
         Ok(())

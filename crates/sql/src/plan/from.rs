@@ -1,6 +1,6 @@
 //! The `from` of a `select`: a relation, and those that are joined to it.
 //!
-//! Every join becomes a `Join` whose whole condition is its `filter`, with the columns of the left and then the right.
+//! Every join but an as-of join becomes a `Join` whose whole condition is its `filter`, with the columns of the left and then the right.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use crate::bind::word::find;
 use crate::bind::{column, compare};
 use crate::dialect::Syntax;
 use crate::function::call;
-use crate::join::{Scanned, arrange, cannot_fail};
+use crate::join::{Scanned, arrange, as_of, cannot_fail};
 use crate::message::mistake;
 use crate::node;
 use crate::properties::Properties;
@@ -69,8 +69,8 @@ impl Planner<'_, '_> {
                 }
                 _ => None,
             };
-            let test = as_exists(&step);
-            if opened.is_none() && test.is_none() {
+            let (test, is_as_of) = (as_exists(&step), matches!(step.join_operator, JoinOperator::AsOf { .. }));
+            if opened.is_none() && test.is_none() && !is_as_of {
                 places.push(self.text.bytes(self.text.keyword("join", step.relation.span())));
                 joined = self.join(joined, step, visible)?;
                 continue;
@@ -78,7 +78,9 @@ impl Planner<'_, '_> {
                 joined.plan = arrange(joined.plan, Vec::new(), &places)?;
             }
             places.clear();
-            if let Some((opening, how)) = opened {
+            if is_as_of {
+                joined = self.join(joined, step, visible)?;
+            } else if let Some((opening, how)) = opened {
                 joined = self.open(joined, &opening, how, self.text.keyword("unnest", step.relation.span()))?;
             } else if let Some(test) = test {
                 let mut around = Around { planner: self, visible: Some(visible) };
@@ -127,11 +129,17 @@ impl Planner<'_, '_> {
         let Some((kind, constraint)) = kind_of(&join.join_operator) else {
             return Err(self
                 .text
-                .error(span, "a join is inner, left, right, full or cross, or semi or anti with `on`"));
+                .error(span, "a join is inner, left, right, full, cross or asof, or semi or anti with `on`"));
+        };
+        let matched = match &join.join_operator {
+            JoinOperator::AsOf { match_condition, .. } => Some(match_condition),
+            _ => None,
         };
         let (Joined { plan, mut hidden }, mut parameters) = (left, None);
         let right = match join.relation {
-            TableFactor::Derived { lateral: true, subquery, alias, .. } if !matches!(kind, Right | Full) => {
+            TableFactor::Derived { lateral: true, subquery, alias, .. }
+                if !matches!(kind, Right | Full) && matched.is_none() =>
+            {
                 let (own, read) =
                     Around { planner: self, visible: Some(visible) }.subquery(&subquery, (plan.schema(), &hidden))?;
                 parameters = Some(read).filter(|read| !read.values.is_empty());
@@ -150,7 +158,7 @@ impl Planner<'_, '_> {
                 let words = shown.map(|index| Ident::with_span(span, plan.schema().field(index).name()));
                 words.filter(|word| Binder::new(self.text, right.schema(), &[]).is_column(None, word)).collect()
             }
-            JoinConstraint::None if !matches!(join.join_operator, JoinOperator::CrossJoin(_)) => {
+            JoinConstraint::None if !matches!(join.join_operator, JoinOperator::CrossJoin(_)) && matched.is_none() => {
                 return Err(self.text.error(span, "a join needs a condition").hint("add `on` or `using`"));
             }
             _ => Vec::new(),
@@ -174,7 +182,10 @@ impl Planner<'_, '_> {
         }
 
         let condition = conditions.into_iter().reduce(Expr::and);
-        let plan = if let Some(parameters) = parameters {
+        let plan = if let Some(written) = matched {
+            let matched = Binder::new(self.text, &both, &hidden).condition("match_condition", written)?;
+            as_of([plan, right], &matched, condition).map_err(|error| self.text.locate(error, span))?
+        } else if let Some(parameters) = parameters {
             lateral(plan, kind, right, parameters, condition)?
         } else if condition.as_ref().is_some_and(|condition| has(condition, is_subquery)) {
             let all = node::join([plan, right], kind, [])?;
@@ -213,6 +224,7 @@ fn kind_of(operator: &JoinOperator) -> Option<(JoinType, JoinConstraint)> {
     Some(match operator.clone() {
         JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (Inner, on),
         JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (Left, on),
+        JoinOperator::AsOf { constraint, .. } => (Left, constraint),
         JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (Right, on),
         JoinOperator::FullOuter(on) => (Full, on),
         _ => return None,

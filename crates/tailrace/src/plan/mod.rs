@@ -206,7 +206,8 @@ impl<'a> Draft<'a> {
             let error = PlanError::new("`changelog` is about the `input`, and this processor has none");
             return Err(error.hint("name the stream in `input`, and read `from input`").at_key("changelog"));
         }
-        if plan.mode.is_updating() && written.common.event_time.is_some() {
+        // The rows of an `upsert` are those of its log, so each has the time of its change.
+        if plan.mode.is_updating() && written.kind != "upsert" && written.common.event_time.is_some() {
             let error = PlanError::new("its rows change, so no watermark can say that they are complete");
             return Err(error.hint("remove it: a window over updating rows needs none").at_key("event_time"));
         }

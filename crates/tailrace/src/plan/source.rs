@@ -97,7 +97,9 @@ impl Source {
         if source.plan.mode.is_updating() {
             if options.event_time.is_some() {
                 let error = PlanError::new("its rows change, so no watermark can say that they are complete");
-                return Err(error.hint("remove it: a window over updating rows needs none").at_key("event_time"));
+                let hint = "remove it: a window over updating rows needs none. For an `asof join`, read the log of \
+                            changes with `metadata: {op: op}`, and make it a table with an `upsert`";
+                return Err(error.hint(hint).at_key("event_time"));
             }
             add_weights(&mut source)?;
         }

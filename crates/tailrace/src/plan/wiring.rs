@@ -77,11 +77,11 @@ impl PartialGraph {
         Some(node + usize::from(self.nodes.get(node + 1).is_some_and(|next| next.kind == MIRROR)))
     }
 
-    /// The columns of a stream that hold its event time.
+    /// The columns of a stream that hold its event time. Those of an `upsert` tell when each change was made.
     fn times(&self, edge: &Edge) -> Vec<TimeColumn> {
         let node = &self.nodes[edge.node];
         match (&node.event_time, &node.role) {
-            _ if edge.stream > 0 || node.mode().is_updating() => Vec::new(),
+            _ if edge.stream > 0 => Vec::new(),
             (Some(declared), _) => vec![TimeColumn::new(declared.path.clone(), 0)],
             (None, NodeRole::Processor(plan)) => plan.times.clone(),
             _ => Vec::new(),

@@ -1,6 +1,9 @@
 //! Joins, in whole pipelines.
 
+mod as_of;
+mod as_of_property;
 mod by_key;
+mod outer;
 mod property;
 mod resuming;
 mod tables;

@@ -7,18 +7,24 @@ use fastrand::Rng;
 use super::*;
 
 const ROWS: i64 = 1500;
-const MAX_DELAY: i64 = 4;
+pub(super) const MAX_DELAY: i64 = 4;
 
-struct Row {
-    id: i64,
-    second: i64,
-    key: (Option<u8>, Option<u8>),
+pub(super) struct Row {
+    pub(super) id: i64,
+    pub(super) second: i64,
+    pub(super) key: (Option<u8>, Option<u8>),
     /// Its file's, at its place.
-    watermark: i64,
+    pub(super) watermark: i64,
+}
+
+impl Row {
+    pub(super) fn json(&self) -> Value {
+        json!({"id": self.id, "ts": self.second, "k": self.key.0.map(|k| format!("k{k}")), "j": self.key.1})
+    }
 }
 
 /// Rows in rough order, with a few that are late, some null keys and a hot key.
-fn stream(chance: &mut Rng) -> Vec<Row> {
+pub(super) fn stream(chance: &mut Rng) -> Vec<Row> {
     let mut highest = i64::MIN / 2;
     let row = |id| {
         let disorder = if chance.u8(..30) == 0 { 20 } else { MAX_DELAY };
@@ -43,7 +49,7 @@ struct Query {
     bound: Bound,
     /// The left is always `a`.
     right: &'static str,
-    is_left: bool,
+    kind: &'static str,
     key_columns: usize,
     has_condition: bool,
 }
@@ -57,7 +63,8 @@ impl Query {
         };
         let right = if chance.u8(..5) == 0 { "a" } else { "b" };
         let key_columns = [0, 1, 1, 2, 2][chance.usize(..5)];
-        Self { bound, right, is_left: number.is_multiple_of(2), key_columns, has_condition: chance.bool() }
+        let kind = ["left", "inner", "right", "full"][number % 4];
+        Self { bound, right, kind, key_columns, has_condition: chance.bool() }
     }
 
     fn sql(&self) -> String {
@@ -72,7 +79,7 @@ impl Query {
             Bound::Windows(..) => "l.window_start = r.window_start".to_owned(),
         });
         on.extend(self.has_condition.then(|| "(l.id + r.id) % 3 = 0".to_owned()));
-        let (kind, left, right) = (if self.is_left { "left" } else { "inner" }, side("a"), side(self.right));
+        let (kind, left, right) = (self.kind, side("a"), side(self.right));
         format!("select l.id as x, r.id as y from {left} l {kind} join {right} r on {}", on.join(" and "))
     }
 
@@ -92,26 +99,52 @@ impl Query {
             Vec::from_iter(rows.iter().flat_map(|row| self.times(row).into_iter().map(move |time| (time, row))))
         });
         let (from, to) = if let Bound::Interval(from, to) = self.bound { (from, to) } else { (0, 0) };
-        let mut pairs = Vec::new();
+        let (mut pairs, mut is_matched) = (Vec::new(), vec![false; right.len()]);
         for (time, l) in left {
             let before = pairs.len();
-            for (_, r) in right.iter().filter(|(other, _)| time + from <= *other && *other <= time + to) {
+            for (index, (_, r)) in
+                right.iter().enumerate().filter(|(_, (other, _))| time + from <= *other && *other <= time + to)
+            {
                 let equal = [(l.key.0, r.key.0), (l.key.1, r.key.1)].map(|(one, other)| one.is_some() && one == other);
                 if !equal[..self.key_columns].contains(&false) && (!self.has_condition || (l.id + r.id) % 3 == 0) {
                     pairs.push(json!([l.id, r.id]).to_string());
+                    is_matched[index] = true;
                 }
             }
-            pairs.extend((self.is_left && pairs.len() == before).then(|| json!([l.id, null]).to_string()));
+            pairs.extend(
+                (matches!(self.kind, "left" | "full") && pairs.len() == before)
+                    .then(|| json!([l.id, null]).to_string()),
+            );
         }
+        let unmatched =
+            right.iter().zip(is_matched).filter(|(_, is_matched)| !is_matched && matches!(self.kind, "right" | "full"));
+        pairs.extend(unmatched.map(|((_, r), _)| json!([null, r.id]).to_string()));
         pairs.sort();
         pairs
     }
 }
 
+/// Runs a pipeline with the sources `a` and `b` to its end.
+pub(super) fn run_through_kills(project: &Project, kills: u64, chance: &mut Rng) {
+    for _ in 0..kills {
+        // Either side may be the one that is ahead.
+        let [one, other] = [(); 2].map(|()| chance.u64(300..=1500) / kills + 1);
+        let rates = format!("--option sources.a.max_rate={one} --option sources.b.max_rate={other}");
+        let (resources, goal) = (random_resources(chance), generation(project) + chance.u64(4..=10));
+        let mut run = Running::start(project, &format!("run p.yaml {resources} {rates}"));
+        // A slow machine may get to the end first, and the result must hold all the same.
+        run.until(|| generation(project) >= goal || project.read("stderr").contains("finished after"));
+        std::thread::sleep(Duration::from_millis(chance.u64(..50)));
+    }
+    project.exits(0, &format!("run p.yaml {}", random_resources(chance)));
+}
+
 fn holds_for(seed: u64, kills: u64) {
     let mut chance = Rng::with_seed(seed);
     let (a, b) = (stream(&mut chance), stream(&mut chance));
-    let queries = Vec::from_iter((0..6).map(|number| (format!("q{number}"), Query::random(number, &mut chance))));
+    let queries = Vec::from_iter(
+        (0..6).map(|number| (format!("q{number}"), Query::random(number + 6 * seed as usize, &mut chance))),
+    );
     let sources = json!({"a": timed("a", MAX_DELAY), "b": timed("b", MAX_DELAY)});
     let mut file = json!({"state": "state", "checkpoint": {"interval": "50ms"}, "sources": sources});
     for (name, query) in &queries {
@@ -120,21 +153,10 @@ fn holds_for(seed: u64, kills: u64) {
     }
     let project = Project::new(file.to_string());
     for (name, rows) in [("a.jsonl", &a), ("b.jsonl", &b)] {
-        let json = |row: &Row| json!({"id": row.id, "ts": row.second, "k": row.key.0.map(|k| format!("k{k}")), "j": row.key.1});
-        project.write(name, lines(rows.iter().map(json)));
+        project.write(name, lines(rows.iter().map(Row::json)));
     }
 
-    for _ in 0..kills {
-        // Either side may be the one that is ahead.
-        let [one, other] = [(); 2].map(|()| chance.u64(300..=1500) / kills + 1);
-        let rates = format!("--option sources.a.max_rate={one} --option sources.b.max_rate={other}");
-        let (resources, goal) = (random_resources(&mut chance), generation(&project) + chance.u64(4..=10));
-        let mut run = Running::start(&project, &format!("run p.yaml {resources} {rates}"));
-        // A slow machine may get to the end first, and the result must hold all the same.
-        run.until(|| generation(&project) >= goal || project.read("stderr").contains("finished after"));
-        std::thread::sleep(Duration::from_millis(chance.u64(..50)));
-    }
-    project.exits(0, &format!("run p.yaml {}", random_resources(&mut chance)));
+    run_through_kills(&project, kills, &mut chance);
 
     let letters = dead_letters(&project);
     assert!(letters.iter().all(|letter| letter["error"].as_str().unwrap().starts_with("late")), "{letters:?}");

@@ -5,14 +5,14 @@ use super::*;
 const QUERY: &str = "select l.id as x, r.id as y from a l left join b r \
                      on l.k = r.k and r.ts between l.ts and l.ts + interval '10 seconds'";
 
-fn sources(on_end: &str) -> Value {
+pub(super) fn sources(on_end: &str) -> Value {
     let mut sources = json!({"a": timed("a", 1), "b": timed("b", 1)});
     ["a", "b"].into_iter().for_each(|name| sources[name]["event_time"]["on_end"] = on_end.into());
     json!({"sources": sources})
 }
 
 /// Adds rows of an id, a second and a key.
-fn append(project: &Project, name: &str, rows: &[(i64, i64, &str)]) {
+pub(super) fn append(project: &Project, name: &str, rows: &[(i64, i64, &str)]) {
     let path = project.path(&format!("{name}.jsonl"));
     let rows = lines(rows.iter().map(|(id, second, key)| json!({"id": id, "ts": second, "k": key, "j": 1})));
     std::io::Write::write_all(&mut File::options().create(true).append(true).open(path).unwrap(), rows.as_bytes())
