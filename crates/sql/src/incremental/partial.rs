@@ -15,6 +15,9 @@ use super::exact::Exact;
 use crate::keys::Keys;
 use crate::window::KeyIds;
 
+/// A key with so many rows in a batch has each different input listed once, which spares the barrier sorting them all.
+const MANY_ROWS: usize = 32;
+
 /// What a `group by` computes. Its input has the key, and then the arguments of each aggregate.
 pub(super) struct Groups {
     pub(super) key_columns: usize,
@@ -30,11 +33,13 @@ pub(super) struct Partial {
     sums: Vec<Exact>,
     list: Vec<u8>,
     input: Vec<u8>,
+    distinct: KeyIds,
 }
 
 impl Partial {
     pub(super) fn new(groups: Arc<Groups>, schema: SchemaRef) -> Self {
-        Self { groups, schema, ids: KeyIds::default(), sums: Vec::new(), list: Vec::new(), input: Vec::new() }
+        let (ids, sums, list, input, distinct) = Default::default();
+        Self { groups, schema, ids, sums, list, input, distinct }
     }
 
     /// The rows in the order of their groups, and where each group ends among them.
@@ -69,6 +74,18 @@ impl Partial {
                 }
                 Keeps::First if !self.groups.has_deletes => {
                     taken.min_by_key(|row| (inputs.sort_key(*row), inputs.values(*row))).into_iter().for_each(put);
+                }
+                Keeps::DistinctTotals(_) if rows.len() >= MANY_ROWS => {
+                    let mut weights = Vec::<i64>::new();
+                    self.distinct.clear();
+                    for row in taken {
+                        let id = self.distinct.id(inputs.values(row));
+                        weights.resize(self.distinct.len(), 0);
+                        weights[id] = weights[id].saturating_add(weight(row));
+                    }
+                    for (id, weight) in weights.into_iter().enumerate().filter(|(_, weight)| *weight != 0) {
+                        items::put(&mut self.list, &[self.distinct.key(id)], weight);
+                    }
                 }
                 _ => taken.for_each(put),
             }
