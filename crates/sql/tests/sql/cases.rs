@@ -130,3 +130,8 @@ fn json_is_read_and_built_with_its_digits() {
 fn arrays_and_maps_give_their_items() {
     run(include_str!("cases/arrays.txt"));
 }
+
+#[test]
+fn a_match_recognize_that_cannot_work_is_refused_at_its_word() {
+    run(include_str!("cases/match_recognize.txt"));
+}
