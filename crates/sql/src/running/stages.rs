@@ -83,8 +83,8 @@ impl Partitioned<'_> {
         let limit = limit.filter(|_| !calls.is_empty());
         let by = describe(&Fields::from(&given.fields()[..key_columns]));
         let fingerprint = format!(
-            "{} of ({}){} in the order of {}{}, for {}",
-            limit.map_or("all rows".to_owned(), |limit| format!("the first {limit} rows")),
+            "running values{} for rows of ({}){} in the order of {}{}: {}",
+            limit.map(|limit| format!(" up to the rank {limit}")).unwrap_or_default(),
             describe(columns.fields()),
             if key_columns == 0 { String::new() } else { format!(" by ({by})") },
             words(time),

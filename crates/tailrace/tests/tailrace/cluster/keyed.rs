@@ -105,6 +105,15 @@ fn a_windowed_count_is_that_of_one_process_while_instances_die_join_and_freeze()
 }
 
 #[test]
+fn running_values_are_those_of_one_process() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let query = "select n, sum(n) over (partition by key order by ts range interval '10 seconds' preceding) as total,
+                 lag(n) over (order by ts) as previous from \"in\"";
+    let project = equals_one_process(&kafka, json!({"result": sql(query)}), false);
+    assert_eq!(dead_letters(&project), [] as [Value; 0]);
+}
+
+#[test]
 fn rows_and_watermarks_cross_one_exchange_after_another() {
     let Some(kafka) = Kafka::shared() else { return };
     let processors = json!({

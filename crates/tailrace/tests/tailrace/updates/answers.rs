@@ -120,7 +120,10 @@ fn what_a_delete_could_not_cancel_is_refused() {
     for (query, why) in [
         ("select id, now() from t", "`now()` would have another value"),
         ("select k from (select k, count(*) as n from log group by k) where n > random()", "`random()` would have"),
-        ("select count(*) from session(t, ts, interval '1 minute') group by window_start", "only `tumble` and `hop`"),
+        (
+            "select count(*) from session(t, ts, interval '1 minute') group by window_start",
+            "only `tumble`, `hop` and `cumulate`",
+        ),
         ("select k, last_value(n) from t group by k", "needs an order"),
     ] {
         assert_has(&Project::new(over_table(query).to_string()).exits(2, "check p.yaml").stderr, &[why]);
