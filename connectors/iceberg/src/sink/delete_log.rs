@@ -10,7 +10,7 @@ use tailrace_core::row::varint;
 use tailrace_core::{KeyedState, Result, StateEntries, StateEntry};
 
 use super::index::RowAt;
-use super::record::{LOGS, LogReader, Record};
+use super::record::{LOGS, LogReader, Record, damaged};
 
 /// Deletes that are yet to be logged, by file.
 #[derive(Default)]
@@ -52,7 +52,11 @@ pub async fn positions(state: &dyn KeyedState, record: &Record) -> Result<BTreeM
     let (mut by_file, mut log) = (BTreeMap::<_, RoaringTreemap>::new(), LogReader::new(record.deletes));
     while let Some(entries) = log.next(state).await? {
         for entry in entries.iter() {
-            by_file.entry(file_of(entry)).or_default().extend(rows_of(entry).map(|(position, _)| position));
+            let mut positions = Vec::from_iter(rows_of(entry).map(|(position, _)| position));
+            positions.sort_unstable();
+            positions.dedup();
+            *by_file.entry(file_of(entry)).or_default() |=
+                RoaringTreemap::from_sorted_iter(positions).map_err(damaged)?;
         }
     }
     Ok(by_file)

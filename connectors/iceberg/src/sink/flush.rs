@@ -49,11 +49,12 @@ struct NewFile {
 /// Only the look-ups can fail as unavailable, and nothing has changed by then. The index must be up to date.
 pub async fn flush(
     committer: &Committer,
-    state: &dyn KeyedState,
+    shared_state: &Arc<dyn KeyedState>,
     record: &mut Record,
     table: Table,
     changes: &[Change],
 ) -> Result<Writing> {
+    let state = &**shared_state;
     let mut is_kept = Vec::from_iter(changes.iter().map(|change| vec![record.key.is_none(); change.rows.num_rows()]));
     let Some(key) = record.key.clone() else {
         return Ok(Writing::start(Job::new(committer, state, record, table, changes, &is_kept)?));
@@ -63,7 +64,7 @@ pub async fn flush(
         .iter()
         .zip(0..)
         .flat_map(|(keys, change)| keys.iter().zip(0..).map(move |(key, row)| (key, (change, row))));
-    let found = Found::<Place>::look_up(state, Vec::from_iter(places).into_iter()).await?;
+    let found = Found::<Place>::look_up(shared_state, Vec::from_iter(places).into_iter()).await?;
 
     let (mut added, deletes_at) = (Vec::new(), |place: Place| changes[place.0 as usize].deletes);
     found.each(

@@ -5,9 +5,11 @@
 //! table over, another engine's appends and compactions, and the sink's own upkeep.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use tailrace_core::row::{self, EncodedRows, varint};
 use tailrace_core::{Error, KeyedState, Result, StateEntries, StateLookup, StateMatches};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::delete_log::{self, NewDeletes};
 use super::key::Key;
@@ -19,6 +21,8 @@ use crate::spec::manifest::Content;
 
 const KEYS_AT_ONCE: usize = 256 << 10;
 const PREFETCHED: usize = 64;
+/// So many keys are one task's look-up. Keys are sorted by hash, so each task reads its own part of the index.
+const TASK_KEYS: usize = 32 << 10;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct RowAt {
@@ -30,21 +34,31 @@ pub struct RowAt {
 pub struct Found<'a, T> {
     /// By hash and key. Those of one key keep their order.
     items: Vec<(u64, &'a [u8], T)>,
-    matches: StateMatches,
+    /// For each `TASK_KEYS` keys.
+    matches: Vec<StateMatches>,
 }
 
 impl<'a, T: Copy> Found<'a, T> {
     /// `items` are in the order of their `T`.
-    pub async fn look_up(state: &dyn KeyedState, items: impl Iterator<Item = (&'a [u8], T)>) -> Result<Self>
+    pub async fn look_up(state: &Arc<dyn KeyedState>, items: impl Iterator<Item = (&'a [u8], T)>) -> Result<Self>
     where
         T: Ord,
     {
         let mut items = Vec::from_iter(items.map(|(key, item)| (row::hash(key), key, item)));
         items.sort_unstable_by_key(|(hash, ..)| *hash);
         items.chunk_by_mut(|one, other| one.0 == other.0).for_each(|same| same.sort_unstable());
-        let mut found = Self { items, matches: StateMatches::default() };
-        let lookups = Vec::from_iter(found.keys().map(|same| StateLookup { key: same[0].1, time: None }));
-        found.matches = state.find(INDEX, &lookups).await?;
+        let (mut found, mut tasks) = (Self { items, matches: Vec::new() }, Vec::new());
+        for keys in Vec::from_iter(found.keys().map(|same| same[0].1)).chunks(TASK_KEYS) {
+            let (state, mut owned) = (state.clone(), StateEntries::default());
+            keys.iter().for_each(|key| owned.delete(key, 0, 0));
+            tasks.push(AbortOnDropHandle::new(tokio::spawn(async move {
+                let lookups = Vec::from_iter(owned.iter().map(|entry| StateLookup { key: entry.key, time: None }));
+                state.find(INDEX, &lookups).await
+            })));
+        }
+        for task in tasks {
+            found.matches.push(task.await.map_err(Error::fatal)??);
+        }
         Ok(found)
     }
 
@@ -73,7 +87,7 @@ impl<'a, T: Copy> Found<'a, T> {
                 fetched = passed + PREFETCHED;
             }
             passed += same.len();
-            let mut bytes = self.matches.get(index).map_or(&[][..], |entry| entry.bytes());
+            let mut bytes = self.matches[index / TASK_KEYS].get(index % TASK_KEYS).map_or(&[][..], |it| it.bytes());
             let mut next = || Some(RowAt { file: varint::read(&mut bytes)?, position: varint::read(&mut bytes)? });
             rows.clear();
             rows.extend(std::iter::from_fn(&mut next).filter(|row| counts(row.file)));
@@ -108,7 +122,7 @@ impl<'a, T: Copy> Found<'a, T> {
 /// Brings the index and the delete log up to `files`. It can be repeated after a failure. `is_log_stale` is set while the
 /// log may name a file that is gone.
 pub async fn mend(
-    state: &dyn KeyedState,
+    state: &Arc<dyn KeyedState>,
     record: &mut Record,
     (table, files): (&Table, &Files),
     is_log_stale: &mut bool,
@@ -134,7 +148,7 @@ pub async fn mend(
 }
 
 async fn add_file(
-    state: &dyn KeyedState,
+    state: &Arc<dyn KeyedState>,
     record: &mut Record,
     key: &Key,
     table: &Table,
@@ -156,7 +170,7 @@ async fn add_file(
         if count >= KEYS_AT_ONCE || !has_more {
             let keys = waiting.iter().flat_map(|(keys, positions)| keys.iter().zip(positions.iter().copied()));
             Found::look_up(state, Vec::from_iter(keys).into_iter()).await?.update(
-                state,
+                &**state,
                 |id| id == file || record.has_file(id),
                 |_, positions, rows| rows.extend(positions.map(|position| RowAt { file, position })),
             )?;
@@ -168,14 +182,14 @@ async fn add_file(
 }
 
 /// Finds again, by their keys, the rows that were to be deleted from files that have since been rewritten.
-async fn move_deletes(state: &dyn KeyedState, record: &mut Record, key: &Key) -> Result<()> {
+async fn move_deletes(state: &Arc<dyn KeyedState>, record: &mut Record, key: &Key) -> Result<()> {
     let mut log = LogReader::new(record.deletes);
-    while let Some(entries) = log.next(state).await? {
+    while let Some(entries) = log.next(&**state).await? {
         let stale = Vec::from_iter(entries.iter().filter(|entry| !record.has_file(delete_log::file_of(*entry))));
         let keys = Vec::from_iter(stale.iter().flat_map(|entry| delete_log::rows_of(*entry)).map(|(_, key)| (key, ())));
         let (found, mut moved) = (Found::look_up(state, keys.into_iter()).await?, NewDeletes::default());
         found.update(
-            state,
+            &**state,
             |id| record.has_file(id),
             |bytes, deletes, rows| {
                 let kept = rows.len().saturating_sub(deletes.count());
@@ -187,7 +201,7 @@ async fn move_deletes(state: &dyn KeyedState, record: &mut Record, key: &Key) ->
                 }
             },
         )?;
-        moved.log(state, record)?;
+        moved.log(&**state, record)?;
         let mut done = StateEntries::default();
         stale.iter().for_each(|entry| done.delete(entry.key, entry.time, entry.id));
         state.write(LOGS, &done)?;

@@ -87,7 +87,7 @@ fn default_file_size() -> Size {
 }
 
 fn default_memory() -> Size {
-    Size::mebibytes(128)
+    Size::mebibytes(256)
 }
 
 impl Operator for IcebergSink {

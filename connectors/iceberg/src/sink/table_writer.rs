@@ -49,7 +49,7 @@ impl TableWriter {
     async fn mend_index(&mut self, current: &mut Current, table: &Table) -> Result<Files> {
         let files = current.files(&self.committer, table).await?;
         self.is_changed = true;
-        index::mend(&*self.state, &mut self.record, (table, &files), &mut self.is_log_stale).await?;
+        index::mend(&self.state, &mut self.record, (table, &files), &mut self.is_log_stale).await?;
         Ok(files)
     }
 
@@ -66,8 +66,7 @@ impl TableWriter {
             self.mend_index(&mut current, &table).await?;
         }
         drop(current);
-        let writing =
-            flush::flush(&self.committer, &*self.state, &mut self.record, table, &self.buffer.changes).await?;
+        let writing = flush::flush(&self.committer, &self.state, &mut self.record, table, &self.buffer.changes).await?;
         (self.writing, self.buffer, self.record.buffer, self.is_changed) =
             (Some(writing), Buffer::default(), None, true);
         Ok(())

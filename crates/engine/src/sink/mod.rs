@@ -15,7 +15,7 @@ use serde_json::Value;
 use tailrace_core::host::{ChunkData, Opaque};
 use tailrace_core::{Context, Cut, Error, Result, Sink};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::failures::Failures;
 use crate::job::Ticket;
@@ -28,6 +28,10 @@ pub use last_writes::StoredKeys;
 pub use packer::{Packed, Packer};
 pub use stateful::SinkState;
 use writing::{Prepared, ReadBack, Writing};
+
+/// So many jobs that gave a sink no rows may be ahead of it. An operator that awaits a barrier can then take in the next
+/// epoch while the sink prepares and commits this one.
+const JOBS_AHEAD: usize = 32;
 
 /// A job begins its next round when all clones of this have been dropped.
 pub type Unwritten = mpsc::Sender<Infallible>;
@@ -44,7 +48,8 @@ pub struct Parcel {
 }
 
 enum Order {
-    Write(Parcel),
+    /// With its place among the [jobs ahead](JOBS_AHEAD), if it has that in place of its ticket.
+    Write(Parcel, Option<OwnedSemaphorePermit>),
     Prepare(Cut, oneshot::Sender<Prepared>),
 }
 
@@ -54,6 +59,7 @@ pub struct Inlet {
     orders: mpsc::UnboundedSender<Order>,
     /// The instance takes every job in order, and so needs a parcel for each.
     ordered: bool,
+    ahead: Arc<Semaphore>,
 }
 
 /// The coordinator's end of an instance.
@@ -79,10 +85,14 @@ pub struct SinkTask {
 }
 
 impl Inlet {
-    pub fn send(&self, parcel: Parcel) {
+    pub fn send(&self, mut parcel: Parcel) {
         if self.ordered || !parcel.packed.is_empty() {
+            let place = parcel.packed.is_empty().then(|| self.ahead.clone().try_acquire_owned().ok()).flatten();
+            if place.is_some() {
+                (parcel._ticket, parcel._chunk) = (None, None);
+            }
             // An instance is gone only when the run has failed.
-            let _ = self.orders.send(Order::Write(parcel));
+            let _ = self.orders.send(Order::Write(parcel, place));
         }
     }
 }
@@ -106,7 +116,7 @@ impl SinkTask {
     /// Starts the instance, and waits until it is open and has recovered.
     pub async fn start(mut self, mut state: Option<SinkState>, on: &Handle, supervisor: &Supervisor) -> SinkHandle {
         let ((orders, order_queue), (commits, commit_queue)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let inlet = Inlet { orders, ordered: self.ordered };
+        let inlet = Inlet { orders, ordered: self.ordered, ahead: Arc::new(Semaphore::new(JOBS_AHEAD)) };
         let ((opened, ready), guard) = (oneshot::channel(), supervisor.clone());
         let (mut sink, read_back) = ((self.planned.plan.make)(), ReadBack::default());
         let rejected = read_back.clone();
@@ -181,9 +191,9 @@ impl SinkTask {
             };
             let _writing = self.node.gauges.writing.start();
             match order {
-                Order::Write(parcel) => {
-                    early.insert(if self.ordered { parcel.sequence } else { next_sequence }, parcel);
-                    while let Some(mut parcel) = early.remove(&next_sequence) {
+                Order::Write(parcel, place) => {
+                    early.insert(if self.ordered { parcel.sequence } else { next_sequence }, (parcel, place));
+                    while let Some((mut parcel, _place)) = early.remove(&next_sequence) {
                         next_sequence += u64::from(parcel.more_to_come.is_none());
                         for packed in parcel.packed.drain(..) {
                             writing.write(packed).await?;
