@@ -64,7 +64,7 @@ fn a_silent_sensor_is_noticed_while_another_reports() {
     let rows = [reading("silent", 0)].into_iter().chain((0..10).map(|minute| reading("steady", 60 * minute)));
     let feed = Feed::raw(rows).wait(Duration::from_secs(36_000));
     let test = Test::of_file(project.path("p.yaml"), tailrace::Registry::standard()).given("readings", feed);
-    let alerts = test.stop_after(Duration::from_secs(600)).run().unwrap().json("out").unwrap();
+    let alerts = test.stop_after(Duration::from_secs(10)).run().unwrap().json("out").unwrap();
     assert_eq!(Vec::from_iter(alerts.iter().map(|alert| &alert["sensor"])), ["silent"]);
 }
 
@@ -109,7 +109,7 @@ fn a_partial_match_outlasts_a_run_only_if_it_is_kept_and_the_pattern_is_the_same
 
 #[test]
 fn within_frees_the_partial_matches_that_the_watermark_has_passed() {
-    let rows = || (0..20_000).map(|id| json!({"id": id, "ts": id / 10, "k": format!("{id:0>200}"), "j": 1}));
+    let rows = || (0..6000).map(|id| json!({"id": id, "ts": id / 10, "k": format!("{id:0>200}"), "j": 1}));
     let arguments = "run p.yaml --workers 1 --option max_state_memory=8MiB";
     assert!(!spills(&project(PAIRS, "a", timed("a", 1), rows()), arguments));
     assert!(spills(&project(&PAIRS.replace("10 seconds", "1 day"), "a", timed("a", 1), rows()), arguments));

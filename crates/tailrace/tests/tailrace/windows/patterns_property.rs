@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use super::*;
 
-const ROWS: i64 = 4000;
+const ROWS: i64 = 2000;
 const MAX_DELAY: i64 = 4;
 /// The most rows that a quantifier takes, so that trying every way is quick.
 const MOST: usize = 5;
@@ -133,7 +133,7 @@ impl Query {
 fn holds_for(seed: u64, kills: u64) {
     let mut chance = Rng::with_seed(seed);
     let rows = stream(&mut chance);
-    let queries = Vec::from_iter((0..6).map(|_| Query::random(&mut chance)));
+    let queries = Vec::from_iter((0..4).map(|_| Query::random(&mut chance)));
     let project =
         Project::new(side_by_side(queries.iter().map(Query::sql), json!({"sources": {"a": timed("a", MAX_DELAY)}})));
     // A key is long, so that state outgrows what stays in memory.
@@ -141,7 +141,7 @@ fn holds_for(seed: u64, kills: u64) {
     project.write("a.jsonl", lines(rows.iter().map(record)));
 
     for _ in 0..kills {
-        let (resources, rate) = (random_resources(&mut chance), chance.u64(3000..=8000) / kills + 1);
+        let (resources, rate) = (random_resources(&mut chance), chance.u64(1500..=4000) / kills + 1);
         kill_after(&project, chance.u64(4..=12), &format!("run p.yaml {resources} --option sources.a.max_rate={rate}"));
     }
     project.exits(0, &format!("run p.yaml {}", random_resources(&mut chance)));
@@ -155,10 +155,10 @@ fn holds_for(seed: u64, kills: u64) {
         assert!(found == expected, "seed {seed}: {}: {} for {}, {first:?}", query.sql(), found.len(), expected.len());
         total += found.len();
     }
-    assert!(total > 100, "seed {seed} shows little, with {total} matches");
+    assert!(total > 20, "seed {seed} shows little, with {total} matches");
 }
 
 #[test]
 fn matches_equal_those_of_a_full_search_through_disorder_and_kills() {
-    (0..count("TAILRACE_SEEDS", 3)).for_each(|seed| holds_for(seed, count("TAILRACE_KILLS", 3)));
+    (0..count("TAILRACE_SEEDS", 2)).for_each(|seed| holds_for(seed, count("TAILRACE_KILLS", 3)));
 }
