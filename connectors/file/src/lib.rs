@@ -10,7 +10,7 @@ use tailrace_core::Registry;
 
 pub use bucket::S3Options;
 pub use sink::Roll;
-pub use sink::{FileSink, Folder, FolderSink, default_memory};
+pub use sink::{FileSink, Folder, FolderSink, default_memory, plain_path};
 
 /// Adds its operators.
 pub fn register(registry: Registry) -> Registry {

@@ -14,7 +14,7 @@ impl Folder {
             // A bucket's root has no location without its slash.
             Some(rest) if rest.matches('/').count() == 1 => format!("s3a://{rest}"),
             Some(rest) => format!("s3a://{}", rest.trim_end_matches('/')),
-            None => format!("file:{}", plain(&self.absolute).display()),
+            None => format!("file:{}", plain_path(&self.absolute).display()),
         }
     }
 
@@ -49,12 +49,12 @@ impl Folder {
 }
 
 fn is_same(one: &Path, other: &Path) -> bool {
-    plain(one) == plain(other)
+    plain_path(one) == plain_path(other)
         || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
-/// `path` with no `..`, which Hadoop would resolve with no regard for links.
-fn plain(path: &Path) -> PathBuf {
+/// `path` with no `..`, which other engines would resolve with no regard for links.
+pub fn plain_path(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {

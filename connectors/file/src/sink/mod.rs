@@ -37,6 +37,7 @@ use file_layout::FileLayout;
 use plan::local_path;
 
 pub use folder::FolderSink;
+pub use location::plain_path;
 pub use plan::{Folder, Roll};
 use result::ResultFile;
 use single::SingleFile;

@@ -1,14 +1,14 @@
 //! A table's Parquet files.
 
-pub mod deletes;
-pub mod project;
-pub mod read;
 pub mod blocking;
 pub mod constants;
+pub mod deletes;
 mod footer;
 mod input;
 mod name_mapping;
-mod row_group;
 mod parquet_schema;
+pub mod project;
+pub mod read;
+mod row_group;
 mod statistics;
 pub mod write;

@@ -1,9 +1,10 @@
 //! What a URL in a table's metadata leads to. As in Hadoop, nothing in such a URL is escaped.
 
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use tailrace_core::{Error, Result};
+use tailrace_file::plain_path;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -30,10 +31,10 @@ impl Location {
     /// As [`parse`](Self::parse), for what a user wrote: a path may be relative to `folder`.
     pub fn resolve(folder: &Path, path: &str) -> Result<Self> {
         if !path.contains("://") && !path.starts_with("file:") {
-            return Ok(Self::Disk(plain(&std::path::absolute(Path::new(".").join(folder).join(path))?)));
+            return Ok(Self::Disk(plain_path(&std::path::absolute(Path::new(".").join(folder).join(path))?)));
         }
         Ok(match Self::parse(path)? {
-            Self::Disk(path) => Self::Disk(plain(&path)),
+            Self::Disk(path) => Self::Disk(plain_path(&path)),
             Self::Bucket(url) => Self::Bucket(url.trim_end_matches('/').to_owned()),
         })
     }
@@ -63,18 +64,4 @@ impl fmt::Display for Location {
 pub(super) fn within(folder: &str, url: &str) -> Option<String> {
     let spelled = |url: &str| Location::parse(url).map_or_else(|_| url.to_owned(), |location| location.to_string());
     Some(spelled(url).strip_prefix(spelled(folder).trim_end_matches('/'))?.strip_prefix('/')?.to_owned())
-}
-
-/// `path` with no `..`, which other engines would resolve with no regard for links.
-fn plain(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            plain = plain.canonicalize().unwrap_or(plain);
-            plain.pop();
-        } else {
-            plain.push(component);
-        }
-    }
-    plain
 }

@@ -39,7 +39,9 @@ impl Retention {
     pub fn check(&self) -> Result<(), PlanError> {
         if let (Some(_), false) = self.state_ttl {
             let error = PlanError::new("this processor keeps no keys that `state_ttl` could forget");
-            return Err(error.hint("put it on a query that has an updating result, running values or a `count_window`").at_key("state_ttl"));
+            return Err(error
+                .hint("put it on a query that has an updating result, running values or a `count_window`")
+                .at_key("state_ttl"));
         }
         if let (LateRows::Update(_), false) = self.late_rows {
             let error = PlanError::new("this processor has no window that a late row could correct");
