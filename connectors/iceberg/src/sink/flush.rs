@@ -10,7 +10,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::buffer::Change;
 use super::delete_log::NewDeletes;
-use super::index::{Found, RowAt};
+use super::highest_key::HighestKey;
+use super::index::{self, Found, RowAt};
 use super::partitioning::Partitions;
 use super::record::Record;
 use crate::catalog::Table;
@@ -51,15 +52,28 @@ pub async fn flush(
     committer: &Committer,
     shared_state: &Arc<dyn KeyedState>,
     record: &mut Record,
+    highest: &mut HighestKey,
     table: Table,
     changes: &[Change],
 ) -> Result<Writing> {
     let state = &**shared_state;
-    let mut is_kept = Vec::from_iter(changes.iter().map(|change| vec![record.key.is_none(); change.rows.num_rows()]));
+    let each_row = |is_kept| Vec::from_iter(changes.iter().map(|change| vec![is_kept; change.rows.num_rows()]));
     let Some(key) = record.key.clone() else {
-        return Ok(Writing::start(Job::new(committer, state, record, table, changes, &is_kept)?));
+        return Ok(Writing::start(Job::new(committer, state, record, table, changes, &each_row(true))?));
     };
-    let keys = changes.iter().map(|change| key.encode(record.number, &change.rows)).collect::<Result<Vec<_>>>()?;
+    let (mut keys, mut are_new) = (Vec::new(), true);
+    for change in changes {
+        let columns = key.columns(&change.rows)?;
+        are_new &= highest.admit(columns.columns())? && !change.deletes;
+        keys.push(key.encode(record.number, &columns)?);
+    }
+    if are_new {
+        let writing = Writing::start(Job::new(committer, state, record, table, changes, &each_row(true))?);
+        let rows = writing.job.rows().map(|((change, row), at)| (keys[change as usize].row(row as usize), at));
+        index::insert(state, rows)?;
+        return Ok(writing);
+    }
+    let mut is_kept = each_row(false);
     let places = keys
         .iter()
         .zip(0..)
@@ -76,11 +90,7 @@ pub async fn flush(
     );
     let job = Job::new(committer, state, record, table, changes, &is_kept)?;
     let mut written_at = Vec::from_iter(is_kept.iter().map(|rows| vec![RowAt::default(); rows.len()]));
-    for NewFile { id, rows, .. } in &job.files {
-        for ((change, row), position) in rows.iter().zip(0..) {
-            written_at[*change as usize][*row as usize] = RowAt { file: *id, position };
-        }
-    }
+    job.rows().for_each(|((change, row), at)| written_at[change as usize][row as usize] = at);
     let (writing, mut deletes) = (Writing::start(job), NewDeletes::default());
     let (is_unique, mut added) = (key.is_unique, Vec::new());
     let found = found.map(|place| (deletes_at(place), written_at[place.0 as usize][place.1 as usize]));
@@ -148,10 +158,20 @@ impl Job {
         Ok(Self { table, batches, files })
     }
 
+    /// Where each kept row goes.
+    fn rows(&self) -> impl Iterator<Item = (Place, RowAt)> {
+        self.files.iter().flat_map(|NewFile { id, rows, .. }| {
+            rows.iter().zip(0..).map(|(place, position)| (*place, RowAt { file: *id, position }))
+        })
+    }
+
     async fn write(self: Arc<Self>, index: usize) -> Result<(u64, DataFile)> {
         let (NewFile { id, file, rows }, fields) = (&self.files[index], &self.table.metadata.schema().fields);
         let mut writer = FileWriter::new(&self.table, file.clone(), fields, self.batches[0].schema())?;
-        for places in rows.chunks(ROWS_AT_ONCE) {
+        // A large batch is written by itself, since its rows then need no copy.
+        let is_large = |(change, _): &Place| self.batches[*change as usize].num_rows() >= ROWS_AT_ONCE / 4;
+        let runs = Vec::from_iter(rows.chunk_by(|one, next| one.0 == next.0 || self.files.len() > 1 || !is_large(one)));
+        for places in Vec::from_iter(runs.into_iter().flat_map(|run| run.chunks(ROWS_AT_ONCE))) {
             writer = writer.write(self.gather(places)?).await?;
         }
         Ok((*id, writer.finish().await?))

@@ -12,6 +12,7 @@ use tailrace_core::{Error, KeyedState, Result, StateEntries, StateLookup, StateM
 use tokio_util::task::AbortOnDropHandle;
 
 use super::delete_log::{self, NewDeletes};
+use super::highest_key::HighestKey;
 use super::key::Key;
 use super::record::{INDEX, LOGS, LogReader, Record};
 use crate::catalog::Table;
@@ -28,6 +29,23 @@ const TASK_KEYS: usize = 32 << 10;
 pub struct RowAt {
     pub file: u64,
     pub position: u64,
+}
+
+impl RowAt {
+    fn encode(self, value: &mut Vec<u8>) {
+        [self.file, self.position].into_iter().for_each(|number| varint::write(number, |byte| value.push(byte)));
+    }
+}
+
+/// Adds keys that the index does not have, each with its one row.
+pub fn insert<'a>(state: &dyn KeyedState, rows: impl Iterator<Item = (&'a [u8], RowAt)>) -> Result<()> {
+    let (mut entries, mut value) = (StateEntries::default(), Vec::new());
+    for (key, row) in rows {
+        value.clear();
+        row.encode(&mut value);
+        entries.put(key, 0, 0, &value);
+    }
+    state.write(INDEX, &entries)
 }
 
 /// Some keys, each with something that it comes with, and what the index has for them.
@@ -107,8 +125,7 @@ impl<'a, T: Copy> Found<'a, T> {
             let had_rows = !rows.is_empty();
             change(key, items, rows);
             value.clear();
-            let numbers = rows.iter().flat_map(|row| [row.file, row.position]);
-            numbers.for_each(|number| varint::write(number, |byte| value.push(byte)));
+            rows.iter().for_each(|row| row.encode(&mut value));
             match value.is_empty() {
                 false => entries.put(key, 0, 0, &value),
                 true if had_rows => entries.delete(key, 0, 0),
@@ -125,6 +142,7 @@ pub async fn mend(
     state: &Arc<dyn KeyedState>,
     record: &mut Record,
     (table, files): (&Table, &Files),
+    highest: &mut HighestKey,
     is_log_stale: &mut bool,
 ) -> Result<()> {
     let Some(key) = record.key.clone() else { return Ok(()) };
@@ -137,7 +155,7 @@ pub async fn mend(
     });
     if !new.is_empty() {
         for task in files.tasks().iter().filter(|task| new.contains(task.data.file.path.as_str())) {
-            add_file(state, record, &key, table, task).await?;
+            add_file(state, record, &key, highest, table, task).await?;
         }
     }
     if *is_log_stale {
@@ -151,6 +169,7 @@ async fn add_file(
     state: &Arc<dyn KeyedState>,
     record: &mut Record,
     key: &Key,
+    highest: &mut HighestKey,
     table: &Table,
     task: &FileTask,
 ) -> Result<()> {
@@ -163,7 +182,9 @@ async fn add_file(
         match reader.next().await? {
             Some(some) => {
                 count += some.positions.len();
-                waiting.push((key.encode(record.number, &some.rows)?, some.positions));
+                let keys = key.columns(&some.rows)?;
+                highest.admit(keys.columns())?;
+                waiting.push((key.encode(record.number, &keys)?, some.positions));
             }
             None => has_more = false,
         }

@@ -31,9 +31,14 @@ impl Key {
         self.fields.iter().map(|field| field.id)
     }
 
-    /// The key of each of `rows`, whose fields have ids, in the table with this number. A whole row is kept as a hash.
-    pub fn encode(&self, table: u32, rows: &RecordBatch) -> Result<EncodedRows> {
-        let (count, mut columns) = (rows.num_rows(), project(rows, &to_arrow(&self.fields)?)?.columns().to_vec());
+    /// Its columns in `rows`, whose fields have ids.
+    pub fn columns(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        project(rows, &to_arrow(&self.fields)?)
+    }
+
+    /// The bytes of those in the table with this number. A whole row is kept as a hash.
+    pub fn encode(&self, table: u32, keys: &RecordBatch) -> Result<EncodedRows> {
+        let (count, mut columns) = (keys.num_rows(), keys.columns().to_vec());
         if !self.is_unique {
             let whole = row::encode(&columns, count)?;
             let hashes = whole.iter().map(|row| Some(xxh3_128(row).to_le_bytes()));

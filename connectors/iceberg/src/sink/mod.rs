@@ -14,6 +14,7 @@ mod columns;
 mod conversion;
 mod delete_log;
 mod flush;
+mod highest_key;
 mod index;
 mod key;
 mod opening;

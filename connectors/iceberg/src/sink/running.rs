@@ -1,6 +1,5 @@
 //! The sink's one instance: when buffers are flushed, and when snapshots are committed.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,13 +106,9 @@ impl Running {
         Ok(())
     }
 
-    /// Logged deletes are by the key that they were made with, so another key can be taken only when there are none.
     fn take_planned_keys(&mut self) {
-        for (writer, fit) in
-            self.writers.iter_mut().zip(&self.fits).filter(|(writer, fit)| writer.record.key != fit.key)
-        {
-            (writer.record.key, writer.record.indexed, writer.is_changed) = (fit.key.clone(), BTreeMap::new(), true);
-        }
+        let changed = self.writers.iter_mut().zip(&self.fits).filter(|(writer, fit)| writer.record.key != fit.key);
+        changed.for_each(|(writer, fit)| writer.take_key(fit.key.clone()));
     }
 
     /// No rows are taken during a commit, so they get at least as long as the last one `took`.

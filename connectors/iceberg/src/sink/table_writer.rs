@@ -6,7 +6,9 @@ use tailrace_core::{KeyedState, Result, StateEntries};
 
 use super::buffer::Buffer;
 use super::flush::{self, Writing};
+use super::highest_key::HighestKey;
 use super::index;
+use super::key::Key;
 use super::publish::{self, Outcome};
 use super::record::Record;
 use crate::catalog::Table;
@@ -25,6 +27,7 @@ pub struct TableWriter {
     pub is_changed: bool,
     pub buffer: Buffer,
     writing: Option<Writing>,
+    highest: HighestKey,
     is_log_stale: bool,
 }
 
@@ -32,7 +35,14 @@ impl TableWriter {
     pub async fn resume(committer: Arc<Committer>, state: Arc<dyn KeyedState>, record: Record) -> Result<Self> {
         let buffer = Buffer::restore(&*state, record.buffer, record.key.is_some()).await?;
         let kept = Kept::new(Current::new(record.address.clone(), record.uuid.clone(), record.last_snapshot));
-        Ok(Self { committer, state, kept, record, is_changed: false, buffer, writing: None, is_log_stale: false })
+        let (is_changed, writing, highest, is_log_stale) = Default::default();
+        Ok(Self { committer, state, kept, record, is_changed, buffer, writing, highest, is_log_stale })
+    }
+
+    /// Begins the index anew. Logged deletes are by the key that they were made with, so there may be none.
+    pub fn take_key(&mut self, key: Option<Key>) {
+        (self.record.key, self.record.indexed) = (key, Default::default());
+        (self.highest, self.is_changed) = (HighestKey::of_empty_index(), true);
     }
 
     /// The table as it is now. It fails unless that agrees with the state.
@@ -49,7 +59,7 @@ impl TableWriter {
     async fn mend_index(&mut self, current: &mut Current, table: &Table) -> Result<Files> {
         let files = current.files(&self.committer, table).await?;
         self.is_changed = true;
-        index::mend(&self.state, &mut self.record, (table, &files), &mut self.is_log_stale).await?;
+        index::mend(&self.state, &mut self.record, (table, &files), &mut self.highest, &mut self.is_log_stale).await?;
         Ok(files)
     }
 
@@ -66,7 +76,15 @@ impl TableWriter {
             self.mend_index(&mut current, &table).await?;
         }
         drop(current);
-        let writing = flush::flush(&self.committer, &self.state, &mut self.record, table, &self.buffer.changes).await?;
+        let writing = flush::flush(
+            &self.committer,
+            &self.state,
+            &mut self.record,
+            &mut self.highest,
+            table,
+            &self.buffer.changes,
+        )
+        .await?;
         (self.writing, self.buffer, self.record.buffer, self.is_changed) =
             (Some(writing), Buffer::default(), None, true);
         Ok(())

@@ -65,6 +65,20 @@ fn a_key_makes_appended_rows_replace_those_that_the_table_had_before() {
 }
 
 #[test]
+fn rising_keys_are_found_again_and_one_that_repeats_replaces_its_row() {
+    let source = json!({"type": "file", "path": "in.jsonl", "schema": {"id": "bigint", "n": "bigint"}});
+    let project =
+        crate::running::pipeline(source, json!({"type": "iceberg", "path": "lake", "key": "id", "memory": "1MiB"}));
+    let ids = (-20_000..10_000).chain(9999..30_000).chain(-100..100).chain(30_000..40_000);
+    append(&project, "in.jsonl", ids.enumerate().map(|(n, id)| json!({"id": id, "n": n})));
+    project.exits(0, "run p.yaml");
+    append(&project, "in.jsonl", (39_000..41_000).map(|id| json!({"id": id, "n": -1})));
+    project.exits(0, "run p.yaml");
+    let counts = "select count(*) as n, count(distinct id) as ids, max(n) filter (where id = 9999) as last from 'lake'";
+    assert_eq!(query(&project, counts), [json!({"n": 61_000, "ids": 61_000, "last": 30_000})]);
+}
+
+#[test]
 fn a_result_with_one_row_has_one_row() {
     let mut pipeline: Value = serde_json::from_str(&pipeline(json!({"input": "total"}))).unwrap();
     pipeline["processors"]["total"] = json!({"type": "sql", "query": "select count(*) as n from orders"});
