@@ -119,6 +119,9 @@ pub struct Partitions(IndexMap<Vec<u8>, Partition, ahash::RandomState>);
 impl Partitions {
     /// The number for each of `rows`, which have the table's current columns.
     pub fn assign(&mut self, table: &TableMetadata, rows: &RecordBatch) -> Result<Vec<usize>> {
+        if table.spec().fields.is_empty() {
+            return Ok(vec![self.0.insert_full(Vec::new(), Vec::new()).0; rows.num_rows()]);
+        }
         let values = table.spec().fields.iter().map(|field| field.transform.apply(&source(table, field, rows)?));
         let values = values.collect::<Result<Vec<_>>>()?;
         let (keys, mut numbers) = (row::encode(&values, rows.num_rows())?, Vec::with_capacity(rows.num_rows()));
