@@ -1,4 +1,4 @@
-# A report that follows its orders as they are changed and deleted. docs/updates.md explains it. The data is made up.
+# A report that follows its orders as they are changed and deleted. docs/reports.md explains it. The data is made up.
 sources:
   log:
     type: file

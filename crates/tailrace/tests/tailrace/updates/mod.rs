@@ -56,7 +56,7 @@ fn the_example_keeps_its_report_up_to_date() {
         std::fs::copy(format!("{example}/{name}"), project.path(name)).unwrap();
     }
     // The guide shows the result before and after one more change.
-    let guide = std::fs::read_to_string(format!("{example}/../../docs/updates.md")).unwrap();
+    let guide = std::fs::read_to_string(format!("{example}/../../docs/reports.md")).unwrap();
     let change = guide.split_once("$ echo '").unwrap().1.split_once('\'').unwrap().0;
     let mut results = Vec::new();
     for more in ["", change] {
