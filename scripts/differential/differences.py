@@ -62,7 +62,7 @@ def is_duckdbs_exception(case: Case) -> bool:
 DIFFERENCES = [
     Difference("A result that is past the limits of its type fails its row",
                lambda case: case.fails_with(r"before the year 1|overflow|the limit for|cannot cast `-?(NaN|Infinity)` to decimal")),
-    Difference("So does one that is no number, such as `log2(-1)` or a `double` modulo 0, and a shift by too many or negative bits.",
+    Difference("So does an undefined result, such as `log2(-1)` or a `double` modulo 0, and a shift by too many or negative bits.",
                lambda case: case.fails_with(r"cannot shift|log\(-?0, ") or (case.fails_with("out of range|by zero") and is_no_number(case.duck))),
     Difference("A cast of text to `timestamp` applies an offset that the text has, where both databases drop it.",
                lambda case: case.template == "cast(@zoned_text as timestamp)"),
@@ -71,7 +71,7 @@ DIFFERENCES = [
                lambda case: case.is_duckdbs(r"^\(@(bigints|texts)\)\[")),
     Difference("As there, `->` and `->>` take a key that begins with `$` or `/` as a path, and `format` fills `{}`.",
                lambda case: case.is_duckdbs(r"->> @path|^format\('\{")),
-    Difference("Some of DuckDB's functions keep to their definition where it makes an exception.", is_duckdbs_exception),
+    Difference("A few functions follow their definition even where DuckDB makes an exception.", is_duckdbs_exception),
     Difference("Even with the flag `i`, `[[:upper:]]` matches only letters that have a case.",
                lambda case: "[[:upper:]]" in case.sql and bool(re.search(r"~\*|'i'", case.sql)) and "日本語" in case.inputs),
     Difference("Text may hold the character 0.", lambda case: isinstance(case.own, str) and "\0" in case.own),
