@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use tailrace_core::options::Period;
 use tailrace_core::{Context, Error, PlanError, Read, Result, Source, SourcePlan};
@@ -105,8 +106,8 @@ impl Open {
         Ok(())
     }
 
-    /// Starts to read the new rows, if there are any.
-    async fn poll(&mut self, cx: &Context) -> Result<Option<Scan>> {
+    /// The key of the highest new row, once no lower one can still be committed.
+    async fn settled(&mut self, cx: &Context) -> Result<Option<Vec<String>>> {
         let (selection, order) = (&self.selection, &self.order[..]);
         let query = Query { selection, order, through: None };
         let highest = format!(
@@ -120,7 +121,24 @@ impl Open {
         let highest = (0..order.len()).map(|index| highest.get(index).map(String::from).ok_or_else(scan::no_key));
         let highest = highest.collect::<Result<Vec<_>>>()?;
         self.stragglers.wait(&self.connection, &selection.table, &cx.operator).await?;
-        Scan::start(&self.connection, Query { through: Some(&highest), ..query }, &self.bookmark, cx).await.map(Some)
+        Ok(Some(highest))
+    }
+
+    /// Starts to read the new rows, if there are any, or gives the columns that the source needs first.
+    async fn poll(&mut self, plan: &Plan, cx: &Context) -> Result<Option<SchemaRef>> {
+        // The columns are checked after the rows are found, since a row may come with an `alter table`. They are
+        // checked after a failure too, which such a change explains.
+        let settled = self.settled(cx).await;
+        if let Some(columns) = plan.outgrown(Some(&self.connection), cx).await? {
+            return Ok(Some(columns));
+        }
+        let Some(highest) = settled? else { return Ok(None) };
+        let query = Query { selection: &self.selection, order: &self.order, through: Some(&highest) };
+        match Scan::start(&self.connection, query, &self.bookmark, cx).await {
+            Ok(scan) => self.scan = Some(scan),
+            Err(error) => return plan.outgrown(Some(&self.connection), cx).await?.ok_or(error).map(Some),
+        }
+        Ok(None)
     }
 }
 
@@ -151,11 +169,10 @@ impl Source for Poll {
                 (_, Some(polled)) => sleep(self.polling.interval.saturating_sub(polled.elapsed())).await,
                 (_, None) => {}
             }
-            if let Some(columns) = self.polling.plan.outgrown(Some(&open.connection), &self.cx).await? {
+            open.polled = Some(Instant::now());
+            if let Some(columns) = open.poll(&self.polling.plan, &self.cx).await? {
                 return Ok(Read::Columns(columns));
             }
-            open.polled = Some(Instant::now());
-            open.scan = open.poll(&self.cx).await?;
         };
         let chunk = scan.read(&self.polling.plan.gatherer, &open.selection, &self.cx, limit).await?;
         let chunk = position::save(chunk, &open.subject, &scan.bookmark)?;

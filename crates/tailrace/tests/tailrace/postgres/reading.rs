@@ -34,6 +34,25 @@ fn a_row_that_commits_late_is_read_and_one_that_is_rolled_back_holds_nothing_up(
 }
 
 #[test]
+fn columns_that_change_while_a_poll_waits_are_followed() {
+    for (change, row) in
+        [("add c int default 7", json!({"id": 3, "b": 3, "c": 7})), ("drop b", json!({"id": 3, "b": null}))]
+    {
+        let setup = "create table t (id int primary key, b int); insert into t values (1, 1)";
+        let Some(db) = Database::new(setup) else { return };
+        let (project, late) = (poll(&db, json!({"grace": "0s"})), Session::new(&db.url));
+        let mut run = Running::start(&project, "run p.yaml");
+        run.until_written(1);
+        late.run("begin; insert into t values (2, 2)");
+        db.run("insert into t values (3, 3)");
+        until_waiting(&mut run, &db);
+        late.run(&format!("alter table t {change}; commit"));
+        run.until_written(3);
+        assert_eq!(written(&project)[2], row);
+    }
+}
+
+#[test]
 fn a_transaction_that_began_earlier_and_writes_later_has_its_grace() {
     let Some(db) = Database::new("create table t (id int primary key, at timestamptz default now())") else { return };
     let (project, late) = (poll(&db, json!({"cursor": "at", "grace": "10m"})), Session::new(&db.url));

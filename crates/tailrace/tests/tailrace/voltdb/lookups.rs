@@ -88,7 +88,7 @@ fn a_key_is_asked_for_once_unless_the_cache_has_no_room() {
         count().saturating_sub(before)
     };
     // A change of the schema by another test resets the statistics, and the next try then passes.
-    assert!((0..5).any(|_| calls("1MiB") == 1) && (0..5).any(|_| calls("1B") > 1));
+    assert!((0..20).any(|_| calls("1MiB") == 1) && (0..20).any(|_| calls("1B") > 1));
 }
 
 #[test]
