@@ -114,6 +114,22 @@ fn running_values_are_those_of_one_process() {
 }
 
 #[test]
+fn as_of_joins_full_joins_and_patterns_are_those_of_one_process() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let processors = json!({
+        "even": sql("select * from \"in\" where n % 2 = 0 and n >= 0"),
+        "odd": sql("select * from \"in\" where n % 2 = 1"),
+        "result": sql("select 'as of' as kind, a.n as x, b.n as y from even a asof join odd b match_condition (a.ts >= b.ts) using (key)
+                       union all select 'full', a.n, b.n from even a full join odd b
+                           on a.key = b.key and b.ts between a.ts and a.ts + interval '1 second'
+                       union all select 'pattern', x, y from odd match_recognize (partition by key order by ts
+                           measures a.n as x, b.n as y pattern (a b) within interval '5 seconds' define b as b.n > a.n)"),
+    });
+    let project = equals_one_process(&kafka, processors, false);
+    assert_eq!(dead_letters(&project), [] as [Value; 0]);
+}
+
+#[test]
 fn rows_and_watermarks_cross_one_exchange_after_another() {
     let Some(kafka) = Kafka::shared() else { return };
     let processors = json!({

@@ -46,6 +46,37 @@ fn a_filter_passes_deletes_and_takes_away_a_row_that_no_longer_matches() {
 }
 
 #[test]
+fn an_order_meets_the_price_that_the_table_had_at_its_time() {
+    let setup = "create table prices (sku text primary key, price int); insert into prices values ('a', 1)";
+    let Some(db) = Database::new(setup) else { return };
+    let joined = "select price from orders o asof join prices p match_condition (o.at >= p.changed_at) using (sku)";
+    let orders = json!({"type": "file", "path": "in.jsonl", "schema": {"sku": "text", "at": "timestamp"}});
+    let pipeline = json!({
+        "sources": {
+            "log": cdc(&db, json!({"table": "prices", "until": "end", "metadata": {"op": "op", "at": "committed_at"}})),
+            "orders": with(orders, json!({"event_time": {"column": "at"}})),
+        },
+        "processors": {
+            "timed": {"type": "sql", "query": "select *, coalesce(at, to_timestamp(0)) as changed_at from log"},
+            "prices": {"type": "upsert", "input": "timed", "key": "sku", "op": "op", "event_time": {"column": "changed_at"}},
+            "priced": {"type": "sql", "query": joined},
+        },
+        "sinks": {"out": {"type": "file", "input": "priced", "path": "out.jsonl"}},
+    });
+    let project = Project::new(pipeline.to_string());
+    project.write("in.jsonl", "");
+    project.exits(0, "run p.yaml");
+    let changes = ["select", "update prices set price = 2", "delete from prices", "insert into prices values ('a', 3)"];
+    let order_after = |change| {
+        db.run(change);
+        db.run("select json_build_object('sku', 'a', 'at', clock_timestamp())").concat() + "\n"
+    };
+    project.write("in.jsonl", changes.map(order_after).concat());
+    project.exits(0, "run p.yaml");
+    assert_eq!(Value::from_iter(written(&project).iter().map(|row| row["price"].clone())), json!([1, 2, null, 3]));
+}
+
+#[test]
 fn an_aggregate_with_no_key_is_one_row_and_none_once_its_condition_fails() {
     let Some(db) = Database::new(SHOP) else { return };
     let changes = ["delete from orders where id > 100", "delete from orders", "insert into orders values (1, 1, 2)"];
