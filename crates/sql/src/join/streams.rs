@@ -96,6 +96,9 @@ struct StreamJoin<B> {
 /// A row that has just come, by its index, with what is known of one that is held, and that one's bytes.
 type Pair<'a, Held> = (u32, Held, &'a [u8]);
 
+/// A row that has just come: its key, the first and the last time that it can match, and its index.
+type Seeker<'a> = (&'a [u8], i64, i64, u32);
+
 impl Shared {
     fn buffers<B: JoinBuffer>(&self) -> [B; 2] {
         [LEFT, RIGHT].map(|_| B::new(self.interval.reach))
@@ -157,16 +160,22 @@ impl Shared {
 }
 
 impl<B: JoinBuffer> StreamJoin<B> {
-    /// Pairs rows, each by its index, with the evicted rows of the other side that they may match.
+    /// Pairs rows with those of the other side's evicted rows that are within their reach.
     fn pair_evicted(
         &self,
         side: usize,
         rows: &RecordBatch,
-        found: &[(u32, StateEntries)],
+        found: &[(&[Seeker<'_>], StateEntries)],
         is_matched: &mut [bool],
         out: &mut Output,
     ) -> Result<()> {
-        let pairs = found.iter().flat_map(|(row, held)| held.iter().map(move |held| (*row, held, held.bytes())));
+        let pairs = found.iter().flat_map(|(seekers, held)| {
+            let times = Vec::from_iter(held.iter().map(|held| held.time));
+            seekers.iter().flat_map(move |&(_, from, to, row)| {
+                let within = times.partition_point(|time| *time < from)..times.partition_point(|time| *time <= to);
+                within.map(move |index| (row, held.get(index), held.get(index).bytes()))
+            })
+        });
         let (row_bytes, mut matched) = (rows.get_array_memory_size() / rows.num_rows(), Vec::new());
         for lot in in_batches(pairs, |(.., held)| row_bytes + held.len()) {
             let counts = self.shared.emit(side, rows, &lot, out)?;
@@ -188,13 +197,18 @@ impl<B: JoinBuffer> Processor for StreamJoin<B> {
             || (0..rows.num_rows()).filter_map(|row| Some((row, keys.get(row)?, shared.reach(side, times[row]))));
 
         if self.stored.has_evicted(other, i64::MIN) {
+            let seekers = keyed().map(|(row, key, (from, to))| (key, from, to, row as u32));
+            let mut seekers = Vec::from_iter(seekers.filter(|(_, from, ..)| self.stored.has_evicted(other, *from)));
+            seekers.sort_unstable();
+            // Rows with one key share a read where their reaches overlap.
+            let groups =
+                Vec::from_iter(seekers.chunk_by(|(key, _, to, _), (next, from, ..)| key == next && from <= to));
             let (mut found, mut count) = (Vec::new(), 0);
-            for (row, key, (from, to)) in
-                Vec::from_iter(keyed().filter(|(.., (from, _))| self.stored.has_evicted(other, *from)))
-            {
+            for group in groups {
+                let ((key, from, ..), (_, _, to, _)) = (group[0], group[group.len() - 1]);
                 let held = self.stored.matches(other, key, from, to).await?;
                 count += held.len();
-                found.push((row as u32, held));
+                found.push((group, held));
                 if count >= BATCH_ROWS {
                     self.pair_evicted(side, rows, &std::mem::take(&mut found), &mut is_matched, out)?;
                     count = 0;
