@@ -26,7 +26,6 @@ tables:
     url: ${MYSQL_URL:-mysql://localhost/test}
     table: products
     schema: {sku: text, price: "decimal(8,2)"}
-    refresh: 1m
 
 processors:
   orders: {type: dedupe, input: posted, key: id, within: 1d}

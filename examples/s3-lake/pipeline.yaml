@@ -20,7 +20,6 @@ tables:
     type: file
     path: ${ROOT:-s3://lake/demo}/shops.csv
     schema: {shop_id: int, region: text}
-    refresh: 5m
 
 processors:
   placed:
