@@ -4,7 +4,7 @@ mod binlog;
 mod cascades;
 mod conformance;
 mod crashes;
-mod database;
+pub mod database;
 mod migrations;
 mod options;
 mod reading;

@@ -58,3 +58,9 @@ fn its_pipeline_passes_each_command_that_it_shows() {
     }
     assert_has_the_quotes(&project, "lake");
 }
+
+#[test]
+fn its_report_follows_a_delete() {
+    let project = crate::running::example("revenue");
+    assert_eq!(manual::follow(&readme(), &project.path("")), 3);
+}
