@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::database::TableName;
 use crate::format::{Format, FormatOption};
+use crate::function::NamedFunction;
 use crate::{Mode, PlanError, Registry, Table, TimeColumn};
 
 /// One input of a processor or sink.
@@ -72,6 +73,10 @@ pub trait Streams {
     fn tables(&mut self) -> Result<Vec<Input>, PlanError> {
         Ok(vec![self.input()?])
     }
+    /// Each stream that the `input` option names, with that name and on a port of its own.
+    fn each_input(&mut self) -> Result<Vec<(String, Input)>, PlanError> {
+        Ok(vec![("input".to_owned(), self.input()?)])
+    }
     /// The operator's `state_ttl`.
     fn state_ttl(&mut self) -> Option<Duration> {
         None
@@ -90,6 +95,10 @@ pub trait Streams {
     }
     /// Every name that `table` knows.
     fn table_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+    /// The pipeline's `functions`.
+    fn functions(&self) -> Vec<NamedFunction> {
         Vec::new()
     }
 }
@@ -117,12 +126,28 @@ pub struct Planning<'a> {
     registry: &'a Registry,
     folder: &'a Path,
     streams: &'a mut dyn Streams,
+    function_name: &'a str,
 }
 
 impl<'a> Planning<'a> {
     /// What a host gives one operator to plan with.
     pub fn new(registry: &'a Registry, folder: &'a Path, streams: &'a mut dyn Streams) -> Self {
-        Self { registry, folder, streams }
+        Self { registry, folder, streams, function_name: "" }
+    }
+
+    /// What a host gives the function of this name to plan with.
+    pub fn of_function(self, function_name: &'a str) -> Self {
+        Self { function_name, ..self }
+    }
+
+    /// For a function, its key under `functions`.
+    pub fn function_name(&self) -> &str {
+        self.function_name
+    }
+
+    /// The functions that a query may call. Its plan [lists](crate::ProcessorPlan::calls) those that it does.
+    pub fn functions(&self) -> Vec<NamedFunction> {
+        self.streams.functions()
     }
 
     /// The pipeline file's folder, which relative paths start from and children start in.
@@ -138,6 +163,12 @@ impl<'a> Planning<'a> {
     /// Connects what the `input` option names, and refuses an updating stream.
     pub fn input(&mut self) -> Result<Input, PlanError> {
         self.streams.input()?.append_only()
+    }
+
+    /// As [`input`](Self::input), for an operator that tells its inputs apart. Each comes with its name and on a port of
+    /// its own, so their columns may differ.
+    pub fn each_input(&mut self) -> Result<Vec<(String, Input)>, PlanError> {
+        self.streams.each_input()?.into_iter().map(|(name, input)| Ok((name, input.append_only()?))).collect()
     }
 
     /// Connects what the `input` option names, for an operator that also takes [rows that change](crate::changes).

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use arrow::datatypes::{Fields, SchemaRef};
 
+use crate::function::NamedFunction;
 use crate::opaque::opaque;
 use crate::{
     Combine, KeyedState, Migration, Mode, PlanError, Processor, StateTable, Stateful, TableView, TimeColumn, changes,
@@ -82,6 +83,8 @@ pub struct PlannedProcessor {
     pub reads: BTreeMap<usize, Vec<usize>>,
     /// What the rows of its main output mean.
     pub mode: Mode,
+    /// Whether it never deletes a row, though it is updating.
+    pub only_inserts: bool,
     /// Whether it emits at barriers.
     pub at_barriers: bool,
     /// Whether its state is what a sink holds, and so stays when the results before it are rebuilt.
@@ -100,6 +103,8 @@ pub struct PlannedProcessor {
     pub order: InputOrder,
     /// What each of its joins keeps of a table.
     pub views: Vec<Arc<dyn TableView>>,
+    /// The pipeline's functions that it calls.
+    pub functions: Vec<NamedFunction>,
     /// What it does, in words, for `explain`.
     pub steps: Vec<String>,
     /// How it takes over state from version 1.
@@ -115,7 +120,7 @@ opaque!(ProcessorPlan, PlannedProcessor);
 impl ProcessorPlan {
     fn of(schema: SchemaRef, make: Make) -> Self {
         let (streams, reads, tick, keys, times, detaches, order, views, steps, migration) = Default::default();
-        let (layouts, combiners, mode, at_barriers, outlasts_rebuilds, definition) = Default::default();
+        let (layouts, combiners, mode, at_barriers, outlasts_rebuilds, definition, functions) = Default::default();
         Self(PlannedProcessor {
             make,
             schema,
@@ -127,11 +132,13 @@ impl ProcessorPlan {
             detaches,
             order,
             views,
+            functions,
             steps,
             migration,
             layouts,
             combiners,
             mode,
+            only_inserts: false,
             at_barriers,
             outlasts_rebuilds,
             definition,
@@ -193,6 +200,12 @@ impl ProcessorPlan {
         self
     }
 
+    /// Says whether all weights of its updating output are positive, which spares its readers waiting for deletes.
+    pub fn only_inserts(mut self, only_inserts: bool) -> Self {
+        self.0.only_inserts = only_inserts;
+        self
+    }
+
     /// Asks for [`Stateful::barrier`] at the end of each epoch. [`Stateful::advance`] is then called only there.
     pub fn at_barriers(mut self) -> Self {
         self.0.at_barriers = true;
@@ -248,6 +261,12 @@ impl ProcessorPlan {
     /// Has the engine load the tables that its joins look rows up in.
     pub fn views(mut self, views: Vec<Arc<dyn TableView>>) -> Self {
         self.0.views = views;
+        self
+    }
+
+    /// Has the engine open and close the pipeline's functions that it calls.
+    pub fn calls(mut self, functions: Vec<NamedFunction>) -> Self {
+        self.0.functions = functions;
         self
     }
 

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::format::Format;
+use crate::function::Function;
 use crate::{PlanError, Planning, ProcessorPlan, SinkPlan, SourcePlan, TablePlan, options};
 
 /// An operator's options, as one struct. Its serde and schemars attributes give the defaults and ranges, and its doc
@@ -17,7 +18,7 @@ pub trait Operator: DeserializeOwned + JsonSchema + 'static {
     /// What a pipeline file writes after `type:`.
     const TYPE: &'static str;
 
-    /// [`SourcePlan`], [`TablePlan`], [`ProcessorPlan`], [`SinkPlan`] or `Arc<dyn Format>`.
+    /// [`SourcePlan`], [`TablePlan`], [`ProcessorPlan`], [`SinkPlan`], `Arc<dyn Format>` or `Arc<dyn Function>`.
     type Plan: Role;
 
     /// Checks the options against each other and against the input's columns. It opens no socket, starts no child
@@ -39,6 +40,8 @@ pub enum Kind {
     Sink,
     /// It turns bytes into rows and back.
     Format,
+    /// A query calls it.
+    Function,
 }
 
 impl fmt::Display for Kind {
@@ -49,6 +52,7 @@ impl fmt::Display for Kind {
             Self::Processor => "processor",
             Self::Sink => "sink",
             Self::Format => "format",
+            Self::Function => "function",
         })
     }
 }
@@ -72,7 +76,8 @@ macro_rules! roles {
     )*};
 }
 
-roles!(SourcePlan => Source, TablePlan => Table, ProcessorPlan => Processor, SinkPlan => Sink, Arc<dyn Format> => Format);
+roles!(SourcePlan => Source, TablePlan => Table, ProcessorPlan => Processor, SinkPlan => Sink);
+roles!(Arc<dyn Format> => Format, Arc<dyn Function> => Function);
 
 type PlanFn = Arc<dyn Fn(&Value, &[&str], &mut Planning<'_>) -> Result<Box<dyn Any>, PlanError> + Send + Sync>;
 

@@ -21,7 +21,7 @@ use tailrace_core::{Feed, Mode, PlanError, ProcessorPlan, Stage, TableView, chan
 
 use crate::canonical;
 use crate::extension::Extension;
-use crate::incremental::{self, Shares};
+use crate::incremental::{self, Shares, Stored};
 use crate::message::mistake;
 use crate::plan::{Stream, UNNESTED};
 use crate::properties::Properties;
@@ -45,7 +45,7 @@ pub(crate) fn lower(plan: &LogicalPlan, is_ordered: bool, ttl: Option<Duration>)
         // What is computed once must have the columns of all its readers, which only lowering them has told.
         lowering = Lowering { ttl, shares: lowering.shares.anew(), ..Lowering::default() };
     };
-    let Properties { is_updating, keys, .. } = Properties::of(plan);
+    let Properties { is_updating, has_deletes, keys } = Properties::of(plan);
     let visible = plan.schema().fields().len() - usize::from(is_ordered);
     let key = keys.into_iter().find(|key| key.iter().all(|column| *column < visible)).map(Vec::from_iter);
     let mut mode = if is_updating || is_ordered { Mode::Retract { key } } else { Mode::Append };
@@ -64,6 +64,7 @@ pub(crate) fn lower(plan: &LogicalPlan, is_ordered: bool, ttl: Option<Duration>)
         ProcessorPlan::staged(stages[stages.len() - 1].plan.schema.clone(), stages)
     };
     let whole = reads.into_iter().fold(whole.views(views), |whole, (port, columns)| whole.reads(port, columns));
+    let whole = whole.only_inserts(!has_deletes && matches!(mode, Mode::Retract { .. }));
     let timing = if mode.is_updating() { Timing::default() } else { Timing::of(plan).held() };
     Ok(timing.event_times().fold(whole.gives(mode), ProcessorPlan::time_column))
 }
@@ -179,11 +180,16 @@ impl Lowering {
             LogicalPlan::Filter(filter) => {
                 let mut read = needed.clone();
                 read.extend(columns_of(&filter.predicate, filter.input.schema())?);
+                let stored = Stored::of([&filter.predicate], &filter.input, &mut read)?;
                 self.last_rank = window::last_rank(filter);
-                let input = self.step(&filter.input, &read)?;
+                let mut input = self.step(&filter.input, &read)?;
                 let condition = rewrite::condition(filter.predicate.clone(), filter.input.schema())?;
-                let condition = Formula::new(condition, DataType::Boolean, "`where`".to_owned());
-                Ok(Step::new(only(input.schema(), needed), Action::Filter { input: input.into(), condition }))
+                let mut condition = Formula::new(condition, DataType::Boolean, "`where`".to_owned());
+                let schema = only(input.schema(), needed);
+                if let Some(stored) = stored {
+                    input = stored.lower(self, input, [&mut condition])?;
+                }
+                Ok(Step::new(schema, Action::Filter { input: input.into(), condition }))
             }
             LogicalPlan::Aggregate(aggregate) => window::lower_aggregate(self, aggregate, needed),
             LogicalPlan::Window(over) => match running::Over::of(over).filter(|_| !window::closes(plan)) {
@@ -221,7 +227,8 @@ impl Lowering {
         for &index in needed {
             read.extend(columns_of(&exprs[index], from)?);
         }
-        let input = self.step(input, &read)?;
+        let stored = Stored::of(needed.iter().map(|index| &exprs[*index]), input, &mut read)?;
+        let mut input = self.step(input, &read)?;
         let (mut fields, mut formulas) = (Vec::new(), Vec::new());
         for (index, (expr, field)) in exprs.iter().zip(schema.fields()).enumerate() {
             // Anything computed holds a null for a row that failed.
@@ -232,6 +239,9 @@ impl Lowering {
             fields.push(Field::new(field.name(), field.data_type().clone(), nullable));
             let value = needed.contains(&index).then(|| rewrite::value(expr.clone(), from)).transpose()?;
             formulas.push(value.map(|value| Formula::new(value, field.data_type().clone(), place(field.name()))));
+        }
+        if let Some(stored) = stored {
+            input = stored.lower(self, input, formulas.iter_mut().flatten())?;
         }
         Ok(Step::new(only(&Schema::new(fields), needed), Action::Project { input: input.into(), formulas }))
     }

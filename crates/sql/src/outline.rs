@@ -32,6 +32,8 @@ pub struct Outline {
 pub struct Reading {
     /// What stands in the single quotes; `None` for `stdin`.
     pub path: Option<String>,
+    /// The name by which the query mentions that path, if it was given one.
+    pub name: Option<String>,
     /// Where it is in the query.
     pub bytes: Range<usize>,
     /// The column that a window or a pattern takes for its event time.
@@ -42,8 +44,8 @@ pub struct Reading {
     pub is_main: bool,
 }
 
-/// Finds them in `sql`.
-pub fn outline(sql: &str) -> Result<Outline, PlanError> {
+/// Finds them in `sql`. `tables` has names that stand for paths.
+pub fn outline(sql: &str, tables: &[(String, String)]) -> Result<Outline, PlanError> {
     stacker::grow(PLANNING_STACK_BYTES, || {
         let (text, query) = Text::parse(sql)?;
         let mut tokens = Tokenizer::new(&Syntax, sql).tokenize_with_location().map_err(PlanError::new)?;
@@ -51,7 +53,8 @@ pub fn outline(sql: &str) -> Result<Outline, PlanError> {
         let parser = Parser::new(&Syntax).with_recursion_limit(4 * MAX_BRACKETS);
         let statements = parser.with_tokens_with_locations(respelled(numbered(&tokens))).parse_statements();
         let outline = Outline { readings: Vec::new(), ctes: Vec::new(), limit: limit(&text, &query) };
-        let mut finder = Finder { text: &text, tokens, leading: Vec::new(), side_depth: 0, ordered: None, outline };
+        let mut finder =
+            Finder { text: &text, tables, tokens, leading: Vec::new(), side_depth: 0, ordered: None, outline };
         let _ = statements.map_err(PlanError::new)?.visit(&mut finder);
         Ok(finder.outline)
     })
@@ -77,8 +80,13 @@ fn numbered(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     tokens.iter().enumerate().map(number).collect()
 }
 
+fn is_join(token: &TokenWithSpan) -> bool {
+    matches!(&token.token, Token::Word(word) if word.keyword == Keyword::JOIN)
+}
+
 struct Finder<'a> {
     text: &'a Text<'a>,
+    tables: &'a [(String, String)],
     tokens: Vec<TokenWithSpan>,
     /// The relations that come first in their `from`.
     leading: Vec<*const TableFactor>,
@@ -111,12 +119,29 @@ impl Finder<'_> {
             Some(Expr::CompoundIdentifier(path)) => Some(Vec::from_iter(path.iter().map(|it| &*it.value)).join(".")),
             _ => None,
         };
-        let (path, span, is_joined) = match word.quote_style {
-            Some('\'') => self.file(word.value.parse().ok()?)?,
+        let table = self.table(&word);
+        let (path, span, is_joined) = match (word.quote_style, table) {
+            (Some('\''), _) => self.file(word.value.parse().ok()?)?,
+            (_, Some((_, path))) => {
+                let before = self.tokens.iter().rfind(|token| token.span.end <= word.span.start);
+                (Some(path.clone()), word.span, before.is_some_and(is_join))
+            }
             _ if word.value.eq_ignore_ascii_case("stdin") => (None, word.span, false),
             _ => return None,
         };
-        Some(Reading { path, bytes: self.text.bytes(span)?, time, is_joined, is_main: self.side_depth == 0 })
+        let (name, bytes) = (table.map(|(name, _)| name.clone()), self.text.bytes(span)?);
+        Some(Reading { path, name, bytes, time, is_joined, is_main: self.side_depth == 0 })
+    }
+
+    /// The name and the path of the table that a word means, unless a CTE hides that.
+    fn table(&self, word: &Ident) -> Option<&(String, String)> {
+        let start = self.text.bytes(word.span).filter(|_| word.quote_style != Some('\''))?.start;
+        let is_hidden =
+            self.outline.ctes.iter().any(|(cte, from)| cte.eq_ignore_ascii_case(&word.value) && *from < start);
+        let exact = self.tables.iter().find(|(name, _)| *name == word.value);
+        exact
+            .or_else(|| self.tables.iter().find(|(name, _)| name.eq_ignore_ascii_case(&word.value)))
+            .filter(|_| !is_hidden)
     }
 
     /// The path that a token holds, its place, and whether it follows `join`.
@@ -125,8 +150,7 @@ impl Finder<'_> {
         else {
             return None;
         };
-        let is_joined = matches!(&before.token, Token::Word(word) if word.keyword == Keyword::JOIN);
-        Some((Some(path.clone()), *span, is_joined))
+        Some((Some(path.clone()), *span, is_join(before)))
     }
 
     fn is_side(&self, relation: &TableFactor) -> bool {

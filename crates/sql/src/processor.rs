@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::{Operator, PlanError, Planning, ProcessorPlan};
 
+use crate::function::user::Functions;
 use crate::properties::Properties;
 use crate::text::Text;
 use crate::window::{self, Windowed};
@@ -39,11 +40,12 @@ impl Operator for Sql {
 }
 
 fn compile(query: &str, cx: &mut Planning<'_>) -> Result<ProcessorPlan, PlanError> {
-    let (text, query) = Text::parse(query)?;
+    let (mut text, query) = Text::parse(query)?;
+    text.functions = Functions::new(cx.functions());
     let (definition, is_ordered) = (query.to_string(), plan::is_ordered(&query));
     let plan = plan::plan(&text, query, cx)?;
     let ttl = if Properties::of(&plan).is_updating || keeps_keys(&plan) { cx.state_ttl() } else { None };
-    Ok(lower::lower(&plan, is_ordered, ttl)?.defined_by(definition))
+    Ok(lower::lower(&plan, is_ordered, ttl)?.defined_by(definition).calls(text.functions.called()))
 }
 
 /// Whether a plan whose results are append-only has keys that the watermark may never free.

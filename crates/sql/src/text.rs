@@ -8,6 +8,7 @@ use datafusion_expr::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan
 use tailrace_core::{PlanError, nearest};
 
 use crate::dialect::Syntax;
+use crate::function::user::Functions;
 use crate::limits::{self, MAX_BRACKETS, MAX_QUERY_BYTES, too_big};
 use crate::pattern::respelled;
 
@@ -17,6 +18,8 @@ pub(crate) struct Text<'a> {
     sql: &'a str,
     /// Without white space and comments.
     tokens: Vec<TokenWithSpan>,
+    /// The pipeline's own functions, which any part of the text may name.
+    pub(crate) functions: Functions,
 }
 
 impl<'a> Text<'a> {
@@ -24,7 +27,7 @@ impl<'a> Text<'a> {
         if sql.len() > MAX_QUERY_BYTES {
             return Err(too_big(format_args!("the query is longer than {} KiB", MAX_QUERY_BYTES >> 10)));
         }
-        let mut text = Self { sql, tokens: Vec::new() };
+        let mut text = Self { sql, tokens: Vec::new(), functions: Functions::default() };
         let tokens = Tokenizer::new(&Syntax, sql).tokenize_with_location().map_err(|error| {
             text.error(Span::new(error.location, error.location), format_args!("bad SQL: {}", error.message))
         })?;

@@ -21,7 +21,7 @@ use crate::schema::{timestamp, type_name};
 use crate::{Error, Result};
 pub use json::{is_json, to_json};
 pub use types::UUID;
-pub use types::{canonical, canonical_type, find, item_of, pair_of, wider};
+pub use types::{canonical, canonical_type, find, item_of, pair_of, unreserved, wider};
 use types::{compact, plain_list};
 use values::convert_values;
 

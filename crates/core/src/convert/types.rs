@@ -47,6 +47,22 @@ pub fn canonical_type(kind: &DataType) -> DataType {
     }
 }
 
+/// The type to cast another program's arrays to, so that their text is not taken for `json`, nor their bytes for a
+/// [`UUID`].
+pub fn unreserved(kind: &DataType) -> DataType {
+    use DataType::*;
+    let child = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(unreserved(field.data_type())));
+    match kind {
+        LargeUtf8 => Utf8,
+        FixedSizeBinary(_) => Binary,
+        Dictionary(_, values) => unreserved(values),
+        RunEndEncoded(_, values) => unreserved(values.data_type()),
+        Struct(fields) => Struct(fields.iter().map(child).collect()),
+        Map(entry, is_sorted) => Map(child(entry), *is_sorted),
+        _ => item_of(kind).map_or_else(|| kind.clone(), |item| List(child(item))),
+    }
+}
+
 /// A map is a list of its entries.
 pub fn item_of(kind: &DataType) -> Option<&FieldRef> {
     use DataType::*;

@@ -7,9 +7,10 @@ use datafusion_expr::sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
     OrderByExpr, OrderByOptions, OrderBySort, Spanned,
 };
+use datafusion_expr::sqlparser::tokenizer::Span;
 use datafusion_expr::{Expr, SortExpr};
-use tailrace_core::PlanError;
 use tailrace_core::schema::type_name;
+use tailrace_core::{PlanError, nearest};
 
 use super::binder::Binder;
 use super::over;
@@ -112,7 +113,9 @@ impl Binder<'_> {
         let (name, span) = (name_of(call), call.name.span());
         let args =
             Arguments::of(call).ok_or_else(|| PlanError::new(format_args!("`{name}` takes only expressions")))?;
-        if call.over.is_some() || over::needs_over(&name) {
+        if call.over.is_some() && self.text.functions.find(&name).is_some() {
+            return Err(self.text.error(span, format_args!("`{name}` is no aggregate, so it takes no `over`")));
+        } else if call.over.is_some() || over::needs_over(&name) {
             return self.over(call, &args).map(|value| self.read(value));
         } else if matches!(name.as_str(), GROUPING | "grouping_id") {
             let keys = self.bind_all(args.unnamed(&name)?)?;
@@ -121,8 +124,13 @@ impl Binder<'_> {
         } else if name == "unnest" {
             return self.unnest(call, &args).map(|item| self.read(item));
         }
-        let function = function::find(&name).map_err(|error| self.text.locate(error, span))?;
-        if is_aggregate(function) {
+        let function = match self.text.functions.find(&name) {
+            Some(own) => Err(own),
+            None => Ok(function::find(&name).map_err(|error| self.text.locate(self.or_own(error, &name), span))?),
+        };
+        if let Ok(function) = function
+            && is_aggregate(function)
+        {
             return self.aggregate(function, call, &args).map(|result| self.read(result));
         }
         let is_plain = call.filter.is_none() && call.within_group.is_empty() && args.is_plain();
@@ -130,6 +138,10 @@ impl Binder<'_> {
             let what = "`*`, `distinct`, `order by` or `filter`";
             return Err(self.text.error(span, format_args!("`{name}` is no aggregate, so it takes no {what}")));
         }
+        let function = match function {
+            Ok(built_in) => built_in,
+            Err(own) => return self.own_function(own, &args, span),
+        };
         let named = || {
             args.values.iter().map(|(name, value)| Some(((*name)?.value.clone(), *value))).collect::<Option<Vec<_>>>()
         };
@@ -138,6 +150,23 @@ impl Binder<'_> {
             ("make_interval", _) => function.call(self.by_name(&args, &INTERVAL_PARAMETERS)?),
             _ if takes_one(&name) => self.with_lambda(function, &args.unnamed(&name)?),
             _ => function.call(self.bind_all(args.unnamed(&name)?)?),
+        }
+    }
+
+    /// A call of one of the pipeline's `functions`.
+    fn own_function(&mut self, index: usize, args: &Arguments<'_>, span: Span) -> Result<Typed, PlanError> {
+        let bind = |(name, value): &(Option<&Ident>, &ast::Expr)| {
+            self.bind(value).map(|value| (name.map(|name| name.value.clone()), value))
+        };
+        let args = args.values.iter().map(bind).collect::<Result<_, _>>()?;
+        self.text.functions.call(index, args).map_err(|error| self.text.locate(error, span))
+    }
+
+    /// Suggests one of the pipeline's `functions`, if that is what an unknown name is near to.
+    fn or_own(&self, unknown: PlanError, name: &str) -> PlanError {
+        match nearest(name, self.text.functions.names()) {
+            Some(near) => unknown.hint(format_args!("did you mean `{near}`?")),
+            None => unknown,
         }
     }
 

@@ -24,6 +24,7 @@ pub(crate) mod structure;
 mod suggestion;
 mod text;
 mod url;
+pub(crate) mod user;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

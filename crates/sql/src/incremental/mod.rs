@@ -8,6 +8,7 @@ mod keys;
 mod over;
 mod partial;
 mod shares;
+mod stored;
 mod table;
 mod totals;
 
@@ -21,6 +22,8 @@ pub(crate) use self::aggregator::Keeps;
 pub(crate) use self::exact::Exact;
 pub(crate) use self::over::{Function as OverFunction, Kind as OverKind, Segment};
 pub(crate) use self::shares::Shares;
+pub(crate) use self::stored::Stored;
+use crate::function::user;
 use crate::join::Scanned;
 use crate::lower::{Lowering, Needed, only};
 use crate::message::refusal;
@@ -55,7 +58,8 @@ pub(crate) fn lower(lowering: &mut Lowering, plan: &LogicalPlan, needed: &Needed
     Ok(Some(Step::new(only(&Schema::new(Vec::from_iter(fields)), needed), Action::Scan { feed })))
 }
 
-/// A delete must give the row that its insert gave, or it could not cancel that.
+/// A delete must give the row that its insert gave, or it could not cancel that. The values of the pipeline's own
+/// functions are [stored](Stored) for that.
 fn refuse_volatile(plan: &LogicalPlan) -> Result<()> {
     let mut name = None;
     plan.apply_expressions(|expr| {
@@ -63,6 +67,7 @@ fn refuse_volatile(plan: &LogicalPlan) -> Result<()> {
             // `error` counts as volatile only so that it is not computed ahead of its rows.
             if let (Expr::ScalarFunction(call), true) = (part, part.is_volatile_node())
                 && call.name() != "error"
+                && !user::is_call(part)
             {
                 name.get_or_insert(call.name().to_owned());
             }

@@ -7,6 +7,7 @@ use datafusion_expr::utils::{split_binary, split_conjunction};
 use datafusion_expr::{Expr, ExprSchemable, Operator, lit};
 
 use crate::function::structure::GET_FIELD;
+use crate::function::user::is_random;
 use crate::rewrite::constant;
 use crate::types::digits;
 
@@ -25,7 +26,7 @@ pub(super) fn parts(condition: Option<&Expr>, schema: &DFSchema) -> Vec<Expr> {
 
 /// Whether the rows of a relation with these columns decide `expr`.
 pub(super) fn is_of(expr: &Expr, schema: &DFSchema) -> bool {
-    !expr.is_volatile() && expr.column_refs().into_iter().all(|column| schema.has_column(column))
+    !is_random(expr) && expr.column_refs().into_iter().all(|column| schema.has_column(column))
 }
 
 /// Whether a condition is never true where all the columns of a relation are null.

@@ -8,15 +8,17 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use arrow::compute::{cast, concat};
+use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, new_null_array};
+use arrow::compute::{cast, concat, nullif};
 use arrow::datatypes::DataType;
 use datafusion_common::{DataFusionError, exec_err};
 use datafusion_physical_expr::PhysicalExpr;
+use datafusion_physical_expr::expressions::Column;
 use tailrace_core::{Error, Result};
 
 use super::Rows;
 use crate::function::Suspects;
+use crate::function::user::ledger;
 use crate::message::cause;
 
 /// Four parts take as few tries as two do to reach a row, in half as many passes over the values.
@@ -31,11 +33,28 @@ pub(crate) struct Formula {
     /// What an error calls it.
     place: String,
     stack_bytes: usize,
+    /// Whether it calls one of the pipeline's functions, and so is [numbered](ledger::numbered).
+    calls_function: bool,
 }
 
 impl Formula {
     pub(crate) fn new(expr: Arc<dyn PhysicalExpr>, kind: DataType, place: String) -> Self {
-        Self { stack_bytes: (depth(&expr) + 8) * STACK_BYTES_PER_LEVEL, expr, kind, place }
+        let (calls_function, expr) = ledger::numbered(&expr).map_or((false, expr), |numbered| (true, numbered));
+        Self { stack_bytes: (depth(&expr) + 8) * STACK_BYTES_PER_LEVEL, expr, kind, place, calls_function }
+    }
+
+    pub(crate) fn kind(&self) -> &DataType {
+        &self.kind
+    }
+
+    pub(crate) fn calls_function(&self) -> bool {
+        self.calls_function
+    }
+
+    /// Has it only read a column, and gives what it was.
+    pub(crate) fn replace_by_column(&mut self, index: usize) -> Self {
+        let reader = Self::new(Arc::new(Column::new("stored", index)), self.kind.clone(), self.place.clone());
+        std::mem::replace(self, reader)
     }
 
     /// The name of its column, unless it only passes one on.
@@ -45,6 +64,25 @@ impl Formula {
 
     /// A value for each row: null for those that failed.
     pub(crate) fn evaluate(&self, rows: &Rows, failures: &mut Failures) -> Result<ArrayRef> {
+        if !self.calls_function {
+            return ledger::keep(|| self.compute(rows, failures)).map(|(values, _)| values);
+        }
+        let (numbered, mut others) =
+            (Rows { batch: ledger::with_numbers(&rows.batch)?, parents: None }, Failures::new());
+        let (values, failed) = ledger::keep(|| self.compute(&numbered, &mut others))?;
+        // A function's failure comes first, since its null may be what failed the rest of the expression.
+        let failed = failed.into_iter().map(|(row, error)| (row, error.context(&self.place)));
+        let mut has_failed = BooleanBufferBuilder::new(values.len());
+        has_failed.append_n(values.len(), false);
+        for (row, error) in failed.chain(others.into_iter().map(|(row, error)| (row as usize, error))) {
+            has_failed.set_bit(row, true);
+            failures.entry(rows.parent(row)).or_insert(error);
+        }
+        let has_failed = BooleanArray::from(has_failed.finish());
+        Ok(if has_failed.has_true() && !self.kind.is_null() { nullif(&values, &has_failed)? } else { values })
+    }
+
+    fn compute(&self, rows: &Rows, failures: &mut Failures) -> Result<ArrayRef> {
         stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || match self.attempt(&rows.batch) {
             Ok(values) => Ok(values),
             Err(error) => self.isolate(rows, error, failures),

@@ -15,6 +15,7 @@ use crate::Registry;
 pub(super) enum Section {
     Sources,
     Tables,
+    Functions,
     Processors,
     Sinks,
 }
@@ -24,6 +25,7 @@ impl Section {
         match self {
             Self::Sources => "sources",
             Self::Tables => "tables",
+            Self::Functions => "functions",
             Self::Processors => "processors",
             Self::Sinks => "sinks",
         }

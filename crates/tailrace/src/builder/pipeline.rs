@@ -56,6 +56,13 @@ impl Pipeline {
         self.clone()
     }
 
+    /// Adds a function, which queries call by this name: a [`row_function`](super::row_function), or any that a pipeline
+    /// file could list.
+    pub fn function(&self, name: &str, function: impl Configure) -> Self {
+        self.add(OperatorSpec::new(Section::Functions, "function", function.named(name), Vec::new()));
+        self.clone()
+    }
+
     /// The sink that gets a copy of each dead letter.
     pub fn dead_letters(&self, sink: impl Configure) -> Self {
         let sink = sink.into_spec();

@@ -15,9 +15,9 @@ use crate::plan::shared_options;
 
 #[derive(Args)]
 pub(super) struct Describe {
-    /// What part it plays, as `tailrace list` shows: source, table, processor, sink, format. Or `function`, for one of SQL's
+    /// This is the part that it plays: source, table, processor, sink, format or function.
     kind: String,
-    /// What a pipeline file writes after `type:`, or the function's name. With no name, all functions are listed
+    /// This is what a pipeline file writes after `type:`, or a function of SQL. Leave it out to list those functions.
     #[arg(value_name = "TYPE")]
     name: Option<String>,
 }
@@ -37,7 +37,9 @@ pub(super) fn list(registry: &Registry) -> Result<(), Failure> {
 impl Describe {
     pub fn execute(self, registry: &Registry) -> Result<(), Failure> {
         #[cfg(feature = "sql")]
-        if self.kind == "function" {
+        if self.kind == "function"
+            && self.name.as_ref().is_none_or(|name| registry.entry(tailrace_core::Kind::Function, name).is_err())
+        {
             let text =
                 self.name.as_deref().map_or_else(tailrace_sql::function_reference, tailrace_sql::describe_function);
             return printed(io::stdout().write_all(text.map_err(Failure::mistake)?.as_bytes()));

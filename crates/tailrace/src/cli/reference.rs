@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use serde_json::Value;
-use tailrace_core::Registry;
 use tailrace_core::options::schema_of;
+use tailrace_core::{Kind, Registry};
 
 use super::console::printed;
 use super::described::{Described, description};
@@ -41,6 +41,7 @@ fn page(registry: &Registry, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "\n## Every {kind}")?;
         match shared_options(kind) {
             Some(shared) => table(&shared, out)?,
+            None if kind == Kind::Function => writeln!(out, "\nA query calls one by its key under `functions`.")?,
             None => writeln!(out, "\nA {kind} is its name, or a map of its `type` and its options.")?,
         }
         for entry in alike {

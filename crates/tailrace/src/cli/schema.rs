@@ -108,8 +108,10 @@ fn any_of_kind(kind: Kind, entries: &[&Entry]) -> Value {
 fn operator(entry: &Entry) -> Value {
     let mut schema = embedded((entry.schema)());
     schema["properties"]["type"] = true.into();
-    if let Some(shared) = shared_options(entry.kind) {
+    if entry.kind != Kind::Format {
         schema["properties"]["use"] = true.into();
+    }
+    if let Some(shared) = shared_options(entry.kind) {
         for (key, option) in shared["properties"].as_object().into_iter().flatten() {
             schema["properties"][key] = option.clone();
         }

@@ -18,7 +18,7 @@ impl PipelineFile {
             let Some(entries) = section.value.entries_mut() else { continue };
             match name.as_str() {
                 "dead_letters" => self.use_component(entries, &components)?,
-                "sources" | "tables" | "processors" | "sinks" => entries
+                "sources" | "tables" | "functions" | "processors" | "sinks" => entries
                     .values_mut()
                     .filter_map(|operator| operator.value.entries_mut())
                     .try_for_each(|options| self.use_component(options, &components))?,

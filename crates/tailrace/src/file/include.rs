@@ -9,7 +9,7 @@ use super::tree::{Content, Entries, Place, Tree};
 use super::{PipelineFile, texts, yaml};
 
 /// The sections to which every file may add names.
-const SHARED: [&str; 5] = ["components", "sources", "tables", "processors", "sinks"];
+const SHARED: [&str; 6] = ["components", "sources", "tables", "functions", "processors", "sinks"];
 const MAX_DEPTH: usize = 32;
 
 /// The files met so far, by their real paths.

@@ -20,7 +20,7 @@ impl PipelineFile {
         let (mut tree, mut start, mut parent) = (&mut top, 0, "");
         for (depth, key) in keys.iter().copied().enumerate() {
             let place = part(start, key.len());
-            let is_operator = depth == 1 && ["sources", "tables", "processors", "sinks"].contains(&parent);
+            let is_operator = depth == 1 && ["sources", "tables", "functions", "processors", "sinks"].contains(&parent);
             let is_typed = keys.get(2).is_some_and(|option| ["type", "use"].contains(option));
             if let Some(operators) = tree.entries_mut().filter(|_| is_operator && !is_typed)
                 && !operators.contains_key(key)

@@ -8,6 +8,7 @@ pub(crate) mod case;
 mod clashes;
 mod cluster;
 mod event_time;
+mod function;
 mod limits;
 mod mirror;
 mod operator;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use serde_json::Value;
+use tailrace_core::function::NamedFunction;
 use tailrace_core::host::{Opaque, PlannedSource, Streams};
 use tailrace_core::options::Period;
 use tailrace_core::{PlanError, Planning, ProcessorPlan, Registry, SinkPlan, evolution};
@@ -57,6 +59,7 @@ pub(crate) struct Draft<'a> {
     folder: &'a Path,
     sources: Vec<Source>,
     tables: Vec<TableDraft>,
+    functions: Vec<NamedFunction>,
 }
 
 /// A pipeline, as far as it could be planned.
@@ -86,7 +89,9 @@ impl<'a> Draft<'a> {
             TableDraft::plan(name, options, registry, folder).map_err(|error| error.at(name).at("tables"))
         });
         let (sources, tables) = (sources.collect::<Result<_, _>>()?, tables.collect::<Result<_, _>>()?);
-        Ok(Self { registry, settings, name, folder, sources, tables })
+        let functions =
+            function::plan_all(&settings.functions, registry, folder).map_err(|error| error.at("functions"))?;
+        Ok(Self { registry, settings, name, folder, sources, tables, functions })
     }
 
     pub fn sources(&self) -> impl Iterator<Item = (&str, &PlannedSource)> {
@@ -112,7 +117,7 @@ impl<'a> Draft<'a> {
     }
 
     fn plan_all(&self, found: &Found) -> Result<Planned, PlanError> {
-        let mut progress = PartialGraph::default();
+        let mut progress = PartialGraph { functions: self.functions.clone(), ..PartialGraph::default() };
         for source in &self.sources {
             let name = &source.written.name;
             match source.node(found.get(name)).map_err(|error| error.at(name).at("sources"))? {

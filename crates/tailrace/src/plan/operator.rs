@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use tailrace_core::options::{self, List, Period};
+use tailrace_core::options::{self, List, Period, Size};
 use tailrace_core::{Kind, PlanError, Planning, Registry, Role};
 use tailrace_engine::{Edge, Node, NodeRole, OnError, Then};
 
@@ -31,8 +31,8 @@ pub(super) struct SourceOptions {
 pub(super) struct TableOptions {
     /// The columns: a map from names to types, or an .avsc file.
     pub schema: Option<Value>,
-    /// How long its rows are used before they are read again. The default is the whole run, or a minute for a table
-    /// that is asked by key.
+    /// How long its rows are used before they are read again. By default a table follows its changes while the
+    /// input is live, and the answers of one that is asked by key are kept for a minute.
     pub refresh: Option<Period>,
 }
 
@@ -75,6 +75,9 @@ pub(super) struct SinkOptions {
     /// Whether it appends each change of its `input` as a row, with a first column `op` of `insert` or `delete`.
     #[serde(default)]
     pub changelog: bool,
+    /// How much of the state its rows may take while they wait for it, so that the other sinks go on. A sink that is
+    /// exactly once cannot have one.
+    pub buffer: Option<Size>,
     /// What happens to a row that it rejects.
     pub on_error: Option<OnErrorOption>,
     /// How long one try at a commit may take. The default is the checkpoint's.

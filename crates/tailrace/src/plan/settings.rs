@@ -35,6 +35,9 @@ pub(crate) struct Settings {
     /// What queries look rows up in, by name.
     #[serde(default)]
     pub(super) tables: Map<String, Value>,
+    /// What queries can call besides SQL's own functions, by name.
+    #[serde(default)]
+    pub(super) functions: Map<String, Value>,
     /// What turns rows into other rows, by name.
     #[serde(default)]
     pub(super) processors: Map<String, Value>,

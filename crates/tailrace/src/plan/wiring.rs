@@ -7,6 +7,7 @@ use std::time::Duration;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use tailrace_changes::Upstream;
 use tailrace_core::database::TableName;
+use tailrace_core::function::NamedFunction;
 use tailrace_core::host::{Opaque, Streams};
 use tailrace_core::{Input, LateRows, Mode, PlanError, ProcessorPlan, Table, TimeColumn, changes, evolution, schema};
 use tailrace_engine::{Edge, Graph, MIRROR, Node, NodeRole};
@@ -31,6 +32,7 @@ pub(super) enum Obstacle {
 pub(super) struct PartialGraph {
     pub nodes: Vec<Node>,
     pub tables: Vec<Table>,
+    pub functions: Vec<NamedFunction>,
     /// The operators that depend on unknown columns.
     pub unjudged: Vec<String>,
     /// The processors being planned, each of which reads the next.
@@ -69,6 +71,10 @@ impl PartialGraph {
 
     fn mode(&self, edge: &Edge) -> Mode {
         self.nodes[edge.node].mode_of(edge.stream)
+    }
+
+    fn only_inserts(&self, edge: &Edge) -> bool {
+        matches!(&self.nodes[edge.node].role, NodeRole::Processor(plan) if plan.only_inserts && edge.stream == 0)
     }
 
     /// The node that the readers of a source or a processor read, which is a source's mirror if it has one.
@@ -160,7 +166,12 @@ impl<'a> Wiring<'a> {
             return Ok(input);
         }
         let Stream { batches, upstream, .. } = self.stream(&input);
-        let plan = tailrace_changes::changelog(&batches, &input.mode, upstream).map_err(|error| error.at("input"))?;
+        let mut edges = self.edges.iter().filter(|edge| edge.port == input.port);
+        let plan = match upstream != Upstream::Cluster && edges.all(|edge| self.progress.only_inserts(edge)) {
+            true => tailrace_changes::changelog_of_inserts(&batches),
+            false => tailrace_changes::changelog(&batches, &input.mode, upstream),
+        };
+        let plan = plan.map_err(|error| error.at("input"))?;
         let mut log = Input::new(input.port, plan.inner().schema.clone());
         (log.table, log.has_evolved) = (input.table, input.has_evolved);
         self.adapters.insert(input.port, plan);
@@ -303,6 +314,28 @@ impl Streams for Wiring<'_> {
         inputs.into_iter().map(|input| self.logged(input)).collect()
     }
 
+    fn each_input(&mut self) -> Result<Vec<(String, Input)>, PlanError> {
+        let names = self.option;
+        if names.len() < 2 {
+            let input = self.input()?;
+            let name = match (&names[0], &input.table) {
+                (source, Some(table)) if !source.contains('.') => format!("{source}.{}", table.table),
+                (name, _) => name.clone(),
+            };
+            return Ok(vec![(name, input)]);
+        }
+        for (index, name) in names.iter().enumerate().skip(self.ports.len()) {
+            let here = |error: PlanError| error.at(index).at("input");
+            let (edge, schema) = self.find(name).map_err(here)?;
+            if names[..index].contains(name) {
+                return Err(here(PlanError::new(format_args!("`{name}` is written twice"))));
+            }
+            self.connect(None, vec![edge], schema);
+        }
+        let inputs = Vec::from_iter(self.ports.iter().map(|(_, input)| input.clone()));
+        names.iter().zip(inputs).map(|(name, input)| Ok((name.clone(), self.logged(input)?))).collect()
+    }
+
     fn changelog(&mut self) -> Result<Input, PlanError> {
         self.logs |= self.input()?.mode.is_updating();
         self.input()
@@ -348,5 +381,9 @@ impl Streams for Wiring<'_> {
 
     fn table_names(&self) -> Vec<String> {
         self.settings.tables.keys().cloned().collect()
+    }
+
+    fn functions(&self) -> Vec<NamedFunction> {
+        self.progress.functions.clone()
     }
 }

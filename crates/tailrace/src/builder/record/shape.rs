@@ -19,13 +19,13 @@ pub struct Shape {
     /// The type, less its module.
     pub(super) name: &'static str,
     /// The whole type, in which a field is nullable if it is an `Option`.
-    pub(super) root: Field,
+    pub(crate) root: Field,
     /// The columns that it is written to.
     pub(crate) schema: SchemaRef,
 }
 
 impl Shape {
-    pub(super) fn of<T: DeserializeOwned>() -> Result<Self, PlanError> {
+    pub(crate) fn of<T: DeserializeOwned>() -> Result<Self, PlanError> {
         let full = std::any::type_name::<T>();
         let name = if full.contains('<') { full } else { full.rsplit("::").next().unwrap_or(full) };
         let root = Tracer { name, probe: probe::<T> }.field(LONE, &[])?;
@@ -37,7 +37,7 @@ impl Shape {
     }
 
     /// Whether the type is one column, rather than a struct of them.
-    pub(super) fn is_lone(&self) -> bool {
+    pub(crate) fn is_lone(&self) -> bool {
         self.root.is_nullable() || !matches!(self.root.data_type(), DataType::Struct(_))
     }
 

@@ -1,5 +1,7 @@
 //! Pipelines that are written in Rust, and the test kit.
 
+#[cfg(feature = "sql")]
+mod functions;
 mod keyed;
 mod kit;
 mod operators;
