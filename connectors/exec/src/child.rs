@@ -1,14 +1,13 @@
 //! One running child and its three pipes.
 
-use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
-use tailrace_core::{Error, Result};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tailrace_core::Result;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 
 use super::alarm::Alarm;
@@ -30,7 +29,7 @@ pub struct Child {
     pub outbox: BytesMut,
     stdin: Option<ChildStdin>,
     stdout: Option<ChildStdout>,
-    log: Option<JoinHandle<()>>,
+    logs: Vec<JoinHandle<()>>,
     tether: Option<Tether>,
     process: tokio::process::Child,
     status: Option<ExitStatus>,
@@ -40,25 +39,52 @@ impl Child {
     pub fn start(program: &Program, operator: &Arc<str>, stdin: Stdio) -> Result<Self> {
         let mut command = program.command();
         command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        let (mut process, tether) = Tether::spawn(command).map_err(|error| {
-            let hint = match error.kind() {
-                io::ErrorKind::NotFound if program.name.contains(' ') => {
-                    "; give each argument its own item of `command`"
-                }
-                io::ErrorKind::NotFound => "; name a program on PATH, or a path from the pipeline file such as `./run`",
-                _ => "",
-            };
-            Error::fatal(format_args!("cannot start `{}`: {error}{hint}", program.name))
-        })?;
+        let (mut process, tether) = Tether::spawn(command).map_err(|error| program.explain(&error))?;
         Ok(Self {
             outbox: BytesMut::new(),
             stdin: process.stdin.take(),
             stdout: process.stdout.take(),
-            log: process.stderr.take().map(|stderr| tokio::spawn(log(operator.clone(), stderr))),
+            logs: Vec::from_iter(process.stderr.take().map(|stderr| tokio::spawn(log(operator.clone(), stderr)))),
             tether: Some(tether),
             process,
             status: None,
         })
+    }
+
+    /// Starts one that is only written to. Its standard output goes to the log too.
+    pub fn start_reader(program: &Program, operator: &Arc<str>) -> Result<Self> {
+        let mut child = Self::start(program, operator, Stdio::piped())?;
+        child.logs.extend(child.stdout.take().map(|stdout| tokio::spawn(log(operator.clone(), stdout))));
+        Ok(child)
+    }
+
+    /// Writes all of the outbox to a [reader](Self::start_reader), unless that has exited or takes nothing for `waited`.
+    pub async fn feed(&mut self, waited: Duration) -> Result<(), Fault> {
+        let (mut alarm, hint) = (Alarm::default(), "it must read its input");
+        if let Ok(Some(status)) = self.process.try_wait() {
+            return Err(Fault::Exited(status));
+        }
+        while !self.outbox.is_empty() {
+            let Some(stdin) = &mut self.stdin else { return Err(self.exit(waited, hint).await) };
+            match alarm.before(Instant::now() + waited, stdin.write(&self.outbox)).await {
+                Some(Ok(count @ 1..)) => self.outbox.advance(count),
+                Some(_) => self.stdin = None,
+                None => return Err(Fault::Silent { waited, hint }),
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes a reader's input, and waits for exit 0.
+    pub async fn conclude(&mut self, waited: Duration) -> Result<(), Fault> {
+        self.close_input();
+        let fault = self.exit(waited, "it must exit when its input is closed").await;
+        if fault.is_clean_exit() { Ok(()) } else { Err(fault) }
+    }
+
+    async fn exit(&mut self, waited: Duration, hint: &'static str) -> Fault {
+        let exited = Alarm::default().before(Instant::now() + waited, self.exchange(&mut BytesMut::new())).await;
+        exited.and_then(Result::err).unwrap_or(Fault::Silent { waited, hint })
     }
 
     /// Writes the outbox until the child prints something, which is added to `into`. It loses nothing when dropped.
@@ -113,7 +139,7 @@ impl Child {
         self.tether = None;
         let gone = async {
             let _ = self.process.wait().await;
-            if let Some(log) = self.log.take() {
+            for log in self.logs.drain(..) {
                 let _ = log.await;
             }
         };
@@ -132,7 +158,7 @@ impl Child {
 }
 
 /// Standard error goes through the log, which names the operator and hides secrets.
-async fn log(operator: Arc<str>, stderr: ChildStderr) {
+async fn log(operator: Arc<str>, stderr: impl AsyncRead + Unpin) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     while let Ok(1..) = (&mut stderr).take(LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
         tracing::info!("{operator}: {}", String::from_utf8_lossy(&line).trim_end());

@@ -1,4 +1,4 @@
-//! Programs in any language as sources and processors, spoken to over their standard streams.
+//! Programs in any language as sources, processors and sinks, spoken to over their standard streams.
 //!
 //! A [`Child`](child::Child) is written to and read from at once, so records are pipelined and neither side can block
 //! the other. Whatever goes wrong with one is a [`Fault`](fault::Fault), after which it is killed and replaced.
@@ -10,6 +10,7 @@ mod inbox;
 mod multilang;
 mod processor;
 mod program;
+mod sink;
 mod source;
 mod tether;
 
@@ -17,5 +18,5 @@ use tailrace_core::Registry;
 
 /// Adds its operators.
 pub fn register(registry: Registry) -> Registry {
-    registry.with::<source::ExecSource>().with::<processor::ExecProcessor>()
+    registry.with::<source::ExecSource>().with::<processor::ExecProcessor>().with::<sink::ExecSink>()
 }

@@ -57,6 +57,10 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     /// How long the operator may hold a record unanswered.
     pub message_timeout: Duration,
+    /// The `retries` of its `on_error`, for a processor that [holds rows](crate::Output::fail_held) and retries them itself.
+    pub retries: u32,
+    /// The wait before the first of those retries. It doubles with each.
+    pub backoff: Duration,
     /// For a source, its columns less those from metadata. For a sink, its input's. For a processor, its output's.
     pub schema: SchemaRef,
     /// For a source, the metadata fields that the pipeline asks for.
@@ -130,6 +134,8 @@ impl Context {
             stop: CancellationToken::new(),
             metrics: Arc::default(),
             message_timeout: Duration::from_secs(30),
+            retries: 0,
+            backoff: Duration::ZERO,
             schema: Arc::new(Schema::empty()),
             metadata: Vec::new(),
             positions: Positions::new(),

@@ -1,16 +1,14 @@
-//! The first message to a child: its settings, and a topology of three components with its own in the middle.
+//! The first message to a child: its settings, and a topology of its inputs, itself and one reader of its outputs.
 
 use std::path::Path;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use serde_json::{Map, Value, json};
 use tailrace_core::Context;
 
 use super::tuple::DEFAULT_STREAM;
 
-/// The component that a bolt's tuples come from.
-pub const INPUT: &str = "input";
-pub const INPUT_TASK: usize = 1;
+const FIRST_INPUT_TASK: usize = 1;
 pub const OUTPUT_TASK: usize = 2;
 /// Storm's setting for the time between ticks.
 pub const TICK_SECONDS: &str = "topology.tick.tuple.freq.secs";
@@ -21,15 +19,51 @@ const PYTHON_KEYWORDS: &str = "False None True and as assert async await break c
 
 pub type Conf = Map<String, Value>;
 
+/// One input of a bolt.
+pub struct Inlet {
+    /// As the `input` option has it: `COMPONENT`, or `COMPONENT.STREAM`.
+    pub name: String,
+    pub schema: SchemaRef,
+    /// The columns by which its rows are shared out.
+    pub key: Vec<usize>,
+    /// The column that names each tuple's stream.
+    pub stream_column: Option<usize>,
+}
+
+impl Inlet {
+    /// The component and the stream that it stands for.
+    pub fn origin(&self) -> (&str, &str) {
+        self.name.split_once('.').unwrap_or((&self.name, DEFAULT_STREAM))
+    }
+
+    /// The columns that are a tuple's values.
+    pub fn fields(&self) -> impl Iterator<Item = &FieldRef> {
+        self.schema
+            .fields()
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| Some(*at) != self.stream_column)
+            .map(|(_, field)| field)
+    }
+}
+
 pub struct Handshake<'a> {
     /// The user's settings, which go on top of ours.
     pub conf: &'a Conf,
-    /// `None` for a spout.
-    pub input: Option<&'a Schema>,
+    /// A spout has none.
+    pub inputs: &'a [Inlet],
     pub outputs: &'a [(String, SchemaRef)],
 }
 
 impl Handshake<'_> {
+    /// The task that the tuples of an input come from. Each component has one.
+    pub fn task_of(&self, input: &Inlet, cx: &Context) -> usize {
+        match self.inputs.iter().position(|other| other.origin().0 == input.origin().0) {
+            None | Some(0) => FIRST_INPUT_TASK,
+            Some(index) => FIRST_OWN_TASK + cx.workers + index - 1,
+        }
+    }
+
     pub(super) fn message(&self, pid_folder: &Path, cx: &Context) -> Value {
         let mut conf = Conf::new();
         conf.insert("topology.name".into(), json!(cx.pipeline));
@@ -37,14 +71,21 @@ impl Handshake<'_> {
         conf.extend(self.conf.clone());
 
         let own = (0..cx.workers).map(|worker| (FIRST_OWN_TASK + worker, &*cx.operator));
-        let tasks = self.input.map(|_| (INPUT_TASK, INPUT)).into_iter().chain([(OUTPUT_TASK, OUTPUT)]).chain(own);
+        let inputs = self.inputs.iter().map(|input| (self.task_of(input, cx), input.origin().0));
+        let tasks = inputs.chain([(OUTPUT_TASK, OUTPUT)]).chain(own);
         let by_stream = |value: &dyn Fn(&Schema) -> Value| -> Value {
             self.outputs.iter().map(|(stream, schema)| (stream.as_str(), value(schema))).collect()
         };
-        let by_source = |value: &dyn Fn(&Schema) -> Value| match self.input {
-            Some(schema) => json!({INPUT: {DEFAULT_STREAM: value(schema)}}),
-            None => json!({}),
+        let by_source = |value: &dyn Fn(&Inlet) -> Value| {
+            let mut sources = json!({});
+            self.inputs.iter().for_each(|input| sources[input.origin().0][input.origin().1] = value(input));
+            sources
         };
+        let grouping = |input: &Inlet| match Vec::from_iter(input.key.iter().map(|at| input.schema.field(*at).name())) {
+            fields if fields.is_empty() => json!({"type": "SHUFFLE"}),
+            fields => json!({"type": "FIELDS", "fields": fields}),
+        };
+        let fields = |input: &Inlet| identifiers(&Schema::new(Vec::from_iter(input.fields().cloned()))).into();
         let names = |schema: &Schema| schema.fields().iter().map(|field| field.name().as_str()).collect::<Value>();
         json!({
             "conf": conf,
@@ -56,8 +97,8 @@ impl Handshake<'_> {
                 "streams": self.outputs.iter().map(|(stream, _)| stream.as_str()).collect::<Value>(),
                 "stream->outputfields": by_stream(&names),
                 "stream->target->grouping": by_stream(&|_| json!({OUTPUT: {"type": "SHUFFLE"}})),
-                "source->stream->grouping": by_source(&|_| json!({"type": "SHUFFLE"})),
-                "source->stream->fields": by_source(&|schema| identifiers(schema).into()),
+                "source->stream->grouping": by_source(&grouping),
+                "source->stream->fields": by_source(&fields),
             },
         })
     }

@@ -18,7 +18,7 @@ use super::child::Child;
 use super::fault::{Fault, excerpt};
 use super::inbox::Inbox;
 use super::program::Program;
-pub use handshake::{Conf, Handshake, INPUT, INPUT_TASK, OUTPUT_TASK, TICK_SECONDS};
+pub use handshake::{Conf, Handshake, Inlet, OUTPUT_TASK, TICK_SECONDS};
 use tuple::DEFAULT_STREAM;
 
 /// The least time that a child has to start, since loading may take longer than any record does.

@@ -4,23 +4,44 @@ use std::fmt;
 
 use arrow::datatypes::Schema;
 use indexmap::IndexMap;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tailrace_core::{Error, Result};
 
-/// A record's values, which display as a JSON array.
-pub struct Values<'a>(IndexMap<String, &'a RawValue>);
+use super::Inlet;
 
-impl<'a> Values<'a> {
-    pub fn of(record: &'a [u8]) -> Result<Self> {
-        serde_json::from_slice(record).map(Self).map_err(Error::invalid)
+/// A record of one input. It displays as the `stream` and the `tuple` of a message.
+pub struct Tuple<'a>(IndexMap<String, &'a RawValue>, &'a Inlet);
+
+impl<'a> Tuple<'a> {
+    pub fn of(record: &'a [u8], input: &'a Inlet) -> Result<Self> {
+        let tuple = Self(serde_json::from_slice(record).map_err(Error::invalid)?, input);
+        match tuple.own_stream().filter(|stream| stream.starts_with("\"__")) {
+            Some(stream) => {
+                Err(Error::invalid(format_args!("the stream {stream} begins with `__`, as only Storm's own may")))
+            }
+            None => Ok(tuple),
+        }
+    }
+
+    /// A column's value as JSON. A tuple that was stored before the column was added has none.
+    fn value(&self, column: &str) -> &str {
+        self.0.get(column).map_or("null", |value| value.get())
+    }
+
+    fn own_stream(&self) -> Option<&str> {
+        Some(self.value(self.1.schema.field(self.1.stream_column?).name())).filter(|stream| *stream != "null")
     }
 }
 
-impl fmt::Display for Values<'_> {
+impl fmt::Display for Tuple<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[")?;
-        for (index, value) in self.0.values().enumerate() {
-            write!(f, "{}{value}", if index == 0 { "" } else { "," })?;
+        match self.own_stream() {
+            Some(stream) => write!(f, r#""stream":{stream},"tuple":["#)?,
+            None => write!(f, r#""stream":{},"tuple":["#, Value::from(self.1.origin().1))?,
+        }
+        for (index, field) in self.1.fields().enumerate() {
+            write!(f, "{}{}", if index == 0 { "" } else { "," }, self.value(field.name()))?;
         }
         f.write_str("]")
     }

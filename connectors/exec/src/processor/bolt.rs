@@ -1,8 +1,8 @@
 //! The `storm` protocol of a processor: tuples in; emits, acks and fails out, in any order.
 //!
 //! A heartbeat follows the tuples. Its `sync` says that the bolt has read them all, and has printed whatever it emits
-//! after an ack. A bolt that still holds tuples then is waiting for time to pass, as one that batches does. It will get
-//! no more input until it answers, so its ticks are brought forward.
+//! after an ack. A bolt that still holds tuples then is waiting for time to pass, as one that batches does. Unless it
+//! [may hold them](super::holding), it gets no more input until it answers, so its ticks are brought forward.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -13,15 +13,15 @@ use futures::FutureExt;
 use serde_json::Value;
 use tailrace_core::{Context, Error, Result};
 
-use super::driver::{Conversation, Record};
 use super::ledger::{Ledger, Origin};
 use super::setup::Setup;
+use super::supervisor::{Conversation, Record};
 use super::turns::Turns;
 use crate::alarm::Alarm;
 use crate::child::Child;
 use crate::fault::Fault;
 use crate::multilang::tuple::DEFAULT_STREAM;
-use crate::multilang::{Emit, Event, Handshake, INPUT, INPUT_TASK, START_TIMEOUT, Session, tuple};
+use crate::multilang::{Emit, Event, Handshake, START_TIMEOUT, Session, tuple};
 
 pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
 const HEARTBEAT: &str = r#"{"id":"-1","comp":"__system","stream":"__heartbeat","task":-1,"tuple":[]}"#;
@@ -32,9 +32,11 @@ const MOST_EMITTED_BYTES: usize = 256 << 20;
 /// About what the ledger spends on an emit besides its tuple.
 const EMIT_BYTES: usize = 64;
 
-pub(super) struct Bolt {
+pub(crate) struct Bolt {
     setup: Arc<Setup>,
     session: Session,
+    /// By port, the `comp` and the `task` of a tuple's message.
+    senders: Vec<String>,
     turns: Turns,
     timeout: Duration,
     /// What it reported since its last ack.
@@ -46,10 +48,14 @@ pub(super) struct Bolt {
 #[async_trait]
 impl Conversation for Bolt {
     async fn start(setup: &Arc<Setup>, cx: &Context, ledger: &mut Ledger) -> Result<Self> {
-        let handshake = Handshake { conf: &setup.conf, input: Some(&setup.input), outputs: &setup.outputs };
+        let handshake = Handshake { conf: &setup.conf, inputs: &setup.inputs, outputs: &setup.outputs };
+        let senders = setup.inputs.iter().map(|input| {
+            format!(r#""comp":{},"task":{}"#, Value::from(input.origin().0), handshake.task_of(input, cx))
+        });
         let mut bolt = Self {
             setup: setup.clone(),
             session: Session::start(&setup.program, &handshake, setup.max_record_bytes, cx)?,
+            senders: senders.collect(),
             turns: Turns::default(),
             timeout: cx.message_timeout.max(START_TIMEOUT),
             last_error: None,
@@ -58,7 +64,7 @@ impl Conversation for Bolt {
         };
         // A bolt sets itself up after the handshake. With a heartbeat first, no tuple is charged for that.
         let ready = async {
-            bolt.listen(&[], ledger).await?;
+            bolt.listen(&[], false, ledger).await?;
             bolt.ask(&[], ledger).await
         };
         if let Err(fault) = ready.await {
@@ -70,33 +76,17 @@ impl Conversation for Bolt {
     }
 
     async fn ask(&mut self, records: &[Record<'_>], ledger: &mut Ledger) -> Result<(), Fault> {
-        let route = format!(r#""comp":"{INPUT}","stream":"{DEFAULT_STREAM}","task":{INPUT_TASK}"#);
-        for &(row, record) in records {
-            let id = ledger.id(row);
-            match tuple::Values::of(record) {
-                Ok(values) => self.session.send(format_args!(r#"{{"id":"{id}",{route},"tuple":{values}}}"#)),
-                Err(error) => ledger.fail(row, error),
-            }
-            if self.turns.are_needed() {
-                self.heartbeat(Some(row));
-            }
-        }
-        self.heartbeat(None);
-        self.listen(records, ledger).await
+        self.send(records, ledger);
+        self.listen(records, false, ledger).await
     }
 
     fn catch_up(&mut self, ledger: &mut Ledger) -> Result<(), Fault> {
-        loop {
-            self.take_events(&mut &[][..], ledger)?;
-            if self.session.exchange().now_or_never().transpose()?.is_none() {
-                return Ok(());
-            }
-        }
+        self.take_answers(&[], ledger)
     }
 
     async fn tick(&mut self, ledger: &mut Ledger) -> Result<(), Fault> {
         self.nudge();
-        self.listen(&[], ledger).await
+        self.listen(&[], false, ledger).await
     }
 
     /// On an exception, pystorm fails the tuple and then exits.
@@ -111,8 +101,39 @@ impl Conversation for Bolt {
 }
 
 impl Bolt {
-    /// Waits until `records` and all heartbeats are answered.
-    async fn listen(&mut self, mut records: &[Record<'_>], ledger: &mut Ledger) -> Result<(), Fault> {
+    /// Sends tuples, and a heartbeat behind them.
+    pub fn send(&mut self, records: &[Record<'_>], ledger: &mut Ledger) {
+        for &Record { row, port, line } in records {
+            let (id, sender) = (ledger.id(row), &self.senders[port]);
+            match tuple::Tuple::of(line, &self.setup.inputs[port]) {
+                Ok(tuple) => self.session.send(format_args!(r#"{{"id":"{id}",{sender},{tuple}}}"#)),
+                Err(error) => ledger.fail(row, error),
+            }
+            if self.turns.are_needed() && !self.setup.outputs.is_empty() {
+                self.heartbeat(Some(row));
+            }
+        }
+        self.heartbeat(None);
+    }
+
+    /// Takes in what it has printed while it held `records`, without waiting.
+    pub fn take_answers(&mut self, mut records: &[Record<'_>], ledger: &mut Ledger) -> Result<(), Fault> {
+        loop {
+            self.take_events(&mut records, ledger)?;
+            if self.session.exchange().now_or_never().transpose()?.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Waits until all heartbeats are answered, and `records` too unless it `may_hold` them. After an error it may not,
+    /// since the `fail` that follows can come behind a `sync`.
+    pub async fn listen(
+        &mut self,
+        mut records: &[Record<'_>],
+        may_hold: bool,
+        ledger: &mut Ledger,
+    ) -> Result<(), Fault> {
         let (mut alarm, mut deadline) = (Alarm::default(), Instant::now() + self.timeout);
         let (mut nudge_gap, mut nudge_at) = (FIRST_NUDGE, None);
         self.emitted_bytes = 0;
@@ -121,7 +142,7 @@ impl Bolt {
             if answered {
                 (deadline, nudge_at) = (now + self.timeout, None);
             }
-            if self.session.is_synced() && records.is_empty() {
+            if self.session.is_synced() && (records.is_empty() || may_hold && !ledger.is_troubled()) {
                 return Ok(());
             }
             if now >= deadline {
@@ -135,7 +156,8 @@ impl Bolt {
         }
     }
 
-    fn nudge(&mut self) {
+    /// Sends a tick, if it gets any.
+    pub fn nudge(&mut self) {
         if let Some(seconds) = self.setup.tick.map(|tick| tick.as_secs().max(1)) {
             let tick = format!(r#"{{"id":"-2","comp":"__system","stream":"__tick","task":-1,"tuple":[{seconds}]}}"#);
             self.session.send(tick);
@@ -169,15 +191,17 @@ impl Bolt {
     fn take_events(&mut self, records: &mut &[Record<'_>], ledger: &mut Ledger) -> Result<bool, Fault> {
         let mut answered = false;
         loop {
-            *records = &records[records.iter().take_while(|(row, _)| !ledger.is_open(*row)).count()..];
+            *records = &records[records.iter().take_while(|record| !ledger.is_open(record.row)).count()..];
             let Some(event) = self.session.next()? else { return Ok(answered) };
             self.turns.hear(&event);
             let (id, failed) = match event {
                 Event::Ack(id) => (id, false),
                 Event::Fail(id) => (id, true),
                 Event::Sync => continue,
+                // As on Storm, what nobody reads is dropped.
+                Event::Emit(_) if self.setup.outputs.is_empty() => continue,
                 Event::Emit(emit) => {
-                    self.emit(&emit, records.first().map(|(row, _)| *row), ledger)?;
+                    self.emit(&emit, records.first().map(|record| record.row), ledger)?;
                     continue;
                 }
                 Event::Error(error) => {
@@ -187,7 +211,7 @@ impl Bolt {
                 }
             };
             // The answer to a tick, and a second answer to a tuple, mean nothing.
-            let is_awaited = |row: &u32| ledger.is_open(*row) && records.binary_search_by_key(row, |at| at.0).is_ok();
+            let is_awaited = |row: &u32| ledger.is_open(*row) && records.binary_search_by_key(row, |at| at.row).is_ok();
             let Some(row) = row(&id, ledger).filter(is_awaited) else { continue };
             if failed {
                 ledger.fail(row, self.failure("the bolt failed the tuple"));

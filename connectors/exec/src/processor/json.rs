@@ -11,9 +11,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tailrace_core::{Context, Error, Result};
 
-use super::driver::{Conversation, Record};
 use super::ledger::{Ledger, Origin};
 use super::setup::Setup;
+use super::supervisor::{Conversation, Record};
 use crate::alarm::Alarm;
 use crate::child::Child;
 use crate::fault::Fault;
@@ -68,7 +68,7 @@ impl Conversation for JsonLines {
     }
 
     async fn ask(&mut self, records: &[Record<'_>], ledger: &mut Ledger) -> Result<(), Fault> {
-        records.iter().for_each(|(_, line)| self.child.outbox.extend_from_slice(line));
+        records.iter().for_each(|record| self.child.outbox.extend_from_slice(record.line));
         let (mut unanswered, mut alarm, mut deadline) = (records, Alarm::default(), Instant::now() + self.timeout);
         while !unanswered.is_empty() {
             let read_bytes = alarm.before(deadline, self.child.exchange(self.inbox.buffer())).await.transpose()?;
@@ -153,7 +153,7 @@ impl JsonLines {
 
     /// Says how many of `records` the lines at hand answer.
     fn take_answers(&mut self, records: &[Record<'_>], ledger: &mut Ledger) -> Result<usize, Fault> {
-        for (answered, &(row, _)) in records.iter().enumerate() {
+        for (answered, &Record { row, .. }) in records.iter().enumerate() {
             let Some(line) = self.inbox.line()? else { return Ok(answered) };
             match Answer::parse(line)? {
                 Answer::Records(made) => {

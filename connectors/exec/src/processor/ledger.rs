@@ -1,6 +1,7 @@
-//! What became of each row of a batch, and what the child made of them.
+//! What became of each row of a batch, and what the child made of them. Rows that a bolt holds are carried over to the
+//! next batch's ledger.
 //!
-//! Nothing leaves before the batch is over, since what a failed try emitted must be discarded. A record with several
+//! Nothing leaves before its row is answered, since what a failed try emitted must be discarded. A record with several
 //! anchors is kept if any of them passes: those that fail are tried again, and a repeat is better than a loss.
 
 use std::ops::Range;
@@ -39,6 +40,7 @@ struct Anchors {
     loose: bool,
 }
 
+#[derive(Clone)]
 struct Made {
     stream: usize,
     span: Range<usize>,
@@ -47,7 +49,10 @@ struct Made {
 
 #[derive(Default)]
 pub struct Ledger {
-    first_id: u64,
+    /// Each row's name, which no other has. They ascend.
+    ids: Vec<u64>,
+    /// How many rows, at the start, are from earlier calls.
+    earlier: usize,
     fates: Vec<Fate>,
     failed: Vec<(u32, Error)>,
     /// A child broke down, so rows may have failed through no fault of their own.
@@ -61,20 +66,24 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn has_begun(&self) -> bool {
-        !self.fates.is_empty()
+        self.fates.len() > self.earlier
     }
 
-    pub fn begin(&mut self, first_id: u64, rows: usize) {
-        (self.first_id, self.fates) = (first_id, vec![Fate::Open; rows]);
+    pub fn extend(&mut self, first_id: u64, rows: usize) {
+        self.ids.extend(first_id..first_id + rows as u64);
+        self.fates.resize(self.ids.len(), Fate::Open);
     }
 
-    /// A name for the row that no other batch uses.
     pub fn id(&self, row: u32) -> u64 {
-        self.first_id + u64::from(row)
+        self.ids[row as usize]
+    }
+
+    pub fn is_earlier(&self, row: u32) -> bool {
+        (row as usize) < self.earlier
     }
 
     pub fn row(&self, id: u64) -> Option<u32> {
-        id.checked_sub(self.first_id).filter(|row| *row < self.fates.len() as u64).map(|row| row as u32)
+        self.ids.binary_search(&id).ok().map(|row| row as u32)
     }
 
     pub fn is_open(&self, row: u32) -> bool {
@@ -111,9 +120,52 @@ impl Ledger {
         self.troubled = true;
     }
 
+    pub fn is_troubled(&self) -> bool {
+        self.troubled
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &(u32, Error)> {
+        self.failed.iter()
+    }
+
+    pub fn take_failures(&mut self) -> Vec<(u32, Error)> {
+        std::mem::take(&mut self.failed)
+    }
+
+    /// Opens failed rows for another try. No row may be open.
+    pub fn reopen(&mut self, rows: &[u32]) {
+        rows.iter().for_each(|row| self.fates[*row as usize] = Fate::Open);
+        self.failed.retain(|(row, _)| self.fates[*row as usize] != Fate::Open);
+        self.void_open_anchors();
+    }
+
+    /// Keeps only the open rows, and what waits for their answers.
+    pub fn carry(&mut self) {
+        let (mut rows, mut next) = (Vec::new(), Self::default());
+        for (id, fate) in self.ids.iter().zip(&self.fates) {
+            rows.push(if *fate == Fate::Open { next.ids.len() as u32 } else { VOID });
+            next.extend(*id, usize::from(*fate == Fate::Open));
+        }
+        let open = |anchors: &Anchors| {
+            let carried = self.anchors[anchors.rows.clone()].iter().filter_map(|row| rows.get(*row as usize));
+            Some(Vec::from_iter(carried.copied().filter(|row| *row != VOID))).filter(|open| !open.is_empty())
+        };
+        for Made { stream, span, anchors } in &self.made {
+            open(anchors).iter().for_each(|open| next.add(*stream, &self.bytes[span.clone()], Origin::Anchored(open)));
+        }
+        for (anchors, error) in &self.flaws {
+            open(anchors).iter().for_each(|open| next.add_flaw(error.clone(), Origin::Anchored(open)));
+        }
+        *self = Self { earlier: next.ids.len(), ..next };
+    }
+
     /// The child is gone, and the open rows start anew with the next.
     pub fn void_open_tries(&mut self) {
         self.note_trouble();
+        self.void_open_anchors();
+    }
+
+    fn void_open_anchors(&mut self) {
         let is_open = |row: u32| self.fates.get(row as usize) == Some(&Fate::Open);
         self.anchors.iter_mut().filter(|row| is_open(**row)).for_each(|row| *row = VOID);
     }
@@ -123,9 +175,17 @@ impl Ledger {
         if self.troubled { self.failed.len() } else { 0 }
     }
 
-    /// Decodes what was made, with a decoder for each stream, and hands over all that came from rows that passed.
-    pub async fn deliver(mut self, decoders: &mut [Box<dyn Decoder>], out: &mut Output) -> Result<()> {
-        let (bytes, made) = (Bytes::from(std::mem::take(&mut self.bytes)), std::mem::take(&mut self.made));
+    /// Decodes what was made, with a decoder for each stream, and hands over all that came from rows that passed. The
+    /// failures of earlier rows stay.
+    pub async fn deliver(&mut self, decoders: &mut [Box<dyn Decoder>], out: &mut Output) -> Result<()> {
+        let is_due = |made: &Made| made.anchors.loose || self.passed(&made.anchors).next().is_some();
+        let (made, waiting): (Vec<_>, Vec<_>) = self.made.iter().cloned().partition(is_due);
+        let waits = |made: &Made| self.anchors[made.anchors.rows.clone()].iter().any(|row| self.is_open(*row));
+        self.made = waiting.into_iter().filter(waits).collect();
+        let bytes = match self.made.is_empty() {
+            true => Bytes::from(std::mem::take(&mut self.bytes)),
+            false => Bytes::copy_from_slice(&self.bytes),
+        };
         let mut pieces = Vec::new();
         for (stream, decoder) in decoders.iter_mut().enumerate() {
             let made: Vec<&Made> = made.iter().filter(|made| made.stream == stream).collect();
@@ -144,18 +204,20 @@ impl Ledger {
             let parents: Vec<_> = anchors.iter().map(|anchors| self.parent(anchors)).collect();
             let anchored = keep(&rows, parents.iter().map(Option::is_some))?;
             out.emit_to(stream, anchored, Parents::Rows(parents.into_iter().flatten().collect()));
-            out.emit_to(stream, keep(&rows, anchors.iter().map(|anchors| anchors.loose))?, Parents::None);
+            out.emit_to(stream, keep(&rows, anchors.iter().map(|anchors| self.is_orphan(anchors)))?, Parents::None);
         }
-        for (line, error) in self.strays {
+        for (line, error) in self.strays.drain(..) {
             let line: ArrayRef = Arc::new(StringArray::from(vec![line]));
             out.fail_results(RecordBatch::try_from_iter([("line", line)])?, error);
         }
-        self.failed.into_iter().for_each(|(row, error)| out.fail(row as usize, error));
+        let earlier = self.earlier;
+        let own = self.failed.extract_if(.., |(row, _)| *row as usize >= earlier);
+        own.for_each(|(row, error)| out.fail(row as usize - earlier, error));
         Ok(())
     }
 
     fn charge_flaws(&mut self) -> Result<()> {
-        for (anchors, error) in std::mem::take(&mut self.flaws) {
+        for (anchors, error) in self.flaws.clone() {
             if anchors.rows.is_empty() {
                 let why = format!("the child emitted a bad tuple with no anchor, so no record can be charged: {error}");
                 return Err(Error::fatal(why));
@@ -169,8 +231,18 @@ impl Ledger {
         Ok(())
     }
 
+    fn passed(&self, anchors: &Anchors) -> impl Iterator<Item = u32> {
+        self.anchors[anchors.rows.clone()].iter().copied().filter(|row| self.is(*row, Fate::Passed))
+    }
+
+    /// The row of this call's batch that a record came from.
     fn parent(&self, anchors: &Anchors) -> Option<u32> {
-        self.anchors[anchors.rows.clone()].iter().copied().find(|row| !anchors.loose && self.is(*row, Fate::Passed))
+        self.passed(anchors).filter(|_| !anchors.loose).find_map(|row| row.checked_sub(self.earlier as u32))
+    }
+
+    /// Whether a record is kept though it has no parent.
+    fn is_orphan(&self, anchors: &Anchors) -> bool {
+        anchors.loose || self.parent(anchors).is_none() && self.passed(anchors).next().is_some()
     }
 
     fn is(&self, row: u32, fate: Fate) -> bool {

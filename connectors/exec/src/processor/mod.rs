@@ -1,36 +1,36 @@
 //! The `exec` processor: its options.
 
-mod bolt;
+pub(crate) mod bolt;
 mod driver;
+mod holder;
+pub(crate) mod holding;
 mod json;
 mod ledger;
-mod setup;
+pub(crate) mod setup;
+mod supervisor;
 mod turns;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tailrace_core::framing::ReadOptions;
-use tailrace_core::options::{List, Period, Size};
-use tailrace_core::{Operator, PlanError, Planning, ProcessorPlan, schema};
+use tailrace_core::options::List;
+use tailrace_core::{Operator, PlanError, Planning, ProcessorPlan};
 
-use super::multilang::{Conf, TICK_SECONDS};
-use super::program::Program;
 use crate::multilang::tuple::DEFAULT_STREAM;
 use bolt::Bolt;
 use driver::Driver;
+use holder::Holder;
 use json::JsonLines;
-use setup::Setup;
+use setup::ChildOptions;
 
 /// Passes rows through a program, of which each worker runs its own copy.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct ExecProcessor {
-    /// The program and its arguments. It runs with no shell, in the pipeline file's folder.
-    command: Vec<String>,
+    #[serde(flatten)]
+    child: ChildOptions,
     /// The columns of its output: a map from names to types, or an .avsc file.
     schema: Value,
     /// How the program is spoken to.
@@ -41,14 +41,9 @@ pub(crate) struct ExecProcessor {
     /// A bolt's further streams, each with its columns. Others read them as `NAME.STREAM`.
     #[serde(default)]
     streams: IndexMap<String, Value>,
-    /// How often a bolt gets a tick tuple. Without it, there are none.
-    tick: Option<Period>,
-    /// Settings for a bolt, which it gets in the handshake.
-    #[serde(default)]
-    conf: Conf,
-    /// The longest line or message that the program may print. At most 1 GiB.
-    #[serde(default = "default_max_record_size")]
-    max_record_size: Size,
+    /// Whether a bolt may hold tuples while it gets more, as one that batches does. Held tuples are kept in state, and
+    /// without `key` there is then one copy of the program. The default is `true` for a bolt that gets ticks.
+    hold: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,26 +56,22 @@ enum Protocol {
     Storm,
 }
 
-fn default_max_record_size() -> Size {
-    ReadOptions::default().max_record_size
-}
-
 impl Operator for ExecProcessor {
     const TYPE: &'static str = "exec";
     type Plan = ProcessorPlan;
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<ProcessorPlan, PlanError> {
-        let for_bolts =
-            [("streams", !self.streams.is_empty()), ("tick", self.tick.is_some()), ("conf", !self.conf.is_empty())];
-        if let Some((option, _)) = for_bolts.iter().find(|(_, set)| *set && self.protocol != Protocol::Storm) {
-            let error = PlanError::new(format_args!("the `json` protocol has no `{option}`"));
-            return Err(error.hint("remove it, or set `protocol: storm`").at_key(option));
-        }
-        let mut answers = ReadOptions::default();
-        answers.max_record_size = self.max_record_size;
-        let json = answers.plan(cx, Some("json"))?.format().clone();
+        let inputs = match self.protocol {
+            Protocol::Storm => cx.each_input()?,
+            Protocol::Json => {
+                let own = [("streams", !self.streams.is_empty()), ("hold", self.hold.is_some())];
+                setup::refuse(&[&own[..], &self.child.for_bolts()].concat(), "json", "storm")?;
+                vec![("input".to_owned(), cx.input()?)]
+            }
+        };
+        let mut setup = self.child.plan(inputs, self.key.as_deref(), cx)?;
 
-        let mut columns = |columns| cx.columns(columns).and_then(|schema| json.decoder(&schema).map(|_| schema));
+        let mut columns = |columns| cx.columns(columns).and_then(|schema| setup.json.decoder(&schema).map(|_| schema));
         let mut outputs = vec![(DEFAULT_STREAM.to_owned(), columns(&self.schema).map_err(|error| error.at("schema"))?)];
         for (name, schema) in &self.streams {
             if name == DEFAULT_STREAM {
@@ -89,42 +80,20 @@ impl Operator for ExecProcessor {
             }
             outputs.push((name.clone(), columns(schema).map_err(|error| error.at(name).at("streams"))?));
         }
-        let tick = self.tick()?;
-        let mut conf = self.conf;
-        conf.extend(tick.map(|tick| (TICK_SECONDS.to_owned(), tick.as_secs().max(1).into())));
-        let (program, input) = (Program::plan(self.command, cx)?, cx.input()?.schema);
-        json.encoder(&input).map_err(|error| error.at("input"))?;
+        setup.outputs.clone_from(&outputs);
 
-        let key = self.key.map(|key| schema::columns(&input, &key.0).map_err(|error| error.at("key"))).transpose()?;
-
-        let max_record_bytes = self.max_record_size.0 as usize;
-        let setup = Arc::new(Setup { program, json, input, outputs: outputs.clone(), tick, conf, max_record_bytes });
-        let (_, schema) = outputs.remove(0);
+        let keys = Vec::from_iter(setup.inputs.iter().filter(|_| self.key.is_some()).map(|input| input.key.clone()));
+        let (holds, period) = (self.hold.unwrap_or(setup.tick.is_some()), setup.tick.unwrap_or(bolt::HEARTBEAT_PERIOD));
+        let (setup, (_, schema)) = (Arc::new(setup), outputs.remove(0));
         let plan = match self.protocol {
             Protocol::Json => ProcessorPlan::new(schema, move || Driver::<JsonLines>::new(setup.clone())),
-            Protocol::Storm => ProcessorPlan::new(schema, move || Driver::<Bolt>::new(setup.clone()))
-                .ticks(tick.unwrap_or(bolt::HEARTBEAT_PERIOD)),
-        };
-        let plan = key.into_iter().fold(plan, |plan, key| plan.key(0, key));
-        Ok(outputs.into_iter().fold(plan, |plan, (name, schema)| plan.stream(name, schema)))
-    }
-}
-
-impl ExecProcessor {
-    /// `tick`, or else what a `conf` brought over from Storm says.
-    fn tick(&self) -> Result<Option<Duration>, PlanError> {
-        let positive = |tick: Option<Duration>| match tick.filter(|tick| !tick.is_zero()) {
-            Some(tick) => Ok(Some(tick)),
-            None => Err(PlanError::new("the time between ticks must be more than 0")),
-        };
-        match (self.tick, self.conf.get(TICK_SECONDS)) {
-            (Some(tick), _) => positive(Some(tick.0)).map_err(|error| error.at("tick")),
-            (None, Some(seconds)) => {
-                let seconds = seconds.as_str().map_or_else(|| seconds.to_string(), str::to_owned).parse::<u32>();
-                let tick = seconds.ok().map(|seconds| Duration::from_secs(seconds.into()));
-                positive(tick).map_err(|error| error.hint("give whole seconds").at(TICK_SECONDS).at("conf"))
+            Protocol::Storm if holds => {
+                let make = move |state| Holder::new(setup.clone(), state);
+                ProcessorPlan::stateful(schema, "the tuples that a bolt holds", make).ticks(period)
             }
-            (None, None) => Ok(None),
-        }
+            Protocol::Storm => ProcessorPlan::new(schema, move || Driver::<Bolt>::new(setup.clone())).ticks(period),
+        };
+        let plan = keys.into_iter().enumerate().fold(plan, |plan, (port, key)| plan.key(port, key));
+        Ok(outputs.into_iter().fold(plan, |plan, (name, schema)| plan.stream(name, schema)))
     }
 }

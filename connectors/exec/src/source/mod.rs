@@ -52,19 +52,24 @@ impl Operator for ExecSource {
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<SourcePlan, PlanError> {
         let Self { command, protocol, max_pending, conf, read } = self;
+        if matches!(protocol, Protocol::Storm) {
+            refuse(&[("multiline", read.multiline.is_some())], "a spout", "remove it: each tuple is one record")?;
+        }
         let (program, reader) = (Program::plan(command, cx)?, read.plan(cx, Some("json"))?);
         Ok(match protocol {
             Protocol::Lines => {
                 let unfit = [("max_pending", max_pending.is_some()), ("conf", !conf.is_empty())];
-                refuse(unfit, "the `lines` protocol", "remove it, or set `protocol: storm`")?;
+                refuse(&unfit, "the `lines` protocol", "remove it, or set `protocol: storm`")?;
+                let probed = program.clone();
                 SourcePlan::bytes(program.name.clone(), reader, move || Lines::new(program.clone()))
                     .guarantee(Delivery::AtMostOnce, "what a command printed cannot be read again")
+                    .probe(move || std::future::ready(probed.check()))
                     .ends(true)
             }
             Protocol::Storm => {
                 let is_json = reader.format().extension() == cx.format(None, Some("json"))?.extension();
                 let unfit = [("format", !is_json), ("framing", read.framing != Framing::Lines)];
-                refuse(unfit, "a spout", "remove it: tuples are multilang messages, in JSON")?;
+                refuse(&unfit, "a spout", "remove it: tuples are multilang messages, in JSON")?;
                 SourcePlan::new(move || Spout::new(program.clone(), conf.clone(), read.max_record_size))
                     .frames(reader)
                     .metadata("stream", DataType::Utf8)
@@ -77,7 +82,7 @@ impl Operator for ExecSource {
 }
 
 /// Refuses the first of these options that is set.
-fn refuse(options: [(&str, bool); 2], who: &str, hint: &str) -> Result<(), PlanError> {
+fn refuse(options: &[(&str, bool)], who: &str, hint: &str) -> Result<(), PlanError> {
     match options.iter().find(|(_, set)| *set) {
         Some((option, _)) => {
             Err(PlanError::new(format_args!("`{option}` does not suit {who}")).hint(hint).at_key(option))

@@ -66,7 +66,7 @@ impl Spout {
 
     fn start(&self, cx: &Context) -> Result<Run> {
         let outputs = [(DEFAULT_STREAM.to_owned(), cx.schema.clone())];
-        let handshake = Handshake { conf: &self.conf, input: None, outputs: &outputs };
+        let handshake = Handshake { conf: &self.conf, inputs: &[], outputs: &outputs };
         let session = Session::start(&self.program, &handshake, self.max_record_size.0 as usize + SURPLUS_BYTES, cx)?;
         Ok(Run { session, phase: Phase::Greeting, round_size: 1, rest: Duration::ZERO, silent_since: None })
     }
@@ -86,6 +86,10 @@ impl Source for Spout {
     async fn open(&mut self, cx: &Context) -> Result<()> {
         (self.run, self.cx) = (Some(self.start(cx)?), Some(cx.clone()));
         Ok(())
+    }
+
+    async fn check(&mut self, _cx: &Context) -> Result<()> {
+        self.program.check()
     }
 
     async fn read(&mut self, limit: usize) -> Result<Read> {

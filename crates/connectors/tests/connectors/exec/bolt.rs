@@ -4,7 +4,7 @@ use tailrace_core::ErrorKind;
 use super::{Step, merged, python};
 
 fn bolt_with(options: Value, code: &str) -> Step {
-    Step::new(merged(json!({"command": python(code), "protocol": "storm"}), options))
+    Step::new(merged(json!({"command": python(code), "protocol": "storm", "hold": false}), options))
 }
 
 fn bolt(code: &str) -> Step {
