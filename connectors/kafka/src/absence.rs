@@ -43,6 +43,10 @@ impl Absences {
         self.0.lock().insert(topic.to_owned(), History { was_seen: true, ..History::default() });
     }
 
+    pub fn was_seen(&self, topic: &str) -> bool {
+        self.0.lock().get(topic).is_some_and(|history| history.was_seen)
+    }
+
     /// The error for a topic that must exist and was not found. `advice` ends the message once that is fatal.
     pub fn missing(&self, topic: &str, advice: impl Display) -> Error {
         let mut histories = self.0.lock();

@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rdkafka::ClientConfig;
+use rdkafka::admin::AdminClient;
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::producer::{Producer, ThreadedProducer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::options::List;
 use tailrace_core::{Context, Error, PlanError, Planning, Result};
 
 use super::absence::Absences;
+use super::oauth::{OAuth, SignIn};
 use super::watch::Watch;
 
 /// Properties that the connectors set, each with what to do instead.
@@ -41,7 +46,31 @@ pub(super) struct ClusterOptions {
 pub(super) struct Cluster {
     brokers: String,
     properties: BTreeMap<String, String>,
+    oauth: Option<Arc<OAuth>>,
     pub absences: Arc<Absences>,
+}
+
+/// A consumer, a producer or an admin client.
+pub(super) trait AnyClient: FromClientConfigAndContext<Watch> {
+    fn base(&self) -> &Client<Watch>;
+}
+
+impl AnyClient for BaseConsumer<Watch> {
+    fn base(&self) -> &Client<Watch> {
+        self.client()
+    }
+}
+
+impl AnyClient for ThreadedProducer<Watch> {
+    fn base(&self) -> &Client<Watch> {
+        self.client()
+    }
+}
+
+impl AnyClient for AdminClient<Watch> {
+    fn base(&self) -> &Client<Watch> {
+        self.inner()
+    }
 }
 
 impl ClusterOptions {
@@ -56,13 +85,14 @@ impl ClusterOptions {
             let error = PlanError::new("expected one or more brokers, each as `HOST:PORT`");
             return Err(error.hint("such as `localhost:9092`").at("brokers"));
         }
+        let oauth = OAuth::plan(&mut properties, cx).map_err(|error| error.at("properties"))?;
         for (name, value) in &mut properties {
             check_property(name, value).map_err(|error| error.at("properties"))?;
             if name.ends_with(".location") && value != "probe" {
                 *value = cx.path(&*value).to_string_lossy().into_owned();
             }
         }
-        Ok(Cluster { brokers: brokers.join(","), properties, absences: Arc::default() })
+        Ok(Cluster { brokers: brokers.join(","), properties, oauth, absences: Arc::default() })
     }
 }
 
@@ -124,13 +154,20 @@ impl Cluster {
         config
     }
 
-    pub fn client<C: FromClientConfigAndContext<Watch>>(&self, config: &ClientConfig) -> Result<C> {
-        config.create_with_context(Watch::new(&self.brokers)).map_err(|error| match error {
+    /// It blocks, since it may have to fetch a token.
+    pub fn client<C: AnyClient>(&self, config: &ClientConfig) -> Result<C> {
+        let watch = Watch::new(&self.brokers, self.oauth.as_ref().map(SignIn::new).transpose()?);
+        let client: C = config.create_with_context(watch).map_err(|error| match error {
             KafkaError::ClientCreation(reason) | KafkaError::ClientConfig(_, reason, ..) => {
                 Error::fatal(format_args!("cannot make a Kafka client with these `properties`: {reason}"))
             }
             other => Error::fatal(format_args!("cannot make a Kafka client: {other}")),
-        })
+        })?;
+        if let Some(sign_in) = &client.base().context().sign_in {
+            // SAFETY: it is this client's own.
+            unsafe { sign_in.begin(client.base().native_ptr()) };
+        }
+        Ok(client)
     }
 }
 

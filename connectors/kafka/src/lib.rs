@@ -9,6 +9,7 @@ mod cluster;
 mod fetcher;
 mod group;
 mod key_format;
+mod oauth;
 mod sink;
 mod source;
 mod topics;

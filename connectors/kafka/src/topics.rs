@@ -26,8 +26,13 @@ pub(super) fn check_name(name: &str) -> Result<(), PlanError> {
     if is_plain && (1..=LONGEST_NAME).contains(&name.len()) && name != "." && name != ".." {
         return Ok(());
     }
-    Err(PlanError::new(format_args!("`{name}` is not a topic's name"))
+    Err(PlanError::new(format_args!("`{name:.300}` is not a topic's name"))
         .hint(format_args!("a name has up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`")))
+}
+
+/// Whether a topic belongs to Kafka itself, or to tailrace.
+pub(super) fn is_internal(name: &str) -> bool {
+    name.starts_with("__") || name.starts_with(TOPIC_PREFIX) || name == EPOCH_TOPIC
 }
 
 /// How many partitions a topic has, if it exists.
@@ -164,5 +169,7 @@ pub(super) fn settings(admin: &AdminClient<Watch>, names: &[&str]) -> Result<Vec
     Ok(names.iter().map(|name| found.remove(*name).unwrap_or_default()).collect())
 }
 
+/// The default of `epoch_topic`.
+pub(super) const EPOCH_TOPIC: &str = "tailrace-epochs";
 /// What the names of a cluster's topics and of its group begin with.
 pub(super) const TOPIC_PREFIX: &str = "tailrace-cluster-";

@@ -7,7 +7,7 @@ use rdkafka::admin::AdminClient;
 use rdkafka::consumer::BaseConsumer;
 use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Size};
-use tailrace_core::{Error, PlanError, Planning, Result, SinkPlan, SourcePlan};
+use tailrace_core::{Error, ErrorKind, PlanError, Planning, Result, SinkPlan, SourcePlan};
 use tokio_util::sync::CancellationToken;
 
 use super::aside::aside;
@@ -21,6 +21,8 @@ use crate::topics::TOPIC_PREFIX;
 const MESSAGE_BYTES: u64 = 32 << 20;
 /// The most that the smaller clusters of Confluent Cloud allow.
 const HOSTED_MESSAGE_BYTES: &str = "8388608";
+/// The time between tries to join the group while the OAuth server is unavailable.
+const BACKOFF: Duration = Duration::from_secs(2);
 
 /// A cluster's brokers. Its methods take the `id` of the cluster's state, so that one which starts anew shares nothing.
 #[derive(Clone)]
@@ -123,7 +125,16 @@ impl KafkaTransport {
         stop: CancellationToken,
         tell: impl Fn(Option<BTreeSet<usize>>) + Send + 'static,
     ) -> Result<()> {
-        let member = Member::new(&self.cluster, &format!("{TOPIC_PREFIX}{id}"), instance, session_timeout)?;
+        let member = loop {
+            let (cluster, group, instance) = (self.cluster.clone(), format!("{TOPIC_PREFIX}{id}"), instance.to_owned());
+            match aside(move || Member::new(&cluster, &group, &instance, session_timeout)).await {
+                Err(error) if error.kind() == ErrorKind::Unavailable => tracing::warn!("{error}; trying again"),
+                other => break other?,
+            }
+            if stop.run_until_cancelled(tokio::time::sleep(BACKOFF)).await.is_none() {
+                return Ok(());
+            }
+        };
         aside(move || member.attend(&stop, tell)).await
     }
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -12,12 +13,15 @@ use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, TopicPartitionList};
 use tailrace_core::{Error, Result};
 
+use crate::oauth::SignIn;
+
 /// A question is put again with each of these timeouts, so that a refused password shows after the first.
 const TIMEOUTS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(3), Duration::from_secs(10)];
 
 /// One client's callbacks.
 pub(super) struct Watch {
     brokers: String,
+    pub sign_in: Option<SignIn>,
     heard: Mutex<Heard>,
 }
 
@@ -43,8 +47,12 @@ pub(super) struct Undelivered {
 }
 
 impl Watch {
-    pub fn new(brokers: &str) -> Self {
-        Self { brokers: brokers.to_owned(), heard: Mutex::default() }
+    pub fn new(brokers: &str, sign_in: Option<SignIn>) -> Self {
+        Self { brokers: brokers.to_owned(), sign_in, heard: Mutex::default() }
+    }
+
+    fn masked(&self, text: &str) -> String {
+        self.sign_in.as_ref().map_or_else(|| text.to_owned(), |sign_in| sign_in.mask(text))
     }
 
     /// Whether every broker was out of reach at some time since the last call.
@@ -167,7 +175,17 @@ fn is_distrust(code: Code, reason: &str) -> bool {
 }
 
 impl ClientContext for Watch {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    /// A token that is returned from here would lose its extensions. So it is set directly, and an empty error then
+    /// has librdkafka change nothing.
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.sign_in.iter().for_each(SignIn::refresh);
+        Err("".into())
+    }
+
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        let message = self.masked(message);
         match level {
             // These come only when the `debug` property asks for them. What matters of the others is an error too.
             RDKafkaLogLevel::Debug => tracing::info!("librdkafka: {facility} {message}"),
@@ -176,11 +194,15 @@ impl ClientContext for Watch {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let mut heard = self.heard.lock();
+        let (reason, mut heard) = (self.masked(reason), self.heard.lock());
+        let needs_new_token = || self.sign_in.as_ref().is_some_and(|sign_in| !sign_in.is_refused_for_good());
         match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
             Code::AllBrokersDown => heard.is_down = true,
-            code if is_distrust(code, reason) => heard.distrust = Some(reason.to_owned()),
-            _ => heard.reason = Some(reason.to_owned()),
+            code @ Code::Authentication if is_distrust(code, &reason) && needs_new_token() => {
+                (heard.is_down, heard.reason) = (true, Some(reason));
+            }
+            code if is_distrust(code, &reason) => heard.distrust = Some(reason),
+            _ => heard.reason = Some(reason),
         }
     }
 }

@@ -7,7 +7,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicRe
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::FromClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -42,10 +42,10 @@ impl Kafka {
         name
     }
 
-    /// Makes a topic, and waits until it can be used.
+    /// Makes a topic with the brokers' default number of replicas, and waits until it can be used.
     pub fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
         let topic =
-            NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(1)) };
+            NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(-1)) };
         block_on(self.admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         eventually("the topic is there", || self.partitions(name) == partitions);
     }
@@ -101,6 +101,8 @@ impl Kafka {
         while !unread.is_empty() {
             match consumer.poll(PATIENCE).expect("the broker answers") {
                 Err(KafkaError::PartitionEOF(partition)) => drop(unread.remove(&partition)),
+                // One of several brokers may be dead.
+                Err(KafkaError::MessageConsumption(RDKafkaErrorCode::BrokerTransportFailure)) => {}
                 message => messages.push(message.unwrap().detach()),
             }
         }

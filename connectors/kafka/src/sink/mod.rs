@@ -7,6 +7,7 @@ mod key;
 mod plan;
 mod producer;
 mod publisher;
+mod routing;
 mod spelled;
 mod tables;
 mod target;
@@ -14,6 +15,7 @@ mod transactional;
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,25 +25,25 @@ use tailrace_core::{Delivery, Operator, PlanError, Planning, SinkPlan};
 
 use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
-use super::{key_format, topics};
+use super::key_format;
+use super::topics::{self, EPOCH_TOPIC};
 use envelope::Envelope;
 use key::KeyFormat;
 use plan::{Plan, Topic};
 use publisher::Publisher;
+use routing::{Routing, TopicColumn};
 use tables::Layout;
 use target::Missing;
 use transactional::Transactional;
-
-/// The default of `epoch_topic`.
-pub(super) const EPOCH_TOPIC: &str = "tailrace-epochs";
 
 /// Writes each row as a message of a Kafka topic. With an updating input, a delete is a tombstone.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct KafkaSink {
     #[serde(flatten)]
     cluster: ClusterOptions,
-    /// The topic. For an input that has `tables`, it holds `{table}` and may hold `{schema}`.
-    topic: String,
+    /// The topic, or `{column: NAME}` for the column that names each row's topic. For an input that has `tables`, it
+    /// holds `{table}` and may hold `{schema}`.
+    topic: TopicOption,
     /// Creates a topic if it is missing, with the brokers' default numbers of partitions and replicas.
     #[serde(default)]
     create: bool,
@@ -64,6 +66,15 @@ pub(crate) struct KafkaSink {
     epoch_topic: String,
 }
 
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum TopicOption {
+    /// A topic's name.
+    Name(String),
+    /// The column that names each row's topic.
+    Column(TopicColumn),
+}
+
 fn default_epoch_topic() -> String {
     EPOCH_TOPIC.to_owned()
 }
@@ -80,8 +91,9 @@ enum Promise {
 
 /// The sink of an exchange's `topic`. Each row is the number of a partition and a message.
 pub(super) fn of_exchange(cluster: Cluster, topic: String) -> SinkPlan {
-    let topics = vec![Topic { name: topic, envelope: Envelope::addressed(), applies_changes: false, deletes: None }];
-    let plan = Arc::new(Plan { cluster, topics, create: false, epoch_topic: Some(default_epoch_topic()) });
+    let topic = Topic { name: topic, envelope: Envelope::addressed(), applies_changes: false, deletes: None };
+    let (topics, epoch_topic) = (vec![topic.into()], Some(default_epoch_topic()));
+    let plan = Arc::new(Plan { cluster, topics, routing: None, create: false, epoch_topic });
     SinkPlan::transactional(None, move || Transactional::new(plan.clone(), EPOCH_TOPIC))
 }
 
@@ -100,22 +112,42 @@ impl Operator for KafkaSink {
             let error = PlanError::new("with `acks` at 0, messages may be lost in silence");
             return Err(error.hint("remove it").at("properties"));
         }
+        let (topic, routed) = match (self.topic, &inputs[..]) {
+            (TopicOption::Name(name), _) => (name, None),
+            (TopicOption::Column(option), [input]) => {
+                let column = option.index(input).map_err(|error| error.at("column").at("topic"))?;
+                (format!("the topics in the column {}", option.column), Some((column, option)))
+            }
+            (TopicOption::Column(_), _) => {
+                let error = PlanError::new("a column can name the topic for one table, and its input has several");
+                return Err(error.hint("name one table in `input`, or write `shop.{table}`").at("topic"));
+            }
+        };
         let layout = Layout {
-            topic: &self.topic,
-            epoch_topic: &self.epoch_topic,
+            topic,
+            epoch_topic: self.epoch_topic.clone(),
             format: cx.format(self.format.as_ref(), Some("json"))?,
-            key: self.key.as_deref().unwrap_or_default(),
+            key: self.key.map(|key| key.0).unwrap_or_default(),
             key_format: KeyFormat {
                 format: key_format::plan(cx, self.key_format.as_ref())?,
                 is_set: self.key_format.is_some(),
             },
-            headers: &self.headers,
-            timestamp: self.timestamp.as_deref(),
+            headers: self.headers,
+            timestamp: self.timestamp,
+            omitted: routed.as_ref().filter(|(_, option)| option.omit).map(|(column, _)| *column),
         };
-        let (topics, tables) = layout.plan(&inputs)?;
-        let target = layout.target(&inputs, &topics);
+        let (target, topics, tables, routing) = match routed {
+            Some((column, TopicColumn { max_topics, .. })) => {
+                let ((target, table), input) = (layout.plan_routed(&inputs[0], column)?, inputs[0].clone());
+                (target, Vec::new(), vec![table], Some(Routing { layout, input, column, max_topics }))
+            }
+            None => {
+                let (topics, tables) = layout.plan(&inputs)?;
+                (layout.target(&inputs, &topics), topics, tables, None)
+            }
+        };
         let epoch_topic = (self.delivery == Promise::ExactlyOnce).then_some(self.epoch_topic);
-        let plan = Arc::new(Plan { cluster, topics, create: self.create, epoch_topic });
+        let plan = Arc::new(Plan { cluster, topics, routing, create: self.create, epoch_topic });
         let probed = plan.clone();
         let writer = tables.iter().find(|table| table.name.is_none()).and_then(|table| table.writer.clone());
         let sink = match plan.epoch_topic.clone() {
@@ -128,8 +160,11 @@ impl Operator for KafkaSink {
         let sink = sink.tables(target, tables);
         let claim = probed.cluster.property("transactional.id").map(|id| format!("the transactional id `{id}`"));
         Ok(claim.into_iter().fold(sink, SinkPlan::claims).probe(move || {
-            let plan = probed.clone();
-            aside(move || target::inspect(&plan, Missing::Leave).map(drop))
+            let (plan, format) = (probed.clone(), probed.routing.as_ref().and_then(|it| it.layout.format.probe()));
+            async move {
+                aside(move || target::inspect(&plan, Missing::Leave)).await?;
+                OptionFuture::from(format).await.unwrap_or(Ok(()))
+            }
         }))
     }
 }

@@ -1,14 +1,19 @@
 //! The sink's options, settled.
 
+use std::sync::Arc;
+
 use tailrace_core::format::Writer;
 
 use super::envelope::Envelope;
+use super::routing::Routing;
 use crate::cluster::Cluster;
 
 pub(super) struct Plan {
     pub cluster: Cluster,
     /// One for each table of the input, in their order.
-    pub topics: Vec<Topic>,
+    pub topics: Vec<Arc<Topic>>,
+    /// Set if a column names the topic. There are then no `topics`.
+    pub routing: Option<Routing>,
     pub create: bool,
     /// There is none without transactions.
     pub epoch_topic: Option<String>,

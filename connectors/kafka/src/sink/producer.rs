@@ -41,6 +41,9 @@ pub(super) fn connect(plan: &Plan, config: &ClientConfig) -> Result<Producer> {
 
 /// For many topics, one question about all is quicker than one about each.
 fn find(producer: &Producer, cluster: &Cluster, topics: &[&str]) -> Result<()> {
+    if topics.is_empty() {
+        return Ok(());
+    }
     let asked = if let [only] = topics { Some(*only) } else { None };
     let what = asked.map_or("list the topics".to_owned(), |topic| format!("look up the topic `{topic}`"));
     let metadata = producer.context().ask(what, |timeout| producer.client().fetch_metadata(asked, timeout))?;

@@ -1,13 +1,13 @@
 //! The topics that a sink writes to: that they exist, and what they take. This blocks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use rdkafka::admin::AdminClient;
-use rdkafka::consumer::BaseConsumer;
-use tailrace_core::{Error, Result};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use tailrace_core::{Error, ErrorKind, Result};
 
-use super::plan::{Plan, Topic};
+use super::plan::Plan;
 use crate::cluster::Cluster;
 use crate::topics::{self, BROKERS_DEFAULT, Settings};
 use crate::watch::Watch;
@@ -51,13 +51,16 @@ pub(super) enum Missing {
     Leave,
 }
 
+fn clients(cluster: &Cluster) -> Result<(BaseConsumer<Watch>, AdminClient<Watch>)> {
+    let mut config = cluster.config(&[]);
+    config.remove("transactional.id").remove("message.max.bytes");
+    Ok((cluster.client(&config)?, cluster.client(&config)?))
+}
+
 /// Checks the topics, and finds the limits of each.
 pub(super) fn inspect(plan: &Plan, missing: Missing) -> Result<Vec<Limits>> {
     let (cluster, names) = (&plan.cluster, plan.topic_names());
-    let mut config = cluster.config(&[]);
-    config.remove("transactional.id").remove("message.max.bytes");
-    let (probe, admin): (BaseConsumer<Watch>, AdminClient<Watch>) =
-        (cluster.client(&config)?, cluster.client(&config)?);
+    let (probe, admin) = clients(cluster)?;
     let create = |names: &[&str], partition_count, choices: &[Settings<'_>]| match missing {
         Missing::Create => topics::create(&admin, &probe, names, partition_count, choices),
         Missing::Leave => Ok(()),
@@ -80,13 +83,46 @@ pub(super) fn inspect(plan: &Plan, missing: Missing) -> Result<Vec<Limits>> {
         }
     }
     let settings = topics::settings(&admin, &names)?;
-    plan.topics.iter().zip(&settings).map(|(topic, settings)| limits(cluster, topic, settings)).collect()
+    let topics = plan.topics.iter().zip(&settings);
+    topics.map(|(topic, settings)| limits(cluster, &topic.name, topic.envelope.has_key(), settings)).collect()
 }
 
-fn limits(cluster: &Cluster, topic: &Topic, settings: &HashMap<String, String>) -> Result<Limits> {
+/// As [`inspect`], for topics that rows have named. A topic that cannot be written fails only its rows.
+pub(super) fn inspect_each(plan: &Plan, names: &[String], has_key: bool) -> Result<Vec<Result<Limits>>> {
+    let (cluster, (probe, admin)) = (&plan.cluster, clients(&plan.cluster)?);
+    let listed = topics::all(&probe)?.into_iter().filter(|(_, partitions)| *partitions > 0);
+    let listed = HashSet::<_>::from_iter(listed.map(|(name, _)| name));
+    let (mut refusals, mut there, remedy) = (HashMap::new(), Vec::new(), ": create it, or set `create: true`");
+    for name in names {
+        let found = match listed.contains(name) {
+            true => Ok(()),
+            false if plan.create => topics::create(&admin, &probe, &[name], BROKERS_DEFAULT, &[&[]]),
+            // A broker that knows other topics has finished starting.
+            false if listed.is_empty() || cluster.absences.was_seen(name) => {
+                Err(cluster.absences.missing(name, remedy))
+            }
+            false => Err(Error::invalid(format_args!("there is no topic `{name}`{remedy}"))),
+        };
+        match found {
+            Ok(()) => there.push(&**name),
+            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+            Err(error) => drop(refusals.insert(name, error)),
+        }
+    }
+    probe.context().check_trust()?;
+    there.iter().for_each(|name| cluster.absences.found(name));
+    let settings = HashMap::<_, _>::from_iter(there.iter().copied().zip(topics::settings(&admin, &there)?));
+    let outcome = |name: &String| match refusals.get(name) {
+        Some(error) => Err(error.clone()),
+        None => limits(cluster, name, has_key, &settings[&**name]),
+    };
+    Ok(names.iter().map(|name| outcome(name).map_err(Error::invalid)).collect())
+}
+
+fn limits(cluster: &Cluster, name: &str, has_key: bool, settings: &HashMap<String, String>) -> Result<Limits> {
     let needs_key = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-    if needs_key && !topic.envelope.has_key() {
-        return Err(Error::fatal(format_args!("the topic `{}` is compacted, so the sink needs a `key`", topic.name)));
+    if needs_key && !has_key {
+        return Err(Error::fatal(format_args!("the topic `{name}` is compacted, so the sink needs a `key`")));
     }
     let size = |text: Option<&str>| text.and_then(|text| text.parse::<usize>().ok());
     let topic_bytes = size(settings.get("max.message.bytes").map(String::as_str)).unwrap_or(DEFAULT_BYTES);

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rdkafka::producer::Producer as _;
-use tailrace_core::{Batch, Context, Error, Result, Sink, TransactionalSink};
+use tailrace_core::{Batch, Context, Error, ErrorKind, Result, Sink, TransactionalSink};
 
 use super::epochs::Epochs;
 use super::plan::Plan;
 use super::producer::Producer;
 use super::publisher::Publisher;
 use crate::aside::{Aside, aside};
+use crate::topics;
 
 /// The engine's `commit_timeout` is usually the first to run out.
 const COMMITTING: Duration = Duration::from_secs(60);
@@ -76,6 +77,17 @@ impl TransactionalSink for Transactional {
         }
         (self.publisher.producer, self.expected) = (Some(producer.into()), vec![found]);
         Ok(found)
+    }
+
+    async fn stored_epoch(&mut self, cx: &Context) -> Option<Result<Option<u64>>> {
+        let (plan, epochs) = (self.publisher.plan.clone(), Epochs::new(self.epochs.topic(), cx));
+        let stored = aside(move || {
+            let mut config = plan.cluster.config(&[]);
+            let probe = plan.cluster.client(config.remove("transactional.id").remove("message.max.bytes"))?;
+            if topics::partitions(&probe, epochs.topic())?.is_some() { epochs.last(&plan.cluster) } else { Ok(None) }
+        });
+        // The record may be behind a transaction that a killed run has left open.
+        Some(stored.await).filter(|stored| !matches!(stored, Err(error) if error.kind() == ErrorKind::Unavailable))
     }
 
     async fn write(&mut self, batch: &Batch) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The `kafka` source. It assigns itself partitions and starts each where the state says; it joins no group. In a
 //! cluster each shard has an instance, which reads its share of the partitions.
 
+mod bound;
 mod metadata;
 mod partitions;
 mod plan;
@@ -22,8 +23,9 @@ use tailrace_core::{Delivery, Error, Mode, Operator, PlanError, Planning, Result
 use super::aside::aside;
 use super::cluster::{Cluster, ClusterOptions};
 use super::key_format;
+use bound::{Bound, BoundOption};
 pub(super) use partitions::first_reader;
-use plan::{OnGap, Plan, Start};
+use plan::{OnGap, Plan};
 use reading::Reading;
 use selection::Selection;
 use tombstones::WithTombstones;
@@ -46,11 +48,11 @@ pub(crate) struct KafkaSource {
     partitions: List<u16>,
     /// The consumer group that positions are reported to. The default is made of the pipeline's names and its state's id.
     group: Option<String>,
-    /// Where a topic that has no position in state is begun.
-    #[serde(default)]
-    start: Start,
-    /// With `end`, the input ends at the offsets that were seen at the start of the run.
-    until: Option<Until>,
+    /// Where it begins a topic that has no position in state: `earliest` (the default), `latest`, a time,
+    /// `{offsets: {PARTITION: OFFSET}}` or `{group: NAME}`.
+    start: Option<BoundOption>,
+    /// Where the input ends: `end` for the offsets at the start of the run, or before a time, `offsets` or a `group`'s.
+    until: Option<BoundOption>,
     /// What to do when a position is no longer in its partition, as after retention has deleted unread messages.
     #[serde(default)]
     on_gap: OnGap,
@@ -65,18 +67,12 @@ fn default_refresh() -> Period {
     Period::seconds(30)
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Until {
-    End,
-}
-
 /// The source of an exchange's `topic`, in which a gap would be lost rows.
 pub(super) fn of_exchange(cluster: Cluster, topic: String, reader: Reader) -> Result<SourcePlan> {
     let selection = Selection::new(&[topic], &[]).map_err(Error::fatal)?;
-    let (start, on_gap, refresh, frames) = (Start::Earliest, OnGap::Stop, default_refresh().0, reader.clone());
-    let (group, ends, has_key, first_ends) = (None, false, false, OnceLock::new());
-    let plan = Arc::new(Plan { cluster, selection, group, start, ends, on_gap, refresh, reader, has_key, first_ends });
+    let (start, on_gap, refresh, frames) = (Bound::Earliest, OnGap::Stop, default_refresh().0, reader.clone());
+    let (group, until, has_key, first_ends) = (None, None, false, OnceLock::new());
+    let plan = Arc::new(Plan { cluster, selection, group, start, until, on_gap, refresh, reader, has_key, first_ends });
     Ok(SourcePlan::new(move || Reading::new(plan.clone())).frames(frames).commits())
 }
 
@@ -88,7 +84,8 @@ impl Operator for KafkaSource {
         if self.group.as_ref().is_some_and(|group| group.is_empty() || group.contains('\0')) {
             return Err(PlanError::new("this is not a group's name").hint("leave it out for the default").at("group"));
         }
-        let (reader, ends) = (self.messages.plan(cx, Some("json"))?, self.until.is_some());
+        let [start, until] = [self.start, self.until].map(|option| option.filter(BoundOption::is_set));
+        let (reader, ends) = (self.messages.plan(cx, Some("json"))?, until.is_some());
         let (key, is_plain) = (self.key.0, self.key_format.is_none());
         let reads_changes = reader.format().reads_changes();
         if reads_changes && !key.is_empty() {
@@ -104,12 +101,21 @@ impl Operator for KafkaSource {
         let values = reader.format().clone();
         let format =
             if reads_changes { values } else { Arc::new(WithTombstones { values, key: key.clone(), key_format }) };
+        let selection = Selection::new(&self.topic, &self.partitions).map_err(|error| error.at("topic"))?;
+        let bound = |name: &str, option: Option<BoundOption>, words: &[(&str, Bound)]| {
+            option.map(|option| option.plan(words, &selection).map_err(|error| error.at(name))).transpose()
+        };
+        let start = bound("start", start, &[("earliest", Bound::Earliest), ("latest", Bound::Latest)])?;
+        let (start, until) = (start.unwrap_or(Bound::Earliest), bound("until", until, &[("end", Bound::Latest)])?);
+        if until.as_ref().is_some_and(|until| start.is_after(until)) {
+            return Err(PlanError::new("`until` is before `start`").at("until"));
+        }
         let plan = Arc::new(Plan {
             cluster: self.cluster.plan(cx)?,
-            selection: Selection::new(&self.topic, &self.partitions).map_err(|error| error.at("topic"))?,
+            selection,
             group: self.group,
-            start: self.start,
-            ends,
+            start,
+            until,
             on_gap: self.on_gap,
             refresh: self.refresh.0,
             reader,
@@ -120,7 +126,7 @@ impl Operator for KafkaSource {
         let source = SourcePlan::new(move || Reading::new(plan.clone()))
             .probe(move || {
                 let plan = probed.clone();
-                aside(move || plan.probe())
+                aside(move || plan.probe(None).map(drop))
             })
             .discover(move || {
                 let plan = sampled.clone();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rdkafka::{Offset, TopicPartitionList};
 use tailrace_core::{Chunk, Context, Error, Positions, Result, SplitState};
 
-use super::plan::{OnGap, Plan, Start};
+use super::plan::{OnGap, Plan};
 use super::selection::Extent;
 
 /// The positions hold this, and under each `TOPIC/PARTITION` the next offset to read.
@@ -119,12 +119,16 @@ impl Partition {
 }
 
 impl Partitions {
+    /// Whether it has been told of the partitions in this run.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
     /// Takes in what the brokers hold now. Says whether that left a gap.
     pub fn adopt(&mut self, extents: &[Extent], plan: &Plan, cx: &Context) -> Result<bool> {
         if cx.positions.get(VERSION.0).is_some_and(|version| *version != VERSION.1) {
             return Err(Error::fatal("its positions were written by a newer release"));
         }
-        let known: BTreeSet<_> = cx.positions.keys().filter_map(|key| Some(key.rsplit_once('/')?.0)).collect();
         let (mut has_gap, was_there) = (false, self.by_name.values().filter(|partition| !partition.is_gone));
         let mut gone: BTreeSet<_> = was_there.map(|partition| partition.name.clone()).collect();
         self.passed.extend(extents.iter().map(|extent| extent.topic.clone()));
@@ -132,22 +136,19 @@ impl Partitions {
             self.passed.remove(&extent.topic);
             let name: Arc<str> = name(&extent.topic, extent.number).into();
             gone.remove(&name);
-            if self.has_begun && plan.ends && !self.by_name.contains_key(&name) {
+            if self.has_begun && plan.ends() && !self.by_name.contains_key(&name) {
                 continue;
             }
-            // A partition that has appeared since the source began is read whole, whatever `start` says.
-            let is_new_topic = !known.contains(&*extent.topic) && plan.selection.names(&extent.topic);
-            let is_latest = plan.start == Start::Latest && !self.has_begun && (cx.positions.is_empty() || is_new_topic);
             let stored = cx.positions.get(&name).and_then(|next| next.as_i64());
             let partition = self.by_name.entry(name.clone()).or_insert_with(|| Partition {
                 topic_id: cx.positions.get(&format!("{name}{TOPIC_ID}")).and_then(|id| Some(id.as_str()?.to_owned())),
                 name,
                 topic: extent.topic.clone(),
                 number: extent.number,
-                next: stored.unwrap_or(if is_latest { plan.latest(extent) } else { extent.low }),
-                high: extent.high,
+                next: stored.or(extent.start).unwrap_or(extent.low),
+                high: extent.until.unwrap_or(extent.high),
                 is_paused: false,
-                is_bounded: plan.ends,
+                is_bounded: plan.ends(),
                 is_gone: false,
                 told: None,
             });

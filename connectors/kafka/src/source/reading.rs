@@ -60,23 +60,38 @@ impl Reading {
         Self { plan, cx: Context::detached(""), partitions, connecting: None, session: None, refusal: None, committed }
     }
 
+    fn check_use(&self, cx: &Context) -> Result<()> {
+        if self.plan.has_key && !Metadata::new(&cx.metadata).marks_tombstones() {
+            return Err(Error::fatal("a lookup table cannot apply tombstones, as `key` asks: make it a source"));
+        }
+        Ok(())
+    }
+
     async fn connect(&mut self) -> Result<()> {
         let (plan, cx) = (self.plan.clone(), &self.cx);
         let connecting = self.connecting.get_or_insert_with(|| {
+            let positions = (!self.partitions.has_begun()).then(|| cx.positions.clone());
             let config = fetcher::config(&plan.cluster, &plan.group.clone().unwrap_or_else(|| own_name(cx)));
             aside(move || {
                 let consumer = plan.cluster.client(&config)?;
-                let extents = plan.selection.survey(&consumer)?;
+                let extents = match positions {
+                    Some(positions) => plan.first_survey(&consumer, &positions)?,
+                    None => plan.selection.survey(&consumer)?,
+                };
                 Ok((consumer, extents))
             })
         });
         let connected = connecting.await;
         self.connecting = None;
         let ((consumer, extents), plan) = (connected?, &self.plan);
-        match (extents.is_empty(), plan.ends) {
+        match (extents.is_empty(), plan.ends()) {
             (true, true) => return Err(Error::fatal("no topic matches `topic`")),
             (true, false) => tracing::warn!("{}: no topic matches `topic` yet", cx.operator),
             (false, _) => {}
+        }
+        for Extent { topic, number, high, until, .. } in extents.iter().filter(|it| it.until > Some(it.high)) {
+            let (until, operator) = (until.unwrap_or_default(), &cx.operator);
+            tracing::warn!("{operator}: `{topic}/{number}` ends at offset {high}; waiting for it to reach {until}");
         }
         let has_gap = self.partitions.adopt(&extents, plan, cx)?;
         match (self.refusal.take().filter(|_| !has_gap), plan.on_gap) {
@@ -86,7 +101,7 @@ impl Reading {
             (Some(refusal), OnGap::Skip) => tracing::warn!("{}: {refusal}; going on", cx.operator),
             (None, _) => {}
         }
-        if plan.ends && cx.metrics.work_total.get() == 0 {
+        if plan.ends() && cx.metrics.work_total.get() == 0 {
             cx.metrics.work_total.set(self.partitions.lag());
         }
         let unread = self.partitions.iter().filter(|partition| partition.state() != SplitState::Ended);
@@ -229,7 +244,7 @@ impl Session {
             };
             return Ok(listed.is_ok_and(is_same));
         }
-        if self.listing.is_none() && !plan.ends && now >= self.next_refresh {
+        if self.listing.is_none() && !plan.ends() && now >= self.next_refresh {
             let plan = plan.clone();
             self.listing = Some(aside(move || plan.selection.list(&consumer)));
         }
@@ -240,11 +255,16 @@ impl Session {
 #[async_trait]
 impl Source for Reading {
     async fn open(&mut self, cx: &Context) -> Result<()> {
-        if self.plan.has_key && !Metadata::new(&cx.metadata).marks_tombstones() {
-            return Err(Error::fatal("a lookup table cannot apply tombstones, as `key` asks: make it a source"));
-        }
+        self.check_use(cx)?;
         self.cx = cx.clone();
         self.connect().await
+    }
+
+    async fn check(&mut self, cx: &Context) -> Result<()> {
+        self.check_use(cx)?;
+        let (plan, positions) = (self.plan.clone(), cx.positions.clone());
+        let extents = aside(move || plan.probe(Some(&positions))).await?;
+        self.partitions.adopt(&extents, &self.plan, cx).map(drop)
     }
 
     async fn read(&mut self, limit: usize) -> Result<Read> {
@@ -264,7 +284,7 @@ impl Source for Reading {
                     return Ok(Read::Chunk(chunk));
                 }
             }
-            if self.plan.ends && self.partitions.iter().all(|partition| partition.state() == SplitState::Ended) {
+            if self.plan.ends() && self.partitions.iter().all(|partition| partition.state() == SplitState::Ended) {
                 self.measure();
                 return Ok(Read::End);
             }

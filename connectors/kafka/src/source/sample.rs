@@ -9,8 +9,9 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tailrace_core::{Error, Frames, Result};
 
+use super::bound::Bound;
 use super::partitions::name;
-use super::plan::{Plan, Start};
+use super::plan::Plan;
 use super::selection::Extent;
 use crate::fetcher::{self, Fetcher};
 use crate::watch::serve;
@@ -38,11 +39,11 @@ pub(super) fn discover(plan: &Plan) -> Result<SchemaRef> {
             read(Fetcher::new(plan.cluster.client(&config)?, starts)?, &extents)
         };
         newest = read(&|extent| extent.low.max(extent.high - (MESSAGES / extents.len()) as i64))?;
-        if plan.start == Start::Earliest || newest.is_empty() {
+        if plan.start != Bound::Latest || newest.is_empty() {
             oldest = read(&|extent| extent.low)?;
         }
     }
-    match (oldest.is_empty() && newest.is_empty(), plan.ends) {
+    match (oldest.is_empty() && newest.is_empty(), plan.ends()) {
         (true, true) => Err(Error::fatal("there is no message to tell the columns from: add a `schema` to the source")),
         (true, false) => Err(Error::unavailable("there is no message yet to tell the columns from, and no `schema`")),
         (false, _) => plan.reader.format().infer(&[Frames::from_iter(oldest), Frames::from_iter(newest)]),

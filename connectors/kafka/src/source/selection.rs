@@ -8,10 +8,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use regex::Regex;
 use tailrace_core::{Error, PlanError, Result};
 
+use super::partitions::name;
 use crate::absence::Absences;
-use crate::sink::EPOCH_TOPIC;
 use crate::topics;
-use crate::topics::TOPIC_PREFIX;
 use crate::watch::{Watch, ask};
 
 pub(super) struct Selection {
@@ -30,6 +29,10 @@ pub(super) struct Extent {
     pub low: i64,
     /// One past the last.
     pub high: i64,
+    /// Where `start` is, if the source has no position in the topic.
+    pub start: Option<i64>,
+    /// Where `until` is.
+    pub until: Option<i64>,
 }
 
 impl Selection {
@@ -59,8 +62,23 @@ impl Selection {
     }
 
     fn matches(&self, topic: &str) -> bool {
-        let is_internal = topic.starts_with("__") || topic.starts_with(TOPIC_PREFIX) || topic == EPOCH_TOPIC;
-        !is_internal && self.patterns.iter().any(|pattern| pattern.is_match(topic))
+        !topics::is_internal(topic) && self.patterns.iter().any(|pattern| pattern.is_match(topic))
+    }
+
+    /// The name of the selected partition that an option spells as `TOPIC/PARTITION`, or as a number.
+    pub fn partition(&self, text: &str) -> Result<String, PlanError> {
+        let only = self.names.first().filter(|_| self.names.len() == 1 && self.patterns.is_empty());
+        let parts = text.rsplit_once('/').or(only.map(|topic| (&**topic, text)));
+        match parts.and_then(|(topic, number)| Some((topic, i32::from(number.parse::<u16>().ok()?)))) {
+            None => Err(PlanError::new("expected `TOPIC/PARTITION`, or with one topic the partition's number")),
+            Some((topic, _)) if !self.names(topic) && !self.matches(topic) => {
+                Err(PlanError::new(format_args!("the source does not read `{topic}`")).suggest(topic, &self.names))
+            }
+            Some((_, number)) if !self.pinned.is_empty() && !self.pinned.contains(&number) => {
+                Err(PlanError::new(format_args!("`partitions` leaves out partition {number}")))
+            }
+            Some((topic, number)) => Ok(name(topic, number)),
+        }
     }
 
     /// Each selected partition's topic and number, in order.
@@ -101,13 +119,15 @@ impl Selection {
             number: *number,
             low,
             high,
+            start: None,
+            until: None,
         };
         Ok(partitions.iter().zip(lows.into_iter().zip(highs)).map(extent).collect())
     }
 }
 
 /// Where each partition begins or ends, in one request to each broker.
-fn offsets(consumer: &BaseConsumer<Watch>, partitions: &[(String, i32)], edge: Offset) -> Result<Vec<i64>> {
+pub(super) fn offsets(consumer: &BaseConsumer<Watch>, partitions: &[(String, i32)], edge: Offset) -> Result<Vec<i64>> {
     ask(consumer, "ask for offsets", |timeout| {
         let mut question = TopicPartitionList::with_capacity(partitions.len());
         for (topic, number) in partitions {
@@ -137,8 +157,10 @@ mod tests {
         let cluster = MockCluster::new(1).unwrap();
         cluster.create_topic("orders", 1, 1).unwrap();
         let brokers = cluster.bootstrap_servers();
-        let consumer =
-            ClientConfig::new().set("bootstrap.servers", &brokers).create_with_context(Watch::new(&brokers)).unwrap();
+        let consumer = ClientConfig::new()
+            .set("bootstrap.servers", &brokers)
+            .create_with_context(Watch::new(&brokers, None))
+            .unwrap();
         for topic in ["orders", "^ord.*"] {
             let selection = Selection::new(&[topic.to_owned()], &[]).unwrap();
             let list = || selection.list(&consumer).map_err(|error| error.kind());

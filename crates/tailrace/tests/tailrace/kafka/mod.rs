@@ -1,11 +1,18 @@
 //! The binary against a real broker.
 
+#[cfg(feature = "postgres")]
+mod backfill;
 mod crashes;
 mod example;
+mod failover;
 mod inference;
+mod issuer;
 mod lost_commits;
+mod oauth;
 mod options;
+mod ranges;
 mod reading;
+mod routing;
 mod security;
 #[cfg(feature = "postgres")]
 mod tables;

@@ -32,6 +32,14 @@ fn a_mistake_is_found_without_a_broker() {
         (json!({"properties": {"sasl.mechanizm": "PLAIN"}}), "No such configuration property"),
         (json!({"properties": {"fetch.wait.max.ms": "soon"}}), "Invalid value"),
         (json!({"metadata": {"k": "keys"}}), "did you mean `key`"),
+        (json!({"start": "lates"}), "did you mean `latest`"),
+        (json!({"start": "2025-13-01"}), "or a time"),
+        (json!({"start": "2025-03-02", "until": "2025-03-01"}), "before `start`"),
+        (json!({"start": {"offsets": {"0": -1}}}), "out of range"),
+        (json!({"start": {"offsets": {"other/0": 1}}}), "does not read `other`"),
+        (json!({"start": {"offsets": {"0": 1, "in/0": 2}}}), "written twice"),
+        (json!({"topic": ["in", "more"], "until": {"offsets": {"0": 1}}}), "`TOPIC/PARTITION`"),
+        (json!({"start": {"offsets": {"0": 1}, "group": "g"}}), "either `offsets` or `group`"),
         (json!({"key": "m"}), "no column `m`"),
         (json!({"key": "tags"}), "key_format: json"),
         (json!({"key_format": "json"}), "needs a `key`"),
@@ -39,6 +47,8 @@ fn a_mistake_is_found_without_a_broker() {
         (json!({"key": "n", "format": "debezium"}), "an option of the format"),
     ];
     let of_sink = [
+        (json!({"topic": {"column": "m"}}), "no column `m`"),
+        (json!({"topic": {"column": "n"}}), "make text of it"),
         (json!({"topic": "a/b"}), "not a topic's name"),
         (json!({"topic": "shop.{table}"}), "has `tables`"),
         (json!({"format": {"type": "debezium", "key": "n"}}), "a `key` of its own"),
