@@ -67,6 +67,12 @@ pub trait Sink: Send {
         Ok(())
     }
 
+    /// For `tailrace check`: fails if `open` or `recover` would refuse. It is called in place of both, perhaps beside a
+    /// running pipeline, so it must change nothing. `epoch` is `None` if later epochs may have been committed since.
+    async fn check(&mut self, _cx: &Context, _epoch: Option<u64>, _saved: &[Value]) -> Result<()> {
+        Ok(())
+    }
+
     /// The [key](SinkPlan::key) of a single sink that learns it from its service. It is asked once, after `open`.
     fn key(&self) -> Option<Vec<usize>> {
         None

@@ -5,13 +5,14 @@
 //!
 //! A sink that applies changes before their commit cannot take them back after a crash, and the next run might never
 //! correct them: over its longer epoch they may cancel. So with such a sink a barrier's input is committed first, as
-//! the state of the operators that await it, and the next run repeats that barrier before it reads anything.
+//! the state of the operators that await it, and the next run repeats that barrier before it reads anything. A sink with
+//! a buffer needs none of that, since it gets only committed changes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use futures::future::{join_all, try_join_all};
+use futures::future::{OptionFuture, join_all, try_join_all};
 use tailrace_core::host::Opaque;
 use tailrace_core::{Commit, Cut, Delivery, Result, SinkTable, Takes};
 use tokio::sync::{Notify, oneshot};
@@ -21,6 +22,7 @@ use crate::intake::{Drained, Entered, Intake};
 use crate::letter_warning::LetterWarning;
 use crate::lineage::{Origin, Traced};
 use crate::notice::Notice;
+use crate::replay::RequestServer;
 use crate::shared::Shared;
 use crate::sink::writing::Prepared;
 use crate::sink::{Packer, Parcel, SinkHandle};
@@ -51,6 +53,10 @@ enum Occasion {
     Last {
         has_input_ended: bool,
     },
+    /// After that, while buffers are delivered. Their sinks may reject rows until the last of these.
+    Delivering {
+        is_last: bool,
+    },
     /// After the last commit, so that the state says that nothing is left to finish.
     Closing,
 }
@@ -67,6 +73,8 @@ pub struct Coordinator {
     /// The sink that gets a copy of each dead letter.
     pub copies: Option<(String, SinkHandle)>,
     pub sources: Vec<SourceHandle>,
+    /// `None` if the run replays nothing for other processes.
+    pub requests: Option<Arc<RequestServer>>,
     /// `None` where dead letters are told in another way: in a replay, and with no state.
     pub warning: Option<LetterWarning>,
 }
@@ -75,33 +83,36 @@ impl Coordinator {
     pub async fn open(&mut self) -> Result<()> {
         let decided = self.state.decided();
         let has_state = decided.operators.values().flat_map(|state| &state.keyed).any(|keyed| keyed.has_rows());
-        let repeats_barrier = has_state && !decided.closed && self.shows_changes_early();
+        // A sink that has a buffer now may have had none in the run that crashed.
+        let repeats_barrier = has_state && !decided.closed && self.graph.nodes.iter().any(applies_changes_at_once);
         self.end_epoch(Occasion::Opening).await?;
         if repeats_barrier { self.end_epoch(Occasion::Checkpoint).await } else { Ok(()) }
     }
 
     fn shows_changes_early(&self) -> bool {
-        let mut sinks = self.graph.nodes.iter().filter_map(Node::sink);
-        let applies = |table: &SinkTable| matches!(table.takes, Takes::ChangesByKey | Takes::ChangesByRow);
-        sinks.any(|sink| sink.plan.guarantee.delivery != Delivery::ExactlyOnce && sink.tables().iter().any(applies))
+        self.graph.nodes.iter().any(|node| node.buffer_bytes.is_none() && applies_changes_at_once(node))
     }
 
     /// Commits epochs until every source has given its last chunk, and then closes the state.
     pub async fn run(mut self, endings: Vec<oneshot::Receiver<Ending>>) -> Result<Ending> {
         let ticker = Ticker::new(&self.graph, self.intake.clone());
+        let (requests, intake, cut_wanted) = (self.requests.clone(), self.intake.clone(), self.cut_wanted.clone());
+        let serving = OptionFuture::from(requests.as_ref().map(|requests| requests.serve(&intake, &cut_wanted)));
         let endings = tokio::select! {
             biased;
             endings = self.checkpoint_until(endings) => endings?,
             Err(error) = ticker.run() => return Err(error),
+            Some(Err(error)) = serving => return Err(error),
         };
         let has_input_ended = !endings.contains(&Ending::Stopped);
         let ended = self.sources.iter().zip(endings).filter(|(_, ending)| *ending == Ending::InputEnded);
         self.intake.end_all(&Vec::from_iter(ended.map(|(source, _)| source.node))).await?;
         self.end_epoch(Occasion::Last { has_input_ended }).await?;
         join_all(self.sources.drain(..).map(SourceHandle::finish)).await;
+        let has_finished = self.deliver_buffers(has_input_ended).await?;
         self.end_epoch(Occasion::Closing).await?;
         Ok(match self.intake.outgrown.columns(&self.graph) {
-            _ if has_input_ended => Ending::InputEnded,
+            _ if has_finished => Ending::InputEnded,
             needed if needed.is_empty() => Ending::Stopped,
             needed => Ending::Outgrown(needed),
         })
@@ -124,6 +135,27 @@ impl Coordinator {
         }
     }
 
+    /// Commits the progress of the buffers until their deliveries have ended. Says whether the run has finished its work.
+    async fn deliver_buffers(&mut self, has_input_ended: bool) -> Result<bool> {
+        let buffers = self.intake.buffers.clone();
+        if buffers.all.is_empty() {
+            return Ok(has_input_ended);
+        }
+        let mut winding_down = std::pin::pin!(buffers.wind_down(has_input_ended));
+        loop {
+            let has_finished = tokio::select! {
+                biased;
+                has_finished = &mut winding_down => Some(has_finished),
+                () = self.cut_wanted.notified() => None,
+                () = tokio::time::sleep(self.graph.checkpoint_interval) => None,
+            };
+            self.end_epoch(Occasion::Delivering { is_last: has_finished.is_some() }).await?;
+            if let Some(has_finished) = has_finished {
+                return Ok(has_finished);
+            }
+        }
+    }
+
     async fn end_epoch(&mut self, occasion: Occasion) -> Result<()> {
         let started = Instant::now();
         let patience = if occasion == Occasion::Checkpoint { TRANSACTION_WAIT } else { Duration::ZERO };
@@ -138,7 +170,7 @@ impl Coordinator {
             }
             self.intake.barrier(&drained, occasion != Occasion::Checkpoint).await?;
         }
-        self.commit(drained, occasion, matches!(occasion, Occasion::Last { .. } | Occasion::Closing), started).await
+        self.commit(drained, occasion, !matches!(occasion, Occasion::Opening | Occasion::Checkpoint), started).await
     }
 
     /// Cuts an epoch and commits it. The sources go on after the cut, unless the caller keeps `drained` too.
@@ -153,6 +185,7 @@ impl Coordinator {
         let cut = Cut::new(entered.epoch, is_last);
         let preparing: Vec<_> = self.sinks.iter().map(|(_, sink)| sink.prepare(cut)).collect();
         let saving = self.shared.save(cut.last, self.state.is_kept()).await;
+        self.graph.functions().iter().for_each(|named| named.function.between_commits());
         drop(drained);
         let cut_took = started.elapsed();
 
@@ -160,24 +193,28 @@ impl Coordinator {
         let proven =
             self.failures.fail_fast.lock().judge(entered.end, occasion == Occasion::Last { has_input_ended: true })?;
         // Dead letters go last, since the other sinks can reject rows until they are prepared.
-        let (letters, are_new) = self.failures.waiting.take(cut.epoch);
+        let (letters, causes) = self.failures.waiting.take(cut.epoch);
+        let new = || letters.iter().zip(&causes).filter(|(_, cause)| cause.is_new()).map(|(letter, _)| letter);
         if let Some((_, copies)) = &self.copies {
-            let new = letters.iter().zip(are_new).filter(|(_, is_new)| *is_new).map(|(letter, _)| letter.clone());
-            self.copy(&new.collect::<Vec<_>>(), copies, cut.epoch).await?;
-            saved.push(copies.prepare(cut).await);
+            self.copy(&Vec::from_iter(new().cloned()), copies, cut.epoch).await?;
+            let has_last_letters = self.intake.buffers.all.is_empty()
+                || matches!(occasion, Occasion::Delivering { is_last: true } | Occasion::Closing);
+            saved.push(copies.prepare(Cut::new(cut.epoch, is_last && has_last_letters)).await);
         }
 
         let reread = entered.reread.drain(..).map(|(_, number)| number).collect();
+        let requests = std::mem::take(&mut entered.requests);
         let mut manifest = self.manifest(entered, proven, occasion)?;
-        self.state.rereads.remove(reread, &letters, &mut manifest);
+        requests.apply(&mut manifest.requests, &causes);
+        self.state.rereads.remove(reread, &letters, &causes, &mut manifest);
         if let Some(warning) = &mut self.warning {
-            letters.iter().for_each(|letter| warning.count(letter));
+            new().for_each(|letter| warning.count(letter));
         }
         let mut snapshot = self.snapshot(manifest, saved, letters).await?;
         let run_bytes = saving.add_to(&mut snapshot.manifest).await? as usize;
         let deciding_sink = snapshot.manifest.deciding_sink.clone().map(|deciding_sink| deciding_sink.sink);
         let size_bytes = snapshot.attached.iter().map(|(.., bytes)| bytes.len()).sum::<usize>() + run_bytes;
-        let excerpts = status::excerpts(&snapshot.letters);
+        let excerpts = status::excerpts(&snapshot.letters, &causes);
         self.state.decide(snapshot).await?;
         if let Some((_, sink)) = self.sinks.iter().find(|(name, _)| Some(name) == deciding_sink.as_ref()) {
             sink.commit(cut.epoch).await;
@@ -187,6 +224,7 @@ impl Coordinator {
         let others = self.instances().filter(|(name, _)| Some(name) != deciding_sink.as_ref());
         join_all(others.map(|(_, sink)| sink.commit(cut.epoch))).await;
         self.acknowledge();
+        self.requests.iter().for_each(|requests| _ = requests.committed.send_replace(cut.epoch));
         // The end of a run has its own summary.
         self.warning.iter_mut().filter(|_| occasion == Occasion::Checkpoint).for_each(LetterWarning::log);
         let (time, duration) = (Utc::now(), started.elapsed());
@@ -202,7 +240,7 @@ impl Coordinator {
         let Some(node) = self.graph.dead_letters.as_ref().filter(|_| !letters.is_empty()) else { return Ok(()) };
         let NodeRole::Sink(planned) = &node.role else { return Ok(()) };
         node.metrics.records_in.add(letters.len());
-        let origin = Origin { node: 0, records: None, chunk: None, sequence: u64::MAX, epoch, letters: Vec::new() };
+        let origin = Origin::made_by(0, u64::MAX, epoch);
         let rows = Traced::new(DeadLetter::batch(letters)?, Arc::new(origin), None);
         let packed = Packer::new(node, planned, &self.failures).pack(node.name.as_str().into(), 0, rows, 1).await?;
         to.inlet.send(Parcel { sequence: 0, packed, more_to_come: None, _ticket: None, _chunk: None });
@@ -249,10 +287,10 @@ impl Coordinator {
             (state.saved, state.state_files) = Default::default();
         }
         let (mut attached, mut pending) = (Vec::new(), Vec::new());
-        for ((name, _), Prepared { saved, written, tables }) in self.instances().zip(saved) {
+        for ((name, _), Prepared { saved, written, tables, buffer }) in self.instances().zip(saved) {
             let state = manifest.operator(name);
             let saved = saved.into_inner();
-            (state.written, state.sink_tables) = (written, tables);
+            (state.written, state.sink_tables, state.buffer) = (written, tables, buffer);
             state.saved.push(saved.value);
             state.last_commit = saved.last_commit;
             state.state_files.extend(saved.kept);
@@ -281,6 +319,12 @@ impl Coordinator {
             }
         }
     }
+}
+
+/// Whether a node is a sink that applies changes with no transaction.
+fn applies_changes_at_once(node: &Node) -> bool {
+    let applies = |table: &SinkTable| matches!(table.takes, Takes::ChangesByKey | Takes::ChangesByRow);
+    node.sink().is_some_and(|it| it.plan.guarantee.delivery != Delivery::ExactlyOnce && it.tables().iter().any(applies))
 }
 
 /// Waits for `interval`, and then, up to `longest` in all, while the sources have more than the pipeline can take.

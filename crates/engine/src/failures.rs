@@ -14,8 +14,8 @@ use tokio::sync::{Notify, mpsc};
 use crate::dead_letter::Ranked;
 use crate::dead_letter::{Payload, Replay};
 use crate::fail_fast::FailFast;
-use crate::letter_buffer::LetterBuffer;
-use crate::lineage::{Origin, Traced};
+use crate::letter_buffer::{Cause, Letter, LetterBuffer};
+use crate::lineage::{Origin, Reading, Traced};
 use crate::notice::Notice;
 use crate::run_options::Print;
 use crate::state::State;
@@ -41,7 +41,7 @@ pub struct Failure {
 }
 
 pub struct Failures {
-    graph: Arc<Graph>,
+    pub graph: Arc<Graph>,
     state_id: Arc<str>,
     /// Where dead letters go if there is no state.
     print: Option<Print>,
@@ -86,12 +86,13 @@ impl Failures {
         for failure in failures {
             let (record, place, error) = (failure.record, failure.place, failure.error.clone());
             let letter = self.letter(node, origin, failure, time);
-            if error.kind() == ErrorKind::Late {
+            // What fails in a replay stays a dead letter, whatever its operator would do with a new record.
+            if error.kind() == ErrorKind::Late || origin.reading != Reading::First {
                 self.keep(node, origin, place, letter);
                 continue;
             }
             let why = || format!("{} in `{}`: {error}", letter.position, node.name);
-            if !node.on_error.written && origin.records.is_some() {
+            if !node.on_error.written && origin.records.is_some() && origin.buffered.is_none() {
                 self.fail_fast.lock().failed(&node.name, origin.sequence, record, place, why)?;
             }
             match node.on_error.handler.as_ref().map_or(node.on_error.then, |handler| handler(&letter)) {
@@ -113,10 +114,10 @@ impl Failures {
     }
 
     /// Counts the late ones among failed rows, and drops them if that is all that `node` asks for.
-    pub fn count_late(&self, node: &Node, failed: &mut Vec<FailedRow>) {
+    pub fn count_late(&self, node: &Node, reading: Reading, failed: &mut Vec<FailedRow>) {
         let late = failed.iter().filter(|failed| failed.error.kind() == ErrorKind::Late).count();
         node.metrics.late.add(late);
-        if node.skips_late {
+        if node.skips_late && reading == Reading::First {
             node.metrics.skipped.add(late);
             failed.retain(|failed| failed.error.kind() != ErrorKind::Late);
         }
@@ -154,17 +155,13 @@ impl Failures {
 
     /// The dead letter that a failure would be, as yet with no id.
     fn letter(&self, node: &Node, origin: &Origin, failure: Failure, time: DateTime<Utc>) -> DeadLetter {
-        let source = self.graph.nodes[origin.node].operator();
         DeadLetter {
             id: String::new(),
             time,
             pipeline: self.graph.name.clone(),
             operator: node.operator().to_owned(),
-            source: source.to_owned(),
-            position: match &origin.records {
-                Some((split, _)) => format!("{split}:{}", failure.place),
-                None => format!("made by {source}"),
-            },
+            source: origin.source(&self.graph, failure.record).to_owned(),
+            position: origin.position(&self.graph, failure.record, failure.place),
             error: failure.error.to_string(),
             attempts: failure.attempts,
             payload: failure.payload,
@@ -175,25 +172,39 @@ impl Failures {
 
     fn keep(&self, node: &Node, origin: &Origin, place: u64, mut letter: DeadLetter) {
         node.metrics.dead_lettered.add(1);
-        let mut order = (origin.epoch, origin.sequence, place);
-        if let Some((rank, fed)) = origin.letters.get(place as usize) {
-            if fed.operator == node.operator() {
-                return self.carry(origin.epoch, *rank, fed.clone().failed_again(letter.error, letter.attempts));
-            }
-            (letter.source, letter.position, order) = (fed.source.clone(), fed.position.clone(), (order.0, *rank, 0));
-            letter.replay.digest = fed.digest();
-        }
-        letter.id = format!("{}-{}-{}", self.state_id, origin.epoch, self.made.fetch_add(1, Relaxed) + 1);
         self.has_letters.store(true, Relaxed);
-        if let Some(print) = &self.print {
-            print(format!("{}\n", letter.to_json()).as_bytes());
+        let letter = match origin.letters.get(place as usize) {
+            None => Letter { rank: (origin.sequence, place), cause: Cause::Failed, letter },
+            Some((rank, fed)) if fed.operator == node.operator() => {
+                let letter = fed.clone().failed_again(letter.error, letter.attempts);
+                Letter { rank: (*rank, 0), cause: Cause::FailedAgain, letter }
+            }
+            Some((rank, fed)) => {
+                (letter.source, letter.position) = (fed.source.clone(), fed.position.clone());
+                letter.replay.digest = fed.digest();
+                Letter { rank: (*rank, 0), cause: Cause::FailedFurther, letter }
+            }
+        };
+        match &origin.buffered {
+            Some(stored) => stored.letters.lock().push(letter),
+            None => self.add(origin.epoch, letter),
         }
-        self.waiting.add(order, true, letter);
+    }
+
+    /// Has a letter committed with `epoch`, and gives a new one its id.
+    pub fn add(&self, epoch: u64, mut added: Letter) {
+        if added.cause.is_new() {
+            added.letter.id = format!("{}-{epoch}-{}", self.state_id, self.made.fetch_add(1, Relaxed) + 1);
+            if let Some(print) = &self.print {
+                print(format!("{}\n", added.letter.to_json()).as_bytes());
+            }
+        }
+        self.waiting.add(epoch, added);
     }
 
     /// Puts a letter that a replay took back among those of `epoch`.
     pub fn carry(&self, epoch: u64, rank: u64, letter: DeadLetter) {
-        self.waiting.add((epoch, rank, 0), false, letter);
+        self.add(epoch, Letter { rank: (rank, 0), cause: Cause::Carried, letter });
     }
 
     /// Counts letters that a replay feeds. A sink may keep them until the commit, so they are limited like the others.

@@ -49,6 +49,8 @@ pub struct Node {
     pub on_error: OnError,
     /// Whether a late row is only counted.
     pub skips_late: bool,
+    /// For a sink with a buffer, the size at which that holds the sources up.
+    pub buffer_bytes: Option<u64>,
     /// The event time that it declares on its main output.
     pub event_time: Option<EventTime>,
     /// Its numbers for the run.
@@ -311,6 +313,7 @@ impl Node {
             inputs,
             on_error,
             skips_late: false,
+            buffer_bytes: None,
             event_time: None,
             metrics,
             gauges,

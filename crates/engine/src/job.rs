@@ -74,7 +74,7 @@ pub struct JobMetadata {
     pub ended: Arc<[bool]>,
     /// For each node that is a source, what it is doing.
     pub activity: Arc<[Activity]>,
-    /// Whether the run is a replay, in which event time stands still.
+    /// Whether the job or its whole run is a replay, in which event time stands still.
     pub is_replay: bool,
 }
 

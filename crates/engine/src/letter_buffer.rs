@@ -11,19 +11,44 @@ use tokio::sync::{Notify, watch};
 
 use crate::DeadLetter;
 
-const FULL_BYTES: usize = 8 << 20;
+pub const FULL_BYTES: usize = 8 << 20;
 /// About what a dead letter takes besides its payload.
 const LETTER_BYTES: usize = 512;
 /// The most records in a chunk while the buffer keeps filling, since every record in flight may still be added to it.
 const FLOODED_CHUNK_RECORDS: usize = 2048;
 
-/// A letter's epoch, sequence number and place; in a replay, its epoch and its rank.
-type Rank = (u64, u64, u64);
+/// Why a dead letter is among those of an epoch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// A record has failed for the first time.
+    Failed,
+    /// A replayed letter has passed its operator, and failed in a later one.
+    FailedFurther,
+    /// A replayed letter has failed where it did before.
+    FailedAgain,
+    /// A replay has put it back without feeding it.
+    Carried,
+}
+
+impl Cause {
+    /// Whether the letter has a new id.
+    pub fn is_new(self) -> bool {
+        matches!(self, Self::Failed | Self::FailedFurther)
+    }
+}
+
+/// A dead letter on its way into state.
+pub struct Letter {
+    /// Its record's sequence number and place; in a replay, its rank in the queue.
+    pub rank: (u64, u64),
+    pub cause: Cause,
+    pub letter: DeadLetter,
+}
 
 #[derive(Default)]
 struct Letters {
-    /// Each with whether it is new.
-    letters: Vec<(Rank, bool, DeadLetter)>,
+    /// Each with its epoch.
+    letters: Vec<(u64, Letter)>,
     size_bytes: usize,
 }
 
@@ -35,7 +60,7 @@ pub struct LetterBuffer {
     is_flooded: AtomicBool,
 }
 
-fn weigh(letter: &DeadLetter) -> usize {
+pub fn weigh(letter: &DeadLetter) -> usize {
     letter.payload.size_bytes() + LETTER_BYTES
 }
 
@@ -45,10 +70,10 @@ impl LetterBuffer {
         Self { letters, cut_wanted, is_full, is_flooded }
     }
 
-    pub fn add(&self, rank: Rank, is_new: bool, letter: DeadLetter) {
+    pub fn add(&self, epoch: u64, letter: Letter) {
         let mut letters = self.letters.lock();
-        self.grow(&mut letters, weigh(&letter));
-        letters.letters.push((rank, is_new, letter));
+        self.grow(&mut letters, weigh(&letter.letter));
+        letters.letters.push((epoch, letter));
     }
 
     /// Counts letters that are kept elsewhere until the epoch ends.
@@ -83,16 +108,16 @@ impl LetterBuffer {
         self.is_full.send_replace(false);
     }
 
-    /// The letters of an epoch in which nothing more can fail, in the order of their records, and whether each is new.
-    pub fn take(&self, epoch: u64) -> (Vec<DeadLetter>, Vec<bool>) {
+    /// The letters of an epoch in which nothing more can fail, in the order of their records, and the cause of each.
+    pub fn take(&self, epoch: u64) -> (Vec<DeadLetter>, Vec<Cause>) {
         let mut letters = self.letters.lock();
-        let mut taken: Vec<_> = letters.letters.extract_if(.., |((own, ..), ..)| *own <= epoch).collect();
+        let mut taken: Vec<_> = letters.letters.extract_if(.., |(own, _)| *own <= epoch).collect();
         self.is_flooded.store(self.is_full.send_replace(false), Relaxed);
-        let left_bytes = letters.letters.iter().map(|(.., letter)| weigh(letter)).sum();
+        let left_bytes = letters.letters.iter().map(|(_, left)| weigh(&left.letter)).sum();
         letters.size_bytes = 0;
         self.grow(&mut letters, left_bytes);
         drop(letters);
-        taken.sort_by_cached_key(|(rank, ..)| *rank);
-        taken.into_iter().map(|(_, is_new, letter)| (letter, is_new)).unzip()
+        taken.sort_by_cached_key(|(epoch, letter)| (*epoch, letter.rank));
+        taken.into_iter().map(|(_, Letter { letter, cause, .. })| (letter, cause)).unzip()
     }
 }

@@ -4,15 +4,28 @@ use std::sync::{Arc, Weak};
 
 use arrow::array::{RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take_arrays;
+use serde::{Deserialize, Serialize};
 use tailrace_core::host::{ChunkData, Content};
 use tailrace_core::{Parents, Places, Result};
 
+use crate::Graph;
 use crate::dead_letter::Ranked;
 use crate::dead_letter::digest;
 use crate::order::Order;
+use crate::sink::buffer::StoredLineage;
 
 /// The bits of an [`Order`] that hold a record's index in its chunk.
 const RECORD_BITS: u32 = 24;
+
+/// Whether records are new, or dead letters that are replayed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    First,
+    Replay,
+    /// They may overwrite newer rows.
+    ForcedReplay,
+}
 
 /// Where rows began: a chunk, once its records are gone, or a processor that made them from no one record.
 pub struct Origin {
@@ -26,9 +39,37 @@ pub struct Origin {
     pub epoch: u64,
     /// In a replay, the dead letter that is at each place.
     pub letters: Ranked,
+    pub reading: Reading,
+    /// Set for rows that were read back from a sink's buffer, each of which counts as a record.
+    pub buffered: Option<StoredLineage>,
 }
 
 impl Origin {
+    /// The origin of rows that `node` makes from no one record.
+    pub fn made_by(node: usize, sequence: u64, epoch: u64) -> Self {
+        let (letters, reading) = (Vec::new(), Reading::First);
+        Self { node, records: None, chunk: None, sequence, epoch, letters, reading, buffered: None }
+    }
+
+    /// The operator that a record came from.
+    pub fn source<'a>(&'a self, graph: &'a Graph, record: usize) -> &'a str {
+        self.buffered.as_ref().map_or_else(|| graph.nodes[self.node].operator(), |stored| stored.sources.value(record))
+    }
+
+    /// Where a record was, as its dead letter says it.
+    pub fn position(&self, graph: &Graph, record: usize, place: u64) -> String {
+        match (&self.buffered, &self.records) {
+            (Some(stored), _) => stored.positions.value(record).to_owned(),
+            (None, Some((split, _))) => format!("{split}:{place}"),
+            (None, None) => format!("made by {}", self.source(graph, record)),
+        }
+    }
+
+    /// Whether its rows are older than others that a sink may have written, and must not replace those.
+    pub fn must_not_overwrite(&self) -> bool {
+        self.reading == Reading::Replay && !self.letters.is_empty()
+    }
+
     pub fn place(&self, record: usize) -> u64 {
         self.records.as_ref().map_or(0, |(_, places)| places.get(record))
     }
@@ -37,6 +78,8 @@ impl Origin {
     pub fn order(&self, record: usize) -> Order {
         if !self.letters.is_empty() {
             return self.letters[self.place(record) as usize].1.replay.order;
+        } else if let Some(stored) = &self.buffered {
+            return stored.order(record);
         }
         let index = if self.chunk.is_some() { (record as u64).min((1 << RECORD_BITS) - 1) } else { 0 };
         Order(self.epoch, (self.sequence << RECORD_BITS) | index)
@@ -44,6 +87,9 @@ impl Origin {
 
     /// The digest of a record as it was read, if that is still known.
     pub fn digest(&self, record: usize) -> Option<u32> {
+        if let Some(stored) = &self.buffered {
+            return stored.digest(record);
+        }
         match &self.chunk.as_ref()?.upgrade()?.content {
             Content::Frames(frames) => Some(digest(frames.get(record))),
             Content::Rows(_) | Content::Deferred(_) => None,
@@ -52,14 +98,7 @@ impl Origin {
 
     /// The origin of rows that `node` makes in the same job, from no one record.
     pub fn anew(&self, node: usize) -> Arc<Self> {
-        Arc::new(Self {
-            node,
-            records: None,
-            chunk: None,
-            sequence: self.sequence,
-            epoch: self.epoch,
-            letters: Vec::new(),
-        })
+        Arc::new(Self { reading: self.reading, ..Self::made_by(node, self.sequence, self.epoch) })
     }
 }
 

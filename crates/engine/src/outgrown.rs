@@ -5,6 +5,7 @@
 //! shut from that chunk on, and their positions are not committed.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::ordered_lock::OrderedLock;
 use crate::{Graph, RunOptions};
 
+#[derive(Default)]
 pub struct Outgrown {
     /// Whether the caller plans again, and the next plan can go on from this one's state.
     pub can_plan_again: bool,
@@ -37,6 +39,12 @@ impl Outgrown {
         });
         let gates = following.map(|(index, ..)| (index, OrderedLock::new(()))).collect();
         Self { can_plan_again, stop: stop.child_token(), gates, needed: Mutex::default() }
+    }
+
+    /// For the decoders of replayed letters, which no later plan could read again. It follows no columns.
+    pub fn never() -> &'static Self {
+        static NEVER: LazyLock<Outgrown> = LazyLock::new(Outgrown::default);
+        &NEVER
     }
 
     pub fn follows(&self, source: usize) -> bool {

@@ -18,10 +18,11 @@ use crate::keyed_state::Budget;
 use crate::outgrown::Outgrown;
 use crate::pace::Pace;
 use crate::queue::Queue;
-use crate::replay::{self, Replayer};
+use crate::replay::{self, Replayer, RequestServer};
 use crate::run_options::Share;
 use crate::run_options::{Ending, RunError, RunOptions};
 use crate::shared::Shared;
+use crate::sink::buffer::{Buffer, Buffers};
 use crate::sink::{Inlet, KeyStart, SinkHandle, SinkState, SinkTask};
 use crate::source::SourceTask;
 use crate::state::State;
@@ -42,6 +43,9 @@ pub async fn run(mut graph: Graph, options: RunOptions) -> Result<Ending, RunErr
     if options.replay.is_some() {
         replay::keep_failures(&mut graph);
     }
+    if options.store.is_none() {
+        graph.nodes.iter_mut().for_each(|node| node.buffer_bytes = None);
+    }
     let Some(state) = options.stop.run_until_cancelled(State::recover(&graph, &options)).await.transpose()? else {
         return Ok(Ending::Stopped);
     };
@@ -49,7 +53,11 @@ pub async fn run(mut graph: Graph, options: RunOptions) -> Result<Ending, RunErr
     let supervisor = Supervisor::new(&options.stop);
     let launch = Launch::new(Arc::new(graph), &state, &threads, &supervisor, &options);
     let ending = supervisor.guard(launch.run(state)).await;
-    supervisor.finish().await?;
+    let finished = supervisor.finish().await;
+    if let Some(requests) = launch.requests.as_ref().filter(|_| finished.is_err()) {
+        requests.give_up().await;
+    }
+    finished?;
     Ok(ending.filter(|ending| *ending == Ending::InputEnded || !options.stop.is_cancelled()).unwrap_or(Ending::Stopped))
 }
 
@@ -63,6 +71,9 @@ struct Launch<'a> {
     cut_wanted: Arc<Notify>,
     outgrown: Arc<Outgrown>,
     share: Share,
+    requests: Option<Arc<RequestServer>>,
+    /// By the name of their sinks.
+    buffers: BTreeMap<String, Arc<Buffer>>,
 }
 
 impl<'a> Launch<'a> {
@@ -78,10 +89,20 @@ impl<'a> Launch<'a> {
         let outgrown = Arc::new(Outgrown::new(&graph, options, &supervisor.stop));
         let lone = || Share { shard: (0, 1), budget: Budget::new(graph.max_state_bytes) };
         let share = options.share.clone().unwrap_or_else(lone);
-        Self { graph, threads, supervisor, options, failures, cut_wanted, outgrown, share }
+        let requests = options.store.clone().zip(options.digest.clone());
+        let requests = requests.map(|(store, digest)| RequestServer::new(store, digest, state.decided()).into());
+        let buffers = BTreeMap::from_iter(graph.nodes.iter().filter_map(|node| {
+            let buffer = Buffer::open(node, node.buffer_bytes?, state.decided(), cut_wanted.clone());
+            Some((node.name.clone(), Arc::new(buffer)))
+        }));
+        Self { graph, threads, supervisor, options, failures, cut_wanted, outgrown, share, requests, buffers }
     }
 
     async fn run(&self, state: State) -> Result<Ending> {
+        if let Some(requests) = self.requests.clone() {
+            let (failures, guard) = (self.failures.clone(), self.supervisor.clone());
+            self.supervisor.spawn(&Handle::current(), async move { _ = guard.guard(requests.listen(&failures)).await });
+        }
         let stop = &self.supervisor.stop;
         let Some(mut coordinator) = stop.run_until_cancelled(self.open(state)).await.transpose()? else {
             return Ok(Ending::Stopped);
@@ -133,10 +154,10 @@ impl<'a> Launch<'a> {
     fn start_replay(&self, choose: &Chooser, coordinator: &Coordinator) -> Option<oneshot::Receiver<Ending>> {
         let (store, decided) = (self.options.store.clone()?, coordinator.state.decided().clone());
         let (graph, intake, stop) = (self.graph.clone(), coordinator.intake.clone(), self.supervisor.stop.clone());
-        let replayer = Replayer { graph, intake, choose: choose.clone(), forces: self.options.force, stop };
+        let replayer = Replayer { graph, intake, choose: choose.clone(), forces: self.options.force };
         let ((ended, ending), guard) = (oneshot::channel(), self.supervisor.clone());
         self.supervisor.spawn(&Handle::current(), async move {
-            if let Some(ending) = guard.guard(replayer.run(&*store, &decided)).await {
+            if let Some(ending) = guard.guard(replayer.run(&*store, &decided, &stop)).await {
                 let _ = ended.send(ending);
             }
         });
@@ -145,11 +166,12 @@ impl<'a> Launch<'a> {
 
     /// Starts everything but the sources, and commits the opening epoch.
     async fn open(&self, state: State) -> Result<Coordinator> {
+        crate::function::open(&self.graph, self.threads.workers(), self.supervisor).await?;
         crate::table::load(&self.graph, self.supervisor).await?;
         let (mut sinks, mut inlets) = (Vec::new(), vec![BTreeMap::new(); self.threads.workers()]);
         for (index, node) in self.graph.nodes.iter().enumerate() {
             let Some(planned) = node.sink() else { continue };
-            let instances = if planned.plan.single { 1 } else { self.threads.workers() };
+            let instances = if planned.plan.single || node.buffer_bytes.is_some() { 1 } else { self.threads.workers() };
             let mut handles = Vec::new();
             for worker in 0..instances {
                 handles.push(self.start_sink(node, planned, &state, worker, instances).await);
@@ -180,6 +202,8 @@ impl<'a> Launch<'a> {
             self.outgrown.clone(),
         );
         intake.shows_snapshots = sinks.iter().all(|(_, sink)| sink.takes_partial_snapshots);
+        let (all, is_replay) = (self.buffers.values().cloned().collect(), self.options.replay.is_some());
+        intake.buffers = Buffers { all, stop: self.supervisor.stop.clone(), is_replay };
         let mut coordinator = Coordinator {
             graph: self.graph.clone(),
             shared,
@@ -190,7 +214,8 @@ impl<'a> Launch<'a> {
             sinks,
             copies,
             sources: Vec::new(),
-            warning: (self.options.store.is_some() && self.options.replay.is_none()).then(Default::default),
+            requests: self.requests.clone().filter(|_| !is_replay),
+            warning: (self.options.store.is_some() && !is_replay).then(Default::default),
         };
         coordinator.open().await?;
         Ok(coordinator)
@@ -237,13 +262,15 @@ impl<'a> Launch<'a> {
             cx,
             failures: self.failures.clone(),
             recovery: (worker == 0).then(|| (decided.committed_epoch(), saved())),
-            ordered: planned.plan.single && is_fed_by_workers,
+            ordered: (planned.plan.single || node.buffer_bytes.is_some()) && is_fed_by_workers,
             keys: KeyStart {
                 stored: decided.operators.get(&node.name).and_then(|state| state.written.clone()),
                 letters_until: state.has_letters.then_some(decided.epoch),
-                guards_replay: self.options.replay.is_some() && !self.options.force,
             },
         };
+        if let Some((buffer, files)) = self.buffers.get(&node.name).zip(state.state_files(&node.name)) {
+            return task.start_buffered(buffer.clone(), files, self.supervisor);
+        }
         let on = if planned.plan.single { &Handle::current() } else { self.threads.worker(worker) };
         let tables = planned.plan.is_stateful.then(|| {
             let files = state.run_files(&node.name, self.share.budget.clone());
@@ -261,6 +288,7 @@ impl<'a> Launch<'a> {
         cx.stop = self.supervisor.stop.child_token();
         cx.metrics = node.metrics.clone();
         cx.message_timeout = self.graph.message_timeout;
+        (cx.retries, cx.backoff) = (node.on_error.retries, node.on_error.backoff);
         cx.schema = schema.clone();
         cx.inner_mut().state_files = state.state_files(&node.name);
         cx.inner_mut().cut_wanted = self.cut_wanted.clone();

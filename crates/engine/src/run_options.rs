@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Store;
 use crate::dead_letter::Chooser;
 use crate::keyed_state::Budget;
+use crate::replay::PipelineDigest;
 
 /// What a run is given besides its pipeline.
 #[derive(Clone)]
@@ -40,6 +41,8 @@ pub struct RunOptions {
     pub replay: Option<Chooser>,
     /// Has a replay deliver dead letters that may overwrite a newer row, or that may have been read again.
     pub force: bool,
+    /// That of its pipeline file. With one, it answers the [requests](crate::ReplayRequest) of other processes.
+    pub digest: Option<PipelineDigest>,
     /// Whether the caller plans and runs it again when it has [outgrown](Ending::Outgrown) its columns.
     pub plans_again: bool,
     /// It is such a run, so its pipeline is the last run's and only the columns differ.
@@ -63,6 +66,7 @@ impl Default for RunOptions {
             starts_at: None,
             replay: None,
             force: false,
+            digest: None,
             plans_again: false,
             is_planned_again: false,
             share: None,

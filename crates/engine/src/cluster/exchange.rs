@@ -186,18 +186,8 @@ impl<'a> Receiver<'a> {
         let records =
             records.and_then(|((name, split), places)| Some((source(&name)?, (split.into(), Places::Listed(places)))));
         let (node, records) = records.map_or((self.node, None), |(node, records)| (node, Some(records)));
-        let mut traced = Traced::new(
-            rows,
-            Arc::new(Origin {
-                node,
-                records,
-                chunk: None,
-                sequence: own.sequence,
-                epoch: own.epoch,
-                letters: Vec::new(),
-            }),
-            None,
-        );
+        let origin = Origin { records, ..Origin::made_by(node, own.sequence, own.epoch) };
+        let mut traced = Traced::new(rows, Arc::new(origin), None);
         traced.marks = marks;
         Ok(traced)
     }

@@ -24,8 +24,6 @@ pub struct KeyStart {
     pub stored: Option<StoredKeys>,
     /// The last epoch that a dead letter may be of, if there is any.
     pub letters_until: Option<u64>,
-    /// The run is a replay that must not overwrite.
-    pub guards_replay: bool,
 }
 
 /// The keys of one write to the sink.
@@ -40,7 +38,6 @@ struct Write {
 pub struct Keys {
     tables: Arc<[SinkTable]>,
     cx: Context,
-    pub guards_replay: bool,
     /// By their numbers.
     writes: BTreeMap<u64, Write>,
     size_bytes: usize,
@@ -60,8 +57,7 @@ impl Keys {
         });
         let key = format!("1 ({})", Vec::from_iter(described).join(", "));
         let last_writes = LastWrites::open(key, start.stored.as_ref(), start.letters_until, cx).await?;
-        let (cx, guards_replay) = (cx.clone(), start.guards_replay);
-        Ok(Self { tables, cx, guards_replay, writes: BTreeMap::new(), size_bytes: 0, last_writes })
+        Ok(Self { tables, cx: cx.clone(), writes: BTreeMap::new(), size_bytes: 0, last_writes })
     }
 
     pub fn is_full(&self) -> bool {

@@ -31,6 +31,12 @@ pub struct StoredKeys {
     parts: Vec<String>,
 }
 
+impl StoredKeys {
+    pub fn parts(&self) -> &[String] {
+        &self.parts
+    }
+}
+
 /// Whether writing a row would undo a newer one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Overwrites {

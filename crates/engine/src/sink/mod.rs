@@ -1,5 +1,6 @@
 //! The task that drives one instance of a sink through its life.
 
+pub(crate) mod buffer;
 mod keys;
 mod last_writes;
 mod packer;
@@ -53,6 +54,9 @@ enum Order {
     Prepare(Cut, oneshot::Sender<Prepared>),
 }
 
+type Orders = mpsc::UnboundedReceiver<Order>;
+type Commits = mpsc::UnboundedReceiver<(u64, oneshot::Sender<()>)>;
+
 /// A worker's end of an instance.
 #[derive(Clone)]
 pub struct Inlet {
@@ -98,6 +102,13 @@ impl Inlet {
 }
 
 impl SinkHandle {
+    /// A handle, and the instance's ends of it.
+    fn new(ordered: bool) -> (Self, Orders, Commits) {
+        let ((orders, order_queue), (commits, commit_queue)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let inlet = Inlet { orders, ordered, ahead: Arc::new(Semaphore::new(JOBS_AHEAD)) };
+        (Self { inlet, takes_partial_snapshots: true, commits }, order_queue, commit_queue)
+    }
+
     /// Queues the order at once, behind the epoch's rows.
     pub fn prepare(&self, cut: Cut) -> impl Future<Output = Prepared> + use<> {
         let (reply, saved) = oneshot::channel();
@@ -115,8 +126,7 @@ impl SinkHandle {
 impl SinkTask {
     /// Starts the instance, and waits until it is open and has recovered.
     pub async fn start(mut self, mut state: Option<SinkState>, on: &Handle, supervisor: &Supervisor) -> SinkHandle {
-        let ((orders, order_queue), (commits, commit_queue)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let inlet = Inlet { orders, ordered: self.ordered, ahead: Arc::new(Semaphore::new(JOBS_AHEAD)) };
+        let (handle, order_queue, commit_queue) = SinkHandle::new(self.ordered);
         let ((opened, ready), guard) = (oneshot::channel(), supervisor.clone());
         let (mut sink, read_back) = ((self.planned.plan.make)(), ReadBack::default());
         let rejected = read_back.clone();
@@ -142,7 +152,7 @@ impl SinkTask {
                 state.close().await;
             }
         });
-        SinkHandle { inlet, takes_partial_snapshots: answer(ready).await, commits }
+        SinkHandle { takes_partial_snapshots: answer(ready).await, ..handle }
     }
 
     async fn open(&self, sink: &mut dyn Sink) -> Result<()> {
@@ -153,23 +163,27 @@ impl SinkTask {
         }
     }
 
+    /// `learned` is the key that the sink has from its service.
+    async fn open_keys(&self, learned: Option<Vec<usize>>) -> Result<Option<Keys>> {
+        let mut tables = self.planned.tables();
+        if let Some(key) = learned.filter(|_| tables[0].key.is_none()) {
+            tables = [tables[0].clone().key(key)].into();
+        }
+        if !self.ordered || tables.iter().all(|table| table.key.is_none()) {
+            return Ok(None);
+        }
+        Keys::open(tables, &self.keys, &self.cx).await.map(Some).map_err(|error| error.context(&self.node.name))
+    }
+
     async fn serve(
         &self,
         sink: &mut dyn Sink,
         state: &mut Option<SinkState>,
         read_back: ReadBack,
-        mut orders: mpsc::UnboundedReceiver<Order>,
-        mut commits: mpsc::UnboundedReceiver<(u64, oneshot::Sender<()>)>,
+        mut orders: Orders,
+        mut commits: Commits,
     ) -> Result<()> {
-        let name = &self.node.name;
-        let mut tables = self.planned.tables();
-        if let Some(key) = sink.key().filter(|_| tables[0].key.is_none()) {
-            tables = [tables[0].clone().key(key)].into();
-        }
-        let keys = match self.ordered && tables.iter().any(|table| table.key.is_some()) {
-            true => Some(Keys::open(tables, &self.keys, &self.cx).await.map_err(|error| error.context(name))?),
-            false => None,
-        };
+        let (name, keys) = (&self.node.name, self.open_keys(sink.key()).await?);
         let mut writing = Writing::new(&self.node, &self.planned, sink, &self.failures, keys);
         writing.read_back = read_back;
         let (mut early, mut next_sequence) = (BTreeMap::new(), 0);

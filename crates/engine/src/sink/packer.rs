@@ -59,6 +59,8 @@ impl Effect {
 pub struct Packer<'a> {
     node: &'a Node,
     pub tables: Arc<[SinkTable]>,
+    /// Rows for a buffer are encoded only when they leave it.
+    pub encodes: bool,
     failures: &'a Failures,
     /// By table, each with the last batch's average size of a record, by which the next one's buffer is sized.
     encoders: BTreeMap<usize, (Box<dyn Encoder>, usize)>,
@@ -66,7 +68,7 @@ pub struct Packer<'a> {
 
 impl<'a> Packer<'a> {
     pub fn new(node: &'a Node, sink: &SinkNode, failures: &'a Failures) -> Self {
-        Self { node, tables: sink.tables(), failures, encoders: BTreeMap::new() }
+        Self { node, tables: sink.tables(), encodes: true, failures, encoders: BTreeMap::new() }
     }
 
     /// A row that cannot be encoded meets the sink's `on_error`.
@@ -98,7 +100,8 @@ impl<'a> Packer<'a> {
     ) -> Result<Option<Packed>> {
         let (name, count, planned) = (&self.node.name, rows.rows.num_rows(), &self.tables[table]);
         let mut values = if effect == Effect::Clear { rows.rows.clone() } else { values_of(planned, &rows.rows)? };
-        let Some(writer) = planned.writer.as_ref().filter(|_| matches!(effect, Effect::Add | Effect::Replace)) else {
+        let encodes = self.encodes && matches!(effect, Effect::Add | Effect::Replace);
+        let Some(writer) = planned.writer.as_ref().filter(|_| encodes) else {
             return Ok(Some(Packed { input, table, rows, values, effect, encoded: Encoded::default(), attempt }));
         };
         let (encoder, record_bytes) = match self.encoders.entry(table) {

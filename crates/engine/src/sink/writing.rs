@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tailrace_core::host::Rejections;
 use tailrace_core::{Batch, Error, ErrorKind, Result, Saved, Sink, changes};
 
+use super::buffer::StoredBuffer;
 use super::last_writes::StoredKeys;
 use super::packer::Effect;
 use super::{Keys, Packed, Packer};
@@ -74,9 +75,8 @@ impl<'a> Writing<'a> {
         if packed.effect == Effect::Clear {
             return retry!(&self.node.name, self.sink.clear().await).map_err(|error| error.context(&self.node.name));
         }
-        if let Some(keys) = self.keys.as_ref().filter(|keys| keys.guards_replay) {
-            let held = keys.held_back(packed.table, &packed.rows)?;
-            return self.replay(packed, held).await;
+        if self.keys.is_some() && packed.rows.origin.must_not_overwrite() {
+            return self.replay(packed).await;
         }
         let has_each_key_once = packed.effect != Effect::Add;
         self.offer(packed).await?;
@@ -89,8 +89,19 @@ impl<'a> Writing<'a> {
         Ok(())
     }
 
+    /// Encodes rows and writes them.
+    pub async fn write_rows(&mut self, input: Arc<str>, table: usize, rows: Traced) -> Result<()> {
+        for packed in self.packer.pack(input, table, rows, 1).await? {
+            self.write(packed).await?;
+        }
+        Ok(())
+    }
+
     /// Writes replayed rows, less those that are held back. The next are judged by what became of these.
-    async fn replay(&mut self, Packed { input, table, rows, .. }: Packed, held: Vec<(usize, Error)>) -> Result<()> {
+    async fn replay(&mut self, Packed { input, table, rows, .. }: Packed) -> Result<()> {
+        // The rows that the sources have given in this epoch are newer too, and count once they are settled.
+        self.flush().await?;
+        let held = self.keys.as_ref().map_or(Ok(Vec::new()), |keys| keys.held_back(table, &rows))?;
         let is_held = |row: &usize| held.binary_search_by_key(row, |(row, _)| *row).is_ok();
         let others = rows.select((0..rows.rows.num_rows()).filter(|row| !is_held(row)))?;
         let held = held.into_iter().map(|(row, error)| FailedRow { row, error, attempts: 1 });
@@ -117,8 +128,9 @@ impl<'a> Writing<'a> {
 
     /// Completes what the sink saved for an epoch.
     pub fn prepared(&mut self, epoch: u64, saved: Saved) -> Result<Prepared> {
-        let Some(keys) = &mut self.keys else { return Ok(Prepared { saved, written: None, tables: None }) };
-        keys.save(epoch, saved).map(|(saved, written)| Prepared { saved, written: Some(written), tables: None })
+        let Some(keys) = &mut self.keys else { return Ok(Prepared { saved, ..Prepared::default() }) };
+        let (saved, written) = keys.save(epoch, saved)?;
+        Ok(Prepared { saved, written: Some(written), ..Prepared::default() })
     }
 
     /// Counts only rise during a run, so rows that were rejected after being counted are taken off at its end.
@@ -235,8 +247,10 @@ impl<'a> Writing<'a> {
 }
 
 /// An instance's part of a snapshot.
+#[derive(Default)]
 pub struct Prepared {
     pub saved: Saved,
     pub written: Option<StoredKeys>,
     pub tables: Option<StoredStage>,
+    pub buffer: Option<StoredBuffer>,
 }

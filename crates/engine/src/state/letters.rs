@@ -83,6 +83,11 @@ impl Backlog {
         Ok(Self { objects: objects.into_iter(), front: decided.front, removed: decided.removed.clone(), open: None })
     }
 
+    /// Leaves out the letters that were committed after an epoch.
+    pub fn until(self, last: u64) -> Self {
+        Self { objects: Vec::from_iter(self.objects.filter(|(epoch, _)| *epoch <= last)).into_iter(), ..self }
+    }
+
     pub async fn next(&mut self, store: &dyn Store) -> Result<Option<Page>> {
         let mut object = match self.open.take() {
             Some(object) => object,
@@ -136,14 +141,19 @@ pub(super) async fn survey(store: &dyn Store, decided: &mut Manifest) -> Result<
 
 /// Calls `visit` with each committed dead letter that no replay has delivered, oldest first. A pipeline may be running
 /// on the store.
-pub async fn read_dead_letters(store: &dyn Store, mut visit: impl FnMut(DeadLetter) -> Result<()>) -> Result<()> {
-    let Some(decided) = manifest::certain(store).await? else { return Ok(()) };
+pub async fn read_dead_letters(store: &dyn Store, visit: impl FnMut(DeadLetter) -> Result<()>) -> Result<()> {
+    match visit_letters(store, visit).await? {
+        true => Ok(()),
+        false => Err(Error::fatal("a replay moved the dead letters while they were read, so some may be missing")),
+    }
+}
+
+/// As [`read_dead_letters`], and says whether it has seen them all.
+pub async fn visit_letters(store: &dyn Store, mut visit: impl FnMut(DeadLetter) -> Result<()>) -> Result<bool> {
+    let Some(decided) = manifest::certain(store).await? else { return Ok(true) };
     let mut backlog = Backlog::of(store, &decided).await?;
     while let Some(page) = backlog.next(store).await? {
         page.letters.into_iter().try_for_each(|(_, letter)| visit(letter))?;
     }
-    match manifest::certain(store).await?.is_some_and(|now| now.front != decided.front) {
-        true => Err(Error::fatal("a replay moved the dead letters while they were read, so some may be missing")),
-        false => Ok(()),
-    }
+    Ok(manifest::certain(store).await?.is_none_or(|now| now.front == decided.front))
 }

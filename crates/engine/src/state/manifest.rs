@@ -16,14 +16,17 @@ use super::names::numbered;
 use super::positions::PositionLog;
 use super::seal;
 use crate::keyed_state::{StoredKeyed, StoredStage};
+use crate::replay::RequestProgress;
 use crate::sink::StoredKeys;
+use crate::sink::buffer::StoredBuffer;
 use crate::store::damaged;
 use crate::watermark::stored::StoredWatermarks;
 use crate::{Node, Store};
 
 pub const FOLDER: &str = "manifests";
-/// Version 2 added runs of keyed state, and files of positions.
-pub const VERSION: u32 = 2;
+/// Version 2 added runs of keyed state, and files of positions. Version 3 added the buffers of sinks.
+pub const VERSION: u32 = 3;
+const WITHOUT_BUFFERS: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,6 +51,9 @@ pub struct Manifest {
     /// By epoch, the dead letters that were read again.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub removed: BTreeMap<u64, Removed>,
+    /// What commands have asked its run to do with the dead letters.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<RequestProgress>,
     #[serde(rename = "decider", skip_serializing_if = "Option::is_none")]
     pub deciding_sink: Option<DecidingSink>,
     /// Also those that the pipeline no longer has, which may come back.
@@ -117,6 +123,9 @@ pub struct OperatorState {
     /// What a sink with a key has written since the oldest dead letter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub written: Option<StoredKeys>,
+    /// The rows that wait in a sink's buffer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub buffer: Option<StoredBuffer>,
     #[serde(rename = "attachments", skip_serializing_if = "BTreeSet::is_empty")]
     pub state_files: BTreeSet<String>,
 }
@@ -157,6 +166,11 @@ impl Manifest {
 
     pub fn operator(&mut self, name: &str) -> &mut OperatorState {
         self.operators.entry(name.to_owned()).or_default()
+    }
+
+    /// An earlier release would drop the rows of a buffer, so it must refuse a manifest that has any.
+    pub fn version(&self) -> u32 {
+        if self.operators.values().any(|state| state.buffer.is_some()) { VERSION } else { WITHOUT_BUFFERS }
     }
 
     pub fn to_json(&self) -> Result<Vec<u8>> {

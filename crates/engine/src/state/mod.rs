@@ -2,6 +2,8 @@
 //!
 //! Everything else is written first and the manifest last, so a crash leaves either epoch whole.
 
+mod buffers;
+mod check;
 mod columns;
 mod fit;
 mod held;
@@ -9,6 +11,7 @@ mod in_doubt;
 mod letters;
 mod manifest;
 pub(crate) mod names;
+mod overlay;
 mod ownership;
 mod positions;
 mod rebuild;
@@ -31,15 +34,18 @@ use crate::keyed_state::{self, Budget, Files, Garbage};
 use crate::retry::retry;
 use crate::store::damaged;
 use crate::{DeadLetter, Graph, RunError, RunOptions, Store};
+pub use check::{CheckOptions, Checked, check};
 pub(crate) use held::warn_of_left;
 pub use held::{forget_held, held};
 use in_doubt::InDoubtTransaction;
-pub(crate) use letters::Backlog;
 pub use letters::read_dead_letters;
+pub(crate) use letters::{Backlog, visit_letters};
 pub(crate) use manifest::Front;
 pub(crate) use manifest::Missed;
-pub(crate) use manifest::{DecidingSink, FOLDER as MANIFESTS, Manifest, table_key};
+pub(crate) use manifest::{DecidingSink, FOLDER as MANIFESTS, Manifest, certain as certain_manifest, table_key};
 use names::{numbered, random_id};
+pub(crate) use overlay::Overlay;
+pub use ownership::may_be_running;
 pub(crate) use reread::Rereads;
 
 /// How many objects are written at a time.

@@ -32,11 +32,11 @@ pub fn taken(mut holding: Manifest, newest_epoch: u64) -> Manifest {
 
 /// Creates a manifest, unless another run has taken the state.
 pub async fn create(store: &dyn Store, generation: u64, manifest: &Manifest) -> Result<()> {
-    let content = Bytes::from(manifest.to_json()?);
-    let (name, sealed) = (manifest::name(generation), seal::seal_as(manifest::VERSION, content.clone()));
+    let (version, content) = (manifest.version(), Bytes::from(manifest.to_json()?));
+    let (name, sealed) = (manifest::name(generation), seal::seal_as(version, content.clone()));
     // A try that seemed to fail may have gone through, and the next then finds this very manifest.
     let is_created = retry!("state", store.create(&name, sealed.clone()).await)?
-        || seal::read_up_to(manifest::VERSION, store, &name).await? == Some((manifest::VERSION, content));
+        || seal::read_up_to(manifest::VERSION, store, &name).await? == Some((version, content));
     // The name may have been free only because the new owner is so far on that it has deleted it.
     match is_created && numbered(store, manifest::FOLDER).await?.iter().all(|(other, _)| *other <= generation) {
         true => Ok(()),
@@ -50,6 +50,12 @@ pub async fn check(store: &dyn Store, mark: &str) -> Result<()> {
         Some((_, newest)) if newest.owner == mark => Ok(()),
         _ => Err(lost(store)),
     }
+}
+
+/// Whether a run has taken a state and not closed it. That run may have been killed since.
+pub async fn may_be_running(store: &dyn Store) -> Result<bool> {
+    // A run's first manifest has a number that is void, and still says how the run before it ended.
+    Ok(manifest::latest(store).await?.is_some_and(|(_, newest)| !newest.closed || !newest.counts(newest.epoch)))
 }
 
 pub fn lost(store: &dyn Store) -> Error {

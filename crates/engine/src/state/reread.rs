@@ -6,13 +6,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use parking_lot::Mutex;
+use tailrace_core::Result;
 use tailrace_core::host::{ChunkData, Content};
-use tailrace_core::{Places, Result};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::manifest::{Removed, Reread};
 use super::{Backlog, Manifest};
 use crate::dead_letter::{Payload, digest};
+use crate::letter_buffer::Cause;
 use crate::{DeadLetter, Store};
 
 /// A letter's place, digest and number.
@@ -27,6 +29,16 @@ pub struct Rereads {
     by_content: Vec<(u64, u32)>,
     /// Each object's first number, its epoch, and how many letters it has.
     objects: Vec<(usize, u64, usize)>,
+    moves: Mutex<Moves>,
+}
+
+/// A replay beside the run moves letters to later objects, where they must be removed too.
+#[derive(Default)]
+struct Moves {
+    /// By number, whether a letter's record has been read again.
+    is_found: Vec<bool>,
+    /// By number, each later place of a letter: its object's epoch, its index, and how many letters that object has.
+    places: BTreeMap<u32, Vec<(u64, usize, usize)>>,
 }
 
 impl Manifest {
@@ -61,20 +73,29 @@ impl Rereads {
         }
         found.by_place.values_mut().flat_map(BTreeMap::values_mut).for_each(|letters| letters.sort_unstable());
         found.by_content.sort_unstable();
+        found.moves.get_mut().is_found = vec![false; found.objects.last().map_or(0, |(first, _, count)| first + count)];
         decided.rereads.retain(|source, _| sources.contains(source));
         Ok(found)
     }
 
     fn add(&mut self, letter: &DeadLetter, number: u32) {
-        let position =
-            letter.position.rsplit_once(':').and_then(|(split, place)| Some((split, place.parse::<u64>().ok()?)));
-        match position.zip(letter.digest()) {
-            Some(((split, place), digest)) => {
+        match record(letter) {
+            Some((split, place, digest)) => {
                 let splits = self.by_place.entry(letter.source.clone()).or_default();
                 splits.entry(split.to_owned()).or_default().push((place, digest, number));
             }
             None => self.by_content.push((content(letter), number)),
         }
+    }
+
+    /// The number of a letter that waits for the same record as this one.
+    fn number(&self, letter: &DeadLetter) -> Option<u32> {
+        let Some((split, place, digest)) = record(letter) else {
+            let found = self.by_content.binary_search_by_key(&content(letter), |(hash, _)| *hash);
+            return Some(self.by_content[found.ok()?].1);
+        };
+        let letters = self.by_place.get(&letter.source)?.get(split)?;
+        Some(letters[letters.binary_search_by_key(&(place, digest), |(place, digest, _)| (*place, *digest)).ok()?].2)
     }
 
     /// The letters whose records are in a chunk of `source`.
@@ -83,24 +104,31 @@ impl Rereads {
         let (Some(letters), Content::Frames(frames), false) = (letters, &chunk.content, chunk.is_empty()) else {
             return Vec::new();
         };
-        let (first, last) = (chunk.places.get(0), chunk.places.get(frames.len() - 1));
-        let within = letters[letters.partition_point(|(place, ..)| *place < first)..].iter();
-        let is_there = |(place, own, _): &&(u64, u32, u32)| {
-            let mut records = match &chunk.places {
-                Places::Listed(all) => all.partition_point(|at| at < place)..all.partition_point(|at| at <= place),
-                _ => (place - first) as usize..(place - first) as usize + 1,
-            };
-            records.any(|record| digest(frames.get(record)) == *own)
+        let of_record = |(record, frame): (usize, &[u8])| {
+            let place = chunk.places.get(record);
+            let at_place = letters[letters.partition_point(|(at, ..)| *at < place)..].iter();
+            let same = at_place.take_while(|(at, ..)| *at == place).filter(|(_, own, _)| digest(frame) == *own);
+            Vec::from_iter(same.map(|(.., number)| *number))
         };
-        within.take_while(|(place, ..)| *place <= last).filter(is_there).map(|(.., number)| *number).collect()
+        let mut numbers = Vec::from_iter(frames.iter().enumerate().flat_map(of_record));
+        // Equal records may share a place, as they do on one line of JSON.
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
     }
 
-    /// Removes the letters that were found [in chunks](Self::in_chunk), and those that a `new` letter repeats.
-    pub fn remove(&self, mut numbers: Vec<u32>, new: &[DeadLetter], manifest: &mut Manifest) {
-        for hash in new.iter().filter(|_| !self.by_content.is_empty()).map(content) {
+    /// Removes the letters that were found [in chunks](Self::in_chunk), and those that a new letter repeats. `letters` are
+    /// those of the manifest's epoch.
+    pub fn remove(&self, mut numbers: Vec<u32>, letters: &[DeadLetter], causes: &[Cause], manifest: &mut Manifest) {
+        if self.objects.is_empty() {
+            return;
+        }
+        let new = letters.iter().zip(causes).filter(|(_, cause)| **cause == Cause::Failed);
+        for hash in new.filter(|_| !self.by_content.is_empty()).map(|(letter, _)| content(letter)) {
             let later = self.by_content[self.by_content.partition_point(|(own, _)| *own < hash)..].iter();
             numbers.extend(later.take_while(|(own, _)| *own == hash).map(|(_, number)| *number));
         }
+        self.follow_moves(&numbers, letters, causes, manifest);
         numbers.sort_unstable();
         let object = |number: &u32| self.objects.partition_point(|(first, ..)| *first <= *number as usize) - 1;
         for alike in numbers.chunk_by(|one, other| object(one) == object(other)) {
@@ -109,6 +137,29 @@ impl Rereads {
             removed.add(alike.iter().map(|number| *number as usize - first));
         }
     }
+
+    fn follow_moves(&self, found: &[u32], letters: &[DeadLetter], causes: &[Cause], manifest: &mut Manifest) {
+        let (Moves { is_found, places }, mut due) = (&mut *self.moves.lock(), found.to_vec());
+        found.iter().for_each(|number| is_found[*number as usize] = true);
+        for (index, letter) in letters.iter().enumerate().filter(|(index, _)| causes[*index] != Cause::Failed) {
+            let Some(number) = self.number(letter).filter(|_| manifest.is_reread(letter)) else { continue };
+            places.entry(number).or_default().push((manifest.epoch, index, letters.len()));
+            due.extend(is_found[number as usize].then_some(number));
+        }
+        let mut due = Vec::from_iter(due.iter().filter_map(|number| places.remove(number)).flatten());
+        due.sort_unstable();
+        for alike in due.chunk_by(|one, other| one.0 == other.0) {
+            let (epoch, _, of) = alike[0];
+            let removed = manifest.removed.entry(epoch).or_insert(Removed { ranges: Vec::new(), of });
+            removed.add(alike.iter().map(|(_, index, _)| *index));
+        }
+    }
+}
+
+/// The split, the place and the digest of a letter's record, if it has them.
+fn record(letter: &DeadLetter) -> Option<(&str, u64, u32)> {
+    let (split, place) = letter.position.rsplit_once(':')?;
+    Some((split, place.parse().ok()?, letter.digest()?))
 }
 
 fn content(letter: &DeadLetter) -> u64 {

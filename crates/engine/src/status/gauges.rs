@@ -22,7 +22,35 @@ pub struct Gauges {
     pub further_out: Mutex<Vec<u64>>,
     /// The splits behind the watermark that it declares.
     pub splits: Mutex<SplitsSeen>,
+    /// What waits in a sink's buffer.
+    pub buffer: Mutex<BufferLevel>,
     watermark: AtomicI64,
+}
+
+/// How full a sink's buffer is. A sink that has one for each table or each shard has their sum.
+#[derive(Clone, Copy, Default)]
+pub struct BufferLevel {
+    /// The rows that have yet to be delivered.
+    pub rows: u64,
+    /// What they take in state.
+    pub size_bytes: u64,
+    /// What they may take.
+    pub limit_bytes: u64,
+    /// How many of the buffers are full.
+    pub full: u64,
+}
+
+impl BufferLevel {
+    /// Changes one term of the sum.
+    pub(crate) fn replace(&mut self, before: Self, now: Self) {
+        let term = |of: fn(&Self) -> u64| of(self).saturating_sub(of(&before)).saturating_add(of(&now));
+        *self = Self {
+            rows: term(|level| level.rows),
+            size_bytes: term(|level| level.size_bytes),
+            limit_bytes: term(|level| level.limit_bytes),
+            full: term(|level| level.full),
+        };
+    }
 }
 
 /// What a watermark waits for, and what it no longer does.
@@ -41,8 +69,9 @@ pub struct SplitsSeen {
 
 impl Default for Gauges {
     fn default() -> Self {
-        let (working, writing, held_back, has_opened, has_ended, further_out, splits) = Default::default();
-        Self { working, writing, held_back, has_opened, has_ended, further_out, splits, watermark: i64::MIN.into() }
+        let (working, writing, held_back, has_opened, has_ended, further_out, splits, buffer) = Default::default();
+        let watermark = i64::MIN.into();
+        Self { working, writing, held_back, has_opened, has_ended, further_out, splits, buffer, watermark }
     }
 }
 

@@ -15,7 +15,8 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 
 use crate::DeadLetter;
-pub use gauges::{Gauges, SplitsSeen, Stopwatch};
+use crate::letter_buffer::Cause;
+pub use gauges::{BufferLevel, Gauges, SplitsSeen, Stopwatch};
 pub use problem::{Problem, Severity};
 pub(crate) use raised::Raised;
 
@@ -97,8 +98,9 @@ pub(crate) fn inherited<F: Future>(task: F) -> impl Future<Output = F::Output> {
 }
 
 /// What [`committed`] keeps of an epoch's dead letters.
-pub(crate) fn excerpts(letters: &[DeadLetter]) -> Vec<Arc<DeadLetter>> {
-    letters[letters.len().saturating_sub(RECENT)..].iter().map(|letter| letter.excerpt().into()).collect()
+pub(crate) fn excerpts(letters: &[DeadLetter], causes: &[Cause]) -> Vec<Arc<DeadLetter>> {
+    let failed = Vec::from_iter(letters.iter().zip(causes).filter(|(_, cause)| **cause != Cause::Carried));
+    failed[failed.len().saturating_sub(RECENT)..].iter().map(|(letter, _)| letter.excerpt().into()).collect()
 }
 
 pub(crate) fn committed(checkpoint: Checkpoint, excerpts: Vec<Arc<DeadLetter>>) {

@@ -38,9 +38,15 @@ impl LocalStore {
             }
         }
         for unfinished in fs::read_dir(root.join(STAGING)).map_err(failed)? {
-            unfinished.and_then(|entry| fs::remove_file(entry.path())).map_err(failed)?;
+            // A command may be writing a request, and have renamed its file since.
+            unfinished.and_then(|entry| unless_missing(fs::remove_file(entry.path()))).map_err(failed)?;
         }
         Ok(Self { root: root.to_owned(), lock: Some(lock) })
+    }
+
+    /// Whether a process has taken a folder.
+    pub fn is_locked(root: &Path) -> bool {
+        File::open(root.join("lock")).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// Makes a folder that other processes write too, perhaps from other machines. It needs hard links.

@@ -145,7 +145,9 @@ impl Worker {
         for (index, inlet) in &self.sinks {
             let node = &graph.nodes[*index];
             if let NodeRole::Sink(sink) = &node.role {
-                pass.sinks.insert(*index, (Packer::new(node, sink, failures), inlet));
+                let mut packer = Packer::new(node, sink, failures);
+                packer.encodes = node.buffer_bytes.is_none();
+                pass.sinks.insert(*index, (packer, inlet));
             }
             pass.senders
                 .extend(node.exchange.as_ref().map(|exchange| (*index, Sender::new(graph, exchange, shared.shard))));

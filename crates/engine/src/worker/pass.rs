@@ -9,6 +9,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use tailrace_core::host::OutputData;
 use tailrace_core::{Error, Result};
 use tokio::sync::mpsc;
 
@@ -18,7 +19,7 @@ use super::stages::{Outcome, Stages};
 use crate::cluster::{Receiver, Sender};
 use crate::failures::{FailedRow, Failures};
 use crate::job::{Job, Work};
-use crate::lineage::Traced;
+use crate::lineage::{Reading, Traced};
 use crate::outgrown::Outgrown;
 use crate::shared::Shared;
 use crate::sink::{Inlet, Packer, Parcel, Unwritten};
@@ -32,8 +33,8 @@ pub struct Pass<'a> {
     pub shared: &'a Shared,
     pub failures: &'a Failures,
     pub outgrown: &'a Outgrown,
-    /// By node and stream. Each is made for its first chunk.
-    pub sources: BTreeMap<(usize, usize), Decoding<'a>>,
+    /// By node, stream and whether it is for replayed letters. Each is made for its first chunk.
+    pub sources: BTreeMap<(usize, usize, bool), Decoding<'a>>,
     pub processors: BTreeMap<usize, Stages<'a>>,
     pub sinks: BTreeMap<usize, (Packer<'a>, &'a Inlet)>,
     /// The ends of exchanges. A sender is among the sinks too.
@@ -112,19 +113,21 @@ impl Pass<'_> {
         let (node, sequence) = (&self.graph.nodes[index], job.origin.sequence);
         let chunk = job.work.chunk().filter(|_| job.origin.node == index);
         let stream = chunk.map_or(0, |chunk| chunk.table);
-        let (mut made, mut rows) = (Vec::new(), None);
+        let (mut made, mut rows, is_replayed) = (Vec::new(), None, job.origin.reading != Reading::First);
+        if chunk.is_none() || is_replayed {
+            self.outgrown.admits(index, sequence, None).await;
+        }
         if let Some(chunk) = chunk {
             let _working = node.gauges.working.start();
-            let decoding = match self.sources.entry((index, stream)) {
+            let decoding = match self.sources.entry((index, stream, is_replayed)) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
-                    new.insert(Decoding::new(self.graph, index, stream, self.failures, self.outgrown)?)
+                    let outgrown = if is_replayed { Outgrown::never() } else { self.outgrown };
+                    new.insert(Decoding::new(self.graph, index, stream, self.failures, outgrown)?)
                 }
             };
             made.extend(decoding.clearing(chunk, &job.origin)?.map(|row| (stream, row)));
             rows = decoding.decode(chunk, &job.origin).await?;
-        } else {
-            self.outgrown.admits(index, sequence, None).await;
         }
         let Some(generator) = self.shared.generators.get(&index) else {
             made.extend(rows.map(|rows| (stream, rows)));
@@ -139,7 +142,7 @@ impl Pass<'_> {
         });
         let job = unread.as_ref().unwrap_or(job);
         let (advance, mut timed) = generator.pass(job, rows.as_ref().as_slice(), true, &self.shared.alignment).await?;
-        let decoding = self.sources.get_mut(&(index, stream));
+        let decoding = self.sources.get_mut(&(index, stream, is_replayed));
         let (Some(timed), Some(rows), Some((chunk, decoding))) = (timed.pop(), rows, chunk.zip(decoding)) else {
             return Ok((Vec::new(), advance));
         };
@@ -177,19 +180,22 @@ impl Pass<'_> {
             }
         }
 
-        let Outcome { failed, unmade, is_done, .. } = outcome;
+        let (Outcome { failed, unmade, is_done, .. }, reading) = (outcome, job.origin.reading);
         for ((edge, input), mut failed) in inputs.iter().zip(failed) {
-            self.failures.count_late(node, &mut failed);
+            self.failures.count_late(node, reading, &mut failed);
             let chunk = job.work.chunk().filter(|_| edge.node == job.origin.node);
-            match chunk.zip(self.sources.get_mut(&(edge.node, edge.stream))) {
+            match chunk.zip(self.sources.get_mut(&(edge.node, edge.stream, reading != Reading::First))) {
                 _ if failed.is_empty() => {}
                 Some((chunk, decoding)) => decoding.settle_rows(node, chunk, input, failed).await?,
                 None => self.failures.settle_rows(node, &self.graph.stream_name(edge), input, failed).await?,
             }
         }
         for (rows, mut failed) in unmade {
-            self.failures.count_late(node, &mut failed);
-            self.failures.settle_rows(node, &node.name, &rows.without_unread()?, failed).await?;
+            self.failures.count_late(node, reading, &mut failed);
+            let port = OutputData::held_port(&rows.rows);
+            let edge = node.inputs.iter().find(|edge| Some(edge.port) == port);
+            let input = edge.map_or_else(|| node.name.clone(), |edge| self.graph.stream_name(edge));
+            self.failures.settle_rows(node, &input, &rows.without_unread()?, failed).await?;
         }
         Ok(Made { rows: flows.into_iter().map(|(stream, flow)| (stream, flow.rows)).collect(), advance, is_done })
     }

@@ -11,21 +11,21 @@ use super::selection::Selection;
 
 #[derive(Subcommand)]
 pub(super) enum DeadLetters {
-    /// Print the dead letters as JSON lines, also beside a running pipeline
+    /// Print the dead letters as JSON lines
     List(Selection),
-    /// Feed them to today's pipeline where each failed; those that fail again stay
+    /// Feed dead letters to the operators where they failed, whether or not the pipeline is running
     Replay {
         #[command(flatten)]
         selection: Selection,
-        /// Also deliver those that may overwrite a newer row, or that may have been read again
+        /// Also deliver dead letters that may overwrite a newer row, or that may have been read again
         #[arg(long)]
         force: bool,
     },
-    /// Delete some for good
+    /// Delete dead letters for good, whether or not the pipeline is running
     Discard {
         #[command(flatten)]
         selection: Selection,
-        /// Delete every one
+        /// Delete all the dead letters
         #[arg(long, required_unless_present = "Filter", conflicts_with = "Filter")]
         all: bool,
     },

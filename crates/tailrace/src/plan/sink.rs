@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tailrace_core::database::TableName;
 use tailrace_core::host::Streams;
-use tailrace_core::{PlanError, ProcessorPlan, SinkPlan, row};
-use tailrace_engine::Node;
+use tailrace_core::options::Size;
+use tailrace_core::{Delivery, PlanError, ProcessorPlan, SinkPlan, Takes, row};
+use tailrace_engine::{Node, Then};
 
 use super::operator::{SinkOptions, Written};
 use super::source::in_table;
@@ -80,11 +81,35 @@ impl Draft<'_> {
         // A sink that takes any columns need not have asked for its input.
         let inputs = if wiring.takes_tables { wiring.tables()? } else { vec![wiring.input()?] };
         let role = self.sink_role(plan, inputs[0].schema.clone(), written.common.commit_timeout)?;
-        let node = written.node(wiring.edges.clone(), written.common.on_error, role);
+        let node =
+            with_buffer(written.node(wiring.edges.clone(), written.common.on_error, role), written.common.buffer)?;
         let mut adapters = std::mem::take(&mut wiring.adapters);
         for (input, table) in inputs.iter().zip(node.sink().map(|sink| sink.tables()).unwrap_or_default().iter()) {
             adapters.extend(adapter::for_sink(table, &wiring.stream(input))?.map(|plan| (input.port, plan)));
         }
         Ok((node, adapters.into_iter().collect()))
     }
+}
+
+/// Gives a sink its `buffer`, if its rows can wait in state.
+fn with_buffer(node: Node, size: Option<Size>) -> Result<Node, PlanError> {
+    let Some((Size(size_bytes), sink)) = size.zip(node.sink()) else { return Ok(node) };
+    let holds_result = sink.tables().iter().any(|table| matches!(table.takes, Takes::EachResult | Takes::LastResult));
+    let (why, hint) = if sink.plan.guarantee.delivery == Delivery::ExactlyOnce {
+        ("this sink is exactly once, so it commits together with the sources and cannot fall behind them", "remove it")
+    } else if sink.plan.is_stateful || holds_result {
+        ("this sink's output belongs to each commit, so it cannot fall behind them", "remove it")
+    } else if sink.plan.ephemeral {
+        ("this sink keeps nothing after the run, so rows cannot wait for it in state", "remove it")
+    } else if node.on_error.then == Then::Nack {
+        (
+            "a message is acknowledged once it is in the buffer, so `then: nack` cannot fail it",
+            "use `then: dead_letter`",
+        )
+    } else if size_bytes == 0 {
+        ("a buffer must be larger than 0", "write a size such as `1GiB`, or remove it")
+    } else {
+        return Ok(Node { buffer_bytes: Some(size_bytes), ..node });
+    };
+    Err(PlanError::new(why).hint(hint).at_key("buffer"))
 }

@@ -70,6 +70,8 @@ impl Swap {
             let shared = shared_options(*kind).unwrap_or_default();
             let mut kept: Map<_, _> = options.as_object().cloned().unwrap_or_default();
             kept.retain(|key, _| shared["properties"].get(key).is_some());
+            // What takes a sink's place in a test has no service to wait for.
+            kept.shift_remove("buffer");
             let schema = kept.shift_remove("schema");
             assembly.put(section, name, kept, &(self.with)(options))?;
             schema.into_iter().for_each(|schema| assembly.offer_schema(name, schema));

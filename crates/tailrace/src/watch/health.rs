@@ -48,8 +48,10 @@ impl Health {
         let (run, history) = (watched.run(), watched.status.history());
         let run = run.as_deref();
         let problems = watched.status.problems().into_iter().map(|problem| {
-            // Joins go on with the rows that a table has.
-            let failing = problem.severity == Severity::Outage && !history.tables.contains_key(&problem.operator);
+            // Joins go on with the rows that a table has, and the sources go on while a sink's buffer has room.
+            let goes_on = history.tables.contains_key(&problem.operator)
+                || run.is_some_and(|run| has_room(run, &problem.operator));
+            let failing = problem.severity == Severity::Outage && !goes_on;
             let message = viewer.data(&problem.detail).unwrap_or_else(|| problem.summary.to_owned());
             Problem::new(problem.operator, failing, message, problem.since)
         });
@@ -79,6 +81,12 @@ impl Health {
     pub fn is_ready(&self) -> bool {
         matches!(self.status, Standing::Ok | Standing::Warning)
     }
+}
+
+/// Whether a sink has a buffer that is not full. A sink that is planned for each table has the table after a dot.
+fn has_room(run: &Run, sink: &str) -> bool {
+    let mut named = run.graph.nodes.iter().filter(|node| sink.split('.').next() == Some(&node.name));
+    named.any(|node| node.buffer_bytes.is_some() && node.gauges.buffer.lock().full == 0)
 }
 
 /// An operator that hangs reports no error, but no epoch can end without it.

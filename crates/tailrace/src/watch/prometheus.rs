@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use tailrace_core::database::RETAINED_LOG_BYTES;
 use tailrace_core::{Metrics, TableProgress};
-use tailrace_engine::{Graph, Node, NodeRole};
+use tailrace_engine::{BufferLevel, Graph, Node, NodeRole};
 
 use super::access::Payloads;
 use super::database;
@@ -18,7 +18,7 @@ type Family = (&'static str, &'static str, fn(&Node) -> Option<f64>);
 type TimeFamily = (&'static str, &'static str, fn(&Node, &Totals) -> Option<f64>);
 type TableFamily = (&'static str, &'static str, fn(&TableProgress) -> Option<u64>);
 
-const OF_OPERATORS: [Family; 11] = [
+const OF_OPERATORS: [Family; 14] = [
     ("records_in_total", "Records that came in, with those that failed to decode.", |node| {
         Some(node.metrics.records_in.get() as f64)
     }),
@@ -46,6 +46,9 @@ const OF_OPERATORS: [Family; 11] = [
     ("state_disk_bytes", "The size of the files that the operator's state is in.", |node| {
         state(node, node.metrics.state_disk_bytes.get())
     }),
+    ("buffer_rows", "Rows that wait in a sink's buffer.", |node| Some(buffer(node)?.rows as f64)),
+    ("buffer_bytes", "The size of a sink's buffer.", |node| Some(buffer(node)?.size_bytes as f64)),
+    ("buffer_limit_bytes", "The size at which that buffer is full.", |node| Some(buffer(node)?.limit_bytes as f64)),
 ];
 
 const OF_TIMES: [TimeFamily; 3] = [
@@ -73,6 +76,10 @@ fn is_source(node: &Node) -> bool {
 /// Few sources have state. One that follows a database keeps its tables' keys.
 fn state(node: &Node, bytes: u64) -> Option<f64> {
     (!is_source(node) || bytes > 0).then_some(bytes as f64)
+}
+
+pub(super) fn buffer(node: &Node) -> Option<BufferLevel> {
+    node.buffer_bytes.map(|_| *node.gauges.buffer.lock())
 }
 
 pub(super) fn progress(node: &Node) -> Option<f64> {

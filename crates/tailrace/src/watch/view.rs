@@ -75,6 +75,8 @@ fn operator(viewer: &Viewer<'_>, (index, node): (usize, &Node), samples: &Sample
         let idle = Value::from_iter(splits.idle.iter().map(masked));
         json!({"active": splits.active, "slowest": splits.slowest.as_ref().map(masked), "idle": idle})
     });
+    let buffer = prometheus::buffer(node)
+        .map(|level| json!({"rows": level.rows, "bytes": level.size_bytes, "limitBytes": level.limit_bytes}));
     json!({
         "name": node.name,
         "type": node.kind,
@@ -93,6 +95,7 @@ fn operator(viewer: &Viewer<'_>, (index, node): (usize, &Node), samples: &Sample
         "busy": rounded(busy),
         "stateBytes": metrics.state_bytes.get(),
         "stateDiskBytes": metrics.state_disk_bytes.get(),
+        "buffer": buffer,
         "lag": Lag::of(node),
         "progress": prometheus::progress(node),
         "ended": gauges.has_ended.load(Relaxed),

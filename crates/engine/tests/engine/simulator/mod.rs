@@ -5,6 +5,7 @@
 
 mod exchange;
 mod models;
+mod repairs;
 mod rivals;
 mod tally;
 mod world;
@@ -153,7 +154,7 @@ fn verify(world: &World, seed: u64) -> Result<(), String> {
             }
         }
         let logged = |log: &str| {
-            let logged = durable.logs.get(log).into_iter().flatten().map(|n| n.parse().unwrap());
+            let logged = durable.logs.get(log).into_iter().flatten().map(|n| n.parse::<i64>().unwrap());
             logged.filter(|n| numbers.contains(&(n / 10))).collect()
         };
         same("the log, in order", logged("log"), own.clone())?;

@@ -65,6 +65,8 @@ export interface Operator {
   /** In memory. */
   stateBytes: number;
   stateDiskBytes: number;
+  /** What waits in a sink's buffer. */
+  buffer: { rows: number; bytes: number; limitBytes: number } | null;
   lag: Lag | null;
   progress: number | null;
   ended: boolean;

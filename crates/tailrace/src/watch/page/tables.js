@@ -29,6 +29,8 @@ const OPERATORS = [
   ["Log held", ({ retainedLogBytes }) => (retainedLogBytes === null ? null : size(retainedLogBytes))],
   ["State in memory", ({ stateBytes }) => (stateBytes ? size(stateBytes) : null)],
   ["State on disk", ({ stateDiskBytes }) => (stateDiskBytes ? size(stateDiskBytes) : null)],
+  ["Buffered rows", ({ buffer }) => (buffer ? whole(buffer.rows) : null)],
+  ["Buffer", ({ buffer }) => (buffer ? `${size(buffer.bytes)} of ${size(buffer.limitBytes)}` : null)],
   ["Watermark (UTC)", ({ watermark }) => (watermark === null ? null : instant(watermark))],
 ];
 

@@ -1,6 +1,6 @@
 //! The binary as a server and as a client of HTTP.
 
-mod sink;
+pub mod sink;
 mod source;
 
 use serde_json::json;

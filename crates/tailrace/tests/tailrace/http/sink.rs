@@ -24,14 +24,14 @@ struct Exchange {
 }
 
 /// Dropping it is a crash.
-struct Service {
+pub struct Service {
     exchanges: Arc<Mutex<Vec<Exchange>>>,
     _runtime: Runtime,
 }
 
 impl Service {
     /// `answer` is given the number of requests so far, and the body. With `None`, there is never an answer.
-    fn new(port: &Port, answer: impl Fn(usize, &[u8]) -> Option<Response> + Clone + Send + Sync + 'static) -> Self {
+    pub fn new(port: &Port, answer: impl Fn(usize, &[u8]) -> Option<Response> + Clone + Send + Sync + 'static) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let exchanges = Arc::new(Mutex::new(Vec::new()));
         let (kept, listener) = (exchanges.clone(), port.listen());
@@ -49,21 +49,21 @@ impl Service {
         Self { exchanges, _runtime: runtime }
     }
 
-    fn taking_all(port: &Port) -> Self {
+    pub fn taking_all(port: &Port) -> Self {
         Self::new(port, |_, _| status(200))
     }
 
-    fn taken(&self) -> Vec<i64> {
+    pub fn taken(&self) -> Vec<i64> {
         let exchanges = self.exchanges.lock();
         exchanges.iter().filter(|it| it.status.is_success()).flat_map(|it| numbers(&it.body)).collect()
     }
 }
 
-fn status(status: u16) -> Option<Response> {
+pub fn status(status: u16) -> Option<Response> {
     Some(StatusCode::from_u16(status).unwrap().into_response())
 }
 
-fn sink(port: &Port, more: Value) -> Value {
+pub fn sink(port: &Port, more: Value) -> Value {
     with(json!({"type": "http", "url": format!("http://{port}/")}), more)
 }
 

@@ -112,13 +112,16 @@ fn a_letter_stays_when_its_operator_is_gone_or_would_now_skip_it() {
 }
 
 #[test]
-fn a_replay_is_refused_where_its_results_would_be_lost_or_the_pipeline_runs() {
+fn a_replay_is_refused_where_its_results_would_be_lost_or_the_state_is_held_by_no_pipeline() {
     let project = after_a_run();
     project.write("p.yaml", fixed().replace("file, input: ratio, path: out.jsonl", "blackhole, input: ratio"));
     assert_has(&project.exits(2, "dead-letters replay p.yaml").stderr, &["keep nothing"]);
     project.write("p.yaml", fixed());
     let lock = tailrace_engine::LocalStore::lock(&project.path(".tailrace/p")).unwrap();
-    assert_has(&project.exits(1, "dead-letters replay p.yaml").stderr, &["in use"]);
+    assert_has(
+        &project.exits(1, "dead-letters replay p.yaml").stderr,
+        &["no pipeline has answered", "in use by another process"],
+    );
     assert_eq!(lines(&project, ""), json!([2, 3, 4]));
     drop(lock);
 }

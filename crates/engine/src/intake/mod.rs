@@ -3,6 +3,8 @@
 //! A chunk takes credits as it enters, and gives them back when all that was made from it has been written. That
 //! bounds every queue behind the door, and it makes a cut simple: whoever holds all credits has an empty pipeline.
 
+mod replaying;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,14 +19,15 @@ use tailrace_core::{Error, Places, Result, Unfinished};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::Instant;
 
-use crate::dead_letter::Ranked;
 use crate::failures::Failures;
 use crate::job::{Activity, Job, JobMetadata, Work};
 use crate::job::{BarrierKind, Replayed, Ticket};
-use crate::lineage::Origin;
+use crate::lineage::{Origin, Reading};
 use crate::outgrown::Outgrown;
 use crate::pace::Timing;
 use crate::queue::Queue;
+use crate::replay::RequestChanges;
+use crate::sink::buffer::Buffers;
 use crate::state::{Front, Rereads, State};
 use crate::{Graph, RunOptions};
 
@@ -46,6 +49,7 @@ pub struct Entered {
     pub uncopied: BTreeSet<(usize, usize)>,
     /// Where a replay has moved the front of the dead letters.
     pub front: Option<Front>,
+    pub requests: RequestChanges,
     /// By node, the sources that are in the middle of something at its end.
     pub unfinished: BTreeMap<usize, Unfinished>,
     /// The dead letters whose records were read again, by their numbers in [`Rereads`].
@@ -53,7 +57,7 @@ pub struct Entered {
 }
 
 pub struct Intake {
-    graph: Arc<Graph>,
+    pub graph: Arc<Graph>,
     rereads: Arc<Rereads>,
     credits: Arc<Semaphore>,
     all_credits: usize,
@@ -70,6 +74,7 @@ pub struct Intake {
     /// Whether a plain copy shows the rows of a first snapshot before it is whole.
     pub shows_snapshots: bool,
     pub outgrown: Arc<Outgrown>,
+    pub buffers: Buffers,
     /// While it is set, no source begins a transaction.
     awaits_boundary: watch::Sender<bool>,
     transaction_ended: Notify,
@@ -121,6 +126,7 @@ impl Intake {
             has_barriers: graph.has_barriers(),
             shows_snapshots: true,
             outgrown,
+            buffers: Buffers::default(),
             awaits_boundary: watch::Sender::new(false),
             transaction_ended: Notify::new(),
             was_full: AtomicBool::new(false),
@@ -136,13 +142,15 @@ impl Intake {
 
     /// Gives work the next sequence number, and queues it.
     fn enter(&self, node: usize, work: Work, worker: Option<usize>, ticket: Ticket) {
-        self.push(&mut self.entered.lock(), Replayed { node, work, letters: Vec::new() }, worker, Arc::new(ticket));
+        let job = Replayed { node, work, letters: Vec::new() };
+        self.push(&mut self.entered.lock(), job, Reading::First, worker, Arc::new(ticket));
     }
 
     fn push(
         &self,
         (entered, metadata): &mut (Entered, JobMetadata),
         Replayed { node, work, letters }: Replayed,
+        reading: Reading,
         worker: Option<usize>,
         ticket: Arc<Ticket>,
     ) {
@@ -151,16 +159,24 @@ impl Intake {
         metadata.now = metadata.now.max(self.now());
         let mut records = matches!(work, Work::Rows { .. }).then(|| ("".into(), Places::From(0)));
         if let Work::Chunk(chunk) = &work {
-            self.failures.fail_fast.lock().watch(sequence, chunk);
+            if reading == Reading::First {
+                self.failures.fail_fast.lock().watch(sequence, chunk);
+            }
             records = Some((chunk.split.clone(), chunk.places.clone()));
         }
         let chunk = work.chunk().map(Arc::downgrade);
-        let origin = Arc::new(Origin { node, records, chunk, sequence, epoch, letters });
-        self.queue.push(worker, Job { work, origin, metadata: metadata.clone(), ticket });
+        let origin = Arc::new(Origin { node, records, chunk, sequence, epoch, letters, reading, buffered: None });
+        let metadata = JobMetadata { is_replay: metadata.is_replay || reading != Reading::First, ..metadata.clone() };
+        self.queue.push(worker, Job { work, origin, metadata, ticket });
     }
 
     async fn acquire(&self, credits: usize) -> Result<OwnedSemaphorePermit> {
         self.credits.clone().acquire_many_owned(credits as u32).await.map_err(Error::fatal)
+    }
+
+    /// A run that is stopping does not wait, since what was read must still enter.
+    async fn buffers_have_room(&self) {
+        self.outgrown.stop.run_until_cancelled(self.buffers.room()).await;
     }
 
     /// Waits for room, queues the chunks of one read for the workers, and gives their epoch.
@@ -172,6 +188,7 @@ impl Intake {
         });
         let size_bytes: usize = sizes.sum();
         self.failures.room().await;
+        self.buffers_have_room().await;
         if *self.awaits_boundary.borrow() && !self.entered.lock().0.is_unfinished(source) {
             drop(self.awaits_boundary.subscribe().wait_for(|awaits| !awaits).await);
         }
@@ -198,31 +215,14 @@ impl Intake {
                 entered.0.uncopied.remove(&(source, chunk.table));
             }
             let job = Replayed { node: source, work: Work::Chunk(chunk.into()), letters: Vec::new() };
-            self.push(entered, job, worker, ticket.clone());
+            self.push(entered, job, Reading::First, worker, ticket.clone());
         }
         Ok(entered.0.epoch)
     }
 
-    /// Has some jobs of a replay, the letters that it keeps, and the `front` that follows them all in one epoch.
-    pub async fn admit_again(&self, jobs: Vec<Replayed>, kept: Ranked, front: Front) -> Result<()> {
-        self.failures.room().await;
-        // No cut can come while this is held.
-        let ticket = Arc::new(Ticket { _credits: self.acquire(1).await?, _timing: None });
-        let epoch = {
-            let (entered, _) = &mut *self.entered.lock();
-            entered.front = Some(front);
-            entered.epoch
-        };
-        kept.into_iter().for_each(|(rank, letter)| self.failures.carry(epoch, rank, letter));
-        for job in jobs {
-            self.failures.count_replayed(&job.letters);
-            self.push(&mut self.entered.lock(), job, None, ticket.clone());
-        }
-        Ok(())
-    }
-
     /// Queues a tick for each worker's instance of a processor.
     pub async fn tick(&self, node: usize) -> Result<()> {
+        self.buffers_have_room().await;
         for worker in 0..self.workers {
             self.enter(node, Work::Tick, Some(worker), Ticket { _credits: self.acquire(1).await?, _timing: None });
         }
@@ -278,7 +278,8 @@ impl Intake {
                 sources.iter().for_each(|source| Arc::make_mut(&mut entered.1.ended)[*source] = true);
             }
             let work = Work::Finish { nodes: nodes.clone(), is_last };
-            self.push(entered, Replayed { node: 0, work, letters: Vec::new() }, Some(worker), ticket.clone());
+            let job = Replayed { node: 0, work, letters: Vec::new() };
+            self.push(entered, job, Reading::First, Some(worker), ticket.clone());
         }
     }
 
