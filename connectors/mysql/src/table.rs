@@ -1,6 +1,7 @@
 //! The `mysql` table, for lookup joins.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -19,10 +20,11 @@ use crate::charset::Charsets;
 use crate::fault::{explain, failed_to};
 use crate::literals::{Literals, any_of};
 use crate::rows::{RowLayout, Rows};
-use crate::server::{Server, ServerOptions};
+use crate::server::{Server, ServerOptions, text};
 use crate::{cell, name, source};
 
 const READING: &str = "look rows up";
+const POLL: Duration = Duration::from_secs(10);
 
 /// Looks rows up in a MySQL table or view.
 #[derive(Deserialize, JsonSchema)]
@@ -56,14 +58,16 @@ impl Operator for MysqlTable {
         let server = self.server.plan(cx)?;
         let name = name::parse(&self.table, server.database()).map_err(|error| error.at("table"))?;
         let whole = source::whole(server.clone(), name.clone());
-        if self.load == Load::Whole {
-            return match self.cache {
-                Some(_) => Err(PlanError::new("`cache` is for `load: by_key`").at_key("cache")),
-                None => Ok(TablePlan::whole(whole)),
-            };
-        }
         let asked = Arc::new(Asked { server, name, charsets: Charsets::default() });
-        let mut plan = TablePlan::by_key(move || ByKey { asked: asked.clone(), cx: Context::detached(""), open: None });
+        let watched = asked.clone();
+        let by_key = move || ByKey { asked: asked.clone(), cx: Context::detached(""), open: None };
+        if self.load == Load::Whole {
+            if self.cache.is_some() {
+                return Err(PlanError::new("`cache` is for `load: by_key`").at_key("cache"));
+            }
+            return Ok(TablePlan::whole(whole).version(POLL, move || watched.clone().version()).misses_by_key(by_key));
+        }
+        let mut plan = TablePlan::by_key(by_key);
         let (source, whole) = (&mut plan.inner_mut().source, whole.into_inner());
         (source.discover, source.probe) = (whole.discover, whole.probe);
         Ok(self.cache.into_iter().fold(plan, |plan, cache| plan.cache_bytes(cache.0 as usize)))
@@ -74,6 +78,23 @@ struct Asked {
     server: Server,
     name: tailrace_core::database::TableName,
     charsets: Charsets,
+}
+
+impl Asked {
+    /// The time of the last change. The server knows none for a view or after a restart, and counts whole seconds, so
+    /// a time that is recent tells nothing either.
+    async fn version(self: Arc<Self>) -> Result<Option<String>> {
+        let mut connection = self.server.connect().await?;
+        // MySQL otherwise caches that time for a day. MariaDB has neither the cache nor the setting.
+        let _ = connection.query_drop("set information_schema_stats_expiry = 0").await;
+        let query = format!(
+            "select concat(create_time, ' ', update_time) from information_schema.tables \
+             where table_schema = {} and table_name = {} and update_time < now() - interval 1 second",
+            name::constant(&self.name.schema),
+            name::constant(&self.name.table)
+        );
+        Ok(text(&mut connection, &query).await.ok().filter(|version| !version.is_empty()))
+    }
 }
 
 struct ByKey {

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -21,6 +22,15 @@ use super::server::{Connection, Server, ServerOptions};
 use super::{decoder, literal, source};
 
 const READING: &str = "look rows up";
+const POLL: Duration = Duration::from_secs(10);
+/// The server's counts of changed rows, for a table and its partitions. It is null where those do not tell of every
+/// change: on a standby, and for a view, a foreign table or a table with row security.
+const VERSION: &str = "with recursive family (member) as (select to_regclass($1)::oid union \
+    select inhrelid from pg_inherits join family on inhparent = member) \
+    select case when bool_and(relkind in ('r', 'p') and not relrowsecurity) and not pg_is_in_recovery() \
+    and current_setting('track_counts')::bool then md5(string_agg(concat_ws(' ', relfilenode, \
+    pg_stat_get_tuples_inserted(oid), pg_stat_get_tuples_updated(oid), pg_stat_get_tuples_deleted(oid)), ',' \
+    order by oid)) end from pg_class join family on oid = member";
 
 /// Looks rows up in a PostgreSQL table or view.
 #[derive(Deserialize, JsonSchema)]
@@ -52,15 +62,17 @@ impl Operator for PostgresTable {
 
     fn plan(self, cx: &mut Planning<'_>) -> Result<TablePlan, PlanError> {
         let (server, name) = (self.server.plan(cx)?, TableName::parse(&self.table).map_err(|error| error.at("table"))?);
-        if self.load == Load::Whole {
-            return match self.cache {
-                Some(_) => Err(PlanError::new("`cache` is for `load: by_key`").at_key("cache")),
-                None => source::whole(server, name, cx).map(TablePlan::whole),
-            };
-        }
         let (whole, format) = (source::whole(server.clone(), name.clone(), cx)?, decoder::format(cx)?);
         let asked = Arc::new(Asked { server, name, format });
-        let mut plan = TablePlan::by_key(move || ByKey { asked: asked.clone(), cx: Context::detached(""), open: None });
+        let watched = asked.clone();
+        let by_key = move || ByKey { asked: asked.clone(), cx: Context::detached(""), open: None };
+        if self.load == Load::Whole {
+            if self.cache.is_some() {
+                return Err(PlanError::new("`cache` is for `load: by_key`").at_key("cache"));
+            }
+            return Ok(TablePlan::whole(whole).version(POLL, move || watched.clone().version()).misses_by_key(by_key));
+        }
+        let mut plan = TablePlan::by_key(by_key);
         let (source, whole) = (&mut plan.inner_mut().source, whole.into_inner());
         (source.discover, source.probe) = (whole.discover, whole.probe);
         Ok(self.cache.into_iter().fold(plan, |plan, cache| plan.cache_bytes(cache.0 as usize)))
@@ -71,6 +83,14 @@ struct Asked {
     server: Server,
     name: TableName,
     format: Arc<dyn Format>,
+}
+
+impl Asked {
+    async fn version(self: Arc<Self>) -> Result<Option<String>> {
+        let (connection, name) = (self.server.connect().await?, self.name.sql());
+        // A server that only speaks PostgreSQL's protocol may lack these functions.
+        Ok(connection.query_one(VERSION, &[&name]).await.and_then(|row| row.try_get(0)).unwrap_or_default())
+    }
 }
 
 struct ByKey {

@@ -107,6 +107,14 @@ async fn discover(feed: Arc<Mutex<Feed>>, reader: Reader) -> Result<SchemaRef> {
         }
         let block = match deadline {
             Some(deadline) => timeout_at(deadline, feed.receive()).await,
+            // A first record of several lines ends only when the input has been quiet.
+            None if let Some(quiet) = framer.timeout() => match tokio::time::timeout(quiet, feed.receive()).await {
+                Err(_) => {
+                    framer.flush();
+                    continue;
+                }
+                received => received,
+            },
             None => Ok(feed.receive().await),
         };
         let Ok(block) = block else { break };

@@ -50,6 +50,16 @@ pub struct OutputData {
 
 opaque!(Output, OutputData);
 
+/// The metadata that tells the rows of [`Output::fail_held`] from other failed results.
+const HELD_PORT: &str = "tailrace.held_port";
+
+impl OutputData {
+    /// The port that [unmade](Self::unmade) rows came to, if they are [held](Output::fail_held) input.
+    pub fn held_port(rows: &RecordBatch) -> Option<usize> {
+        rows.schema_ref().metadata().get(HELD_PORT)?.parse().ok()
+    }
+}
+
 impl Output {
     /// An empty one, for a call at this time.
     pub fn at(time: Time) -> Self {
@@ -84,6 +94,13 @@ impl Output {
         self.0.unmade.push((rows, error));
     }
 
+    /// Fails rows that came to `port` in an earlier call, and that the processor has held since. They get no retry, and
+    /// their dead letters are replayed to that port.
+    pub fn fail_held(&mut self, port: usize, mut rows: RecordBatch, error: Error) {
+        rows.schema_metadata_mut().insert(HELD_PORT.to_owned(), port.to_string());
+        self.fail_results(rows, error);
+    }
+
     /// In [`advance`](crate::Stateful::advance), says that more is due. The call is repeated at the same time, with no
     /// rows and no checkpoint in between, as fast as the sinks take its results.
     pub fn go_on(&mut self) {
@@ -96,6 +113,11 @@ impl Output {
 pub trait Processor: Send {
     /// Gets ready.
     async fn open(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// For `tailrace check`: fails if `open` would. It is called in place of `open`, and must start and change nothing.
+    async fn check(&mut self, _cx: &Context) -> Result<()> {
         Ok(())
     }
 

@@ -58,6 +58,12 @@ pub trait Source: Send {
         Ok(())
     }
 
+    /// For `tailrace check`: fails if `open` would refuse its input or its [positions](Context::positions). It is called
+    /// in place of `open`, perhaps beside a running pipeline, so it must change nothing and use nothing up.
+    async fn check(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
     /// Waits until there are records, and gives those at hand: at most `limit`, and about a megabyte.
     ///
     /// The future is dropped when the run stops. For a source that asks to hear of [commits](SourcePlan::commits) or

@@ -1,6 +1,8 @@
-//! A whole table: read before the first record, and again at each `refresh`.
+//! A whole table: read before the first record, and again when it has changed.
 //!
 //! Joins go on with the rows that they have until all of the new ones are ready, so none sees half a table.
+
+mod following;
 
 use std::sync::Arc;
 
@@ -9,14 +11,15 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use tailrace_core::format::Decoder;
 use tailrace_core::host::{ChunkData, Content, Opaque};
-use tailrace_core::{Context, Error, Places, Result, Source, Table, TableView, schema};
+use tailrace_core::{Context, Delivery, Error, Places, Result, Source, Table, TableView, schema};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::retry::retry;
-use crate::status::{self, Raised, Severity};
+use crate::status;
 use crate::supervisor::{Supervisor, answer};
-use crate::{Graph, NodeRole};
+use crate::{Graph, NodeRole, SourceNode};
+use following::Follower;
 
 /// A column of text is addressed by 31 bits.
 const MAX_BYTES: usize = i32::MAX as usize;
@@ -28,6 +31,8 @@ struct Loader {
     /// The table's columns, less those that no view looks at.
     schema: SchemaRef,
     cx: Context,
+    /// Whether it is read again during the run.
+    follows: bool,
 }
 
 /// The rows read so far, each batch with its split and their places in it.
@@ -37,19 +42,14 @@ struct Loaded {
     size_bytes: usize,
 }
 
-/// Waits until each whole table that a query reads is loaded, and leaves them refreshing.
+/// Waits until each whole table that a query reads is loaded, and leaves them following their changes.
 pub async fn load(graph: &Graph, supervisor: &Supervisor) -> Result<()> {
-    let mut loading = Vec::new();
-    for table in graph.tables.iter().filter(|table| table.plan.lookup.is_none()) {
-        let views = graph.views_of(&table.name);
-        if views.is_empty() {
-            continue;
-        }
-        let mut cx = Context::detached(&table.name);
-        (cx.pipeline, cx.schema) = (graph.name.as_str().into(), table.schema.clone());
-        (cx.stop, cx.message_timeout) = (supervisor.stop.child_token(), graph.message_timeout);
-        let schema = schema::pruned(&table.schema, &Vec::from_iter(views.iter().flat_map(|view| view.columns())));
-        let loader = Loader { table: table.clone(), views, schema, cx };
+    // Over input that ends and can be read again, the result must not depend on when a row is read.
+    let is_finite = |source: &SourceNode| source.plan.ends && source.plan.guarantee.delivery == Delivery::ExactlyOnce;
+    let (is_live, mut loading) = (!graph.sources().all(|(.., source)| is_finite(source)), Vec::new());
+    for mut loader in graph.tables.iter().filter_map(|table| Loader::new(graph, table)) {
+        loader.cx.stop = supervisor.stop.child_token();
+        loader.follows = loader.table.refresh.is_some() || is_live && loader.table.plan.version.is_some();
         let (loaded, first) = oneshot::channel();
         supervisor.spawn(&Handle::current(), loader.run(loaded, supervisor.clone()));
         loading.push(first);
@@ -69,52 +69,80 @@ impl Graph {
         });
         views.filter(|view| view.table() == table).collect()
     }
+
+    /// Loads a table once, as a run does before its first record.
+    pub async fn check_table(&self, table: &Table) -> Result<()> {
+        let Some(loader) = Loader::new(self, table) else { return Ok(()) };
+        loader.load(&mut None).await
+    }
 }
 
 impl Loader {
-    async fn run(self, loaded: oneshot::Sender<Result<()>>, supervisor: Supervisor) {
-        let name = &self.table.name;
-        let Some(first) = self.load(&supervisor).await else { return };
-        let refresh = self.table.refresh.filter(|_| first.is_ok());
-        let _ = loaded.send(first.map_err(|error| Error::fatal(error).context(format_args!("the table `{name}`"))));
-        let mut stale = Raised::about("the table keeps the rows that it had, as it cannot be refreshed");
-        while let Some(period) = refresh
-            && self.cx.stop.run_until_cancelled(tokio::time::sleep(period)).await.is_some()
-        {
-            let Some(Err(error)) = self.load(&supervisor).await else {
-                stale.clear();
-                continue;
-            };
-            let message = format!("the table `{name}` keeps the rows that it had, as it cannot be refreshed: {error}");
-            tracing::warn!("{message}");
-            stale.raise(name, Severity::Warning, message, None);
-        }
+    /// `None` for a table that is asked by key, or that no query reads.
+    fn new(graph: &Graph, table: &Table) -> Option<Self> {
+        let views =
+            Some(graph.views_of(&table.name)).filter(|views| !views.is_empty() && table.plan.lookup.is_none())?;
+        let mut cx = Context::detached(&table.name);
+        (cx.pipeline, cx.schema) = (graph.name.as_str().into(), table.schema.clone());
+        cx.message_timeout = graph.message_timeout;
+        let schema = schema::pruned(&table.schema, &Vec::from_iter(views.iter().flat_map(|view| view.columns())));
+        Some(Self { table: table.clone(), views, schema, cx, follows: false })
     }
 
-    /// `None` if the run is stopping.
-    async fn load(&self, supervisor: &Supervisor) -> Option<Result<()>> {
-        let mut source = None;
-        let loading = async {
-            let loaded = retry!(&self.table.name, self.read_anew(&mut source).await)?;
-            let (views, schema) = (self.views.clone(), self.schema.clone());
-            let rows = loaded.batches.iter().map(|(rows, ..)| rows.num_rows()).sum();
-            tokio::task::spawn_blocking(move || loaded.hand_over(&schema, &views)).await.map_err(Error::fatal)??;
-            status::loaded(&self.table.name, rows);
-            Ok(())
+    async fn run(self, loaded: oneshot::Sender<Result<()>>, supervisor: Supervisor) {
+        let (mut source, mut lookup) = (None, None);
+        let work = async {
+            let name = &self.table.name;
+            match retry!(name, self.load_first(&mut source).await) {
+                Ok(version) if self.follows => {
+                    let follower = Follower::new(&self, version);
+                    let _ = loaded.send(Ok(()));
+                    follower.run(&mut source, &mut lookup).await;
+                }
+                first => {
+                    let blame = |error: Error| Error::fatal(error).context(format_args!("the table `{name}`"));
+                    let _ = loaded.send(first.map(drop).map_err(blame));
+                }
+            }
         };
-        let outcome = supervisor.guard(async { Ok(self.cx.stop.run_until_cancelled(loading).await) }).await;
+        supervisor.guard(async { Ok(self.cx.stop.run_until_cancelled(work).await) }).await;
         if let Some(mut source) = source {
             source.close().await;
         }
-        outcome.flatten()
+        if let Some(mut lookup) = lookup {
+            lookup.close().await;
+        }
     }
 
-    /// Reads a new instance to its end. It is left in `source`, so that it is closed however this ends.
-    async fn read_anew(&self, source: &mut Option<Box<dyn Source>>) -> Result<Loaded> {
-        let plan = &self.table.plan.source;
-        if let Some(mut earlier) = source.take() {
-            earlier.close().await;
+    /// Gives the version from before the load, so that a change during the load is noticed.
+    async fn load_first(&self, source: &mut Option<Box<dyn Source>>) -> Result<Option<String>> {
+        let version = self.version().await?;
+        self.load(source).await.map(|()| version)
+    }
+
+    async fn version(&self) -> Result<Option<String>> {
+        match self.table.plan.version.as_ref().filter(|_| self.follows) {
+            Some((version, _)) => version().await,
+            None => Ok(None),
         }
+    }
+
+    /// If this is cancelled, the caller closes the instance that is left in `source`.
+    async fn load(&self, source: &mut Option<Box<dyn Source>>) -> Result<()> {
+        let loaded = self.read(source).await;
+        if let Some(mut source) = source.take() {
+            source.close().await;
+        }
+        let (loaded, views, schema) = (loaded?, self.views.clone(), self.schema.clone());
+        let rows = loaded.batches.iter().map(|(rows, ..)| rows.num_rows()).sum();
+        tokio::task::spawn_blocking(move || loaded.hand_over(&schema, &views)).await.map_err(Error::fatal)??;
+        status::loaded(&self.table.name, rows);
+        Ok(())
+    }
+
+    /// Reads a new instance to its end.
+    async fn read(&self, source: &mut Option<Box<dyn Source>>) -> Result<Loaded> {
+        let plan = &self.table.plan.source;
         let source = source.insert((plan.make)());
         source.open(&self.cx).await?;
         let decoder = plan.reader.as_ref().map(|reader| reader.format().decoder(&self.schema));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use tailrace_core::{Error, evolution};
-use tailrace_engine::{Ending, Graph, RunError, RunOptions};
+use tailrace_engine::{CheckOptions, Checked, Ending, Graph, RunError, RunOptions};
 
 use crate::plan::{Found, Planned, without_adapters};
 use crate::store::{self, Access};
@@ -23,6 +23,32 @@ pub(crate) trait Planner {
     fn show(&mut self, shown: &Graph);
 }
 
+/// Refuses options that do not go with the pipeline, whatever its state holds.
+pub(crate) fn admit(planned: &Planned, instance: Option<&str>, options: &RunOptions) -> Result<(), RunError> {
+    match &planned.spread {
+        Some(spread) => spread.admit(&planned.graph, instance, options),
+        None if instance.is_some() => {
+            Err(RunError::Unfit("the instance has a name, but the pipeline has no `cluster`".to_owned()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Tells what [`launch`] would refuse of a run that was [admitted](admit). It takes no lock and writes nothing.
+pub(crate) async fn check(
+    planned: &Planned,
+    state: Option<&Path>,
+    instance: Option<&str>,
+    options: RunOptions,
+    how: &CheckOptions,
+) -> Result<Checked, RunError> {
+    let store = state.map(|state| store::open(state, Access::Read)).transpose()?;
+    match planned.spread.as_ref().zip(store.clone()) {
+        Some((spread, store)) => spread.check(planned.graph.clone(), store, instance, &options, how).await,
+        None => tailrace_engine::check(&planned.graph, &RunOptions { store, ..options }, how).await,
+    }
+}
+
 /// `instance` is this process's name in a cluster. With no `planner`, the columns stay as they are.
 pub(crate) async fn launch(
     planned: &Planned,
@@ -31,11 +57,10 @@ pub(crate) async fn launch(
     options: RunOptions,
     planner: Option<&mut (dyn Planner + Send)>,
 ) -> Result<Ending, RunError> {
+    admit(planned, instance, &options)?;
     let graph = planned.graph.clone();
     if let Some((spread, state)) = planned.spread.as_ref().zip(state) {
         return spread.run(graph, state, instance, options).await;
-    } else if instance.is_some() {
-        return Err(RunError::Unfit("the instance has a name, but the pipeline has no `cluster`".to_owned()));
     }
     let store = state.map(|state| store::open(state, Access::Own)).transpose()?;
     let options = RunOptions { store, plans_again: planner.is_some(), ..options };

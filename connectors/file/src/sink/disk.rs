@@ -10,6 +10,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use tailrace_core::host::write_back;
 use tailrace_core::{Error, Result};
 
 /// One instance's way to its files.
@@ -46,7 +47,10 @@ impl Disk {
         if size_bytes == 0 && !self.handles.contains_key(path) {
             self.cut_back(path, 0)?;
         }
-        self.handle(path, false)?.write_all(bytes).map_err(failed("write", path))
+        let mut file = self.handle(path, false)?;
+        file.write_all(bytes).map_err(failed("write", path))?;
+        write_back(file, size_bytes..size_bytes + bytes.len() as u64);
+        Ok(())
     }
 
     /// Makes a new file of the first `size_bytes` of another. The system shares the blocks where it can.
@@ -204,4 +208,20 @@ fn parent(path: &Path) -> PathBuf {
 
 fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |error| Error::fatal(format_args!("cannot {action} {}: {error}", path.display()))
+}
+
+/// Fails if this process could neither write at `path` nor create it. It changes nothing. The error is an
+/// unavailable one, since a check may be made on another machine than the run.
+pub(super) fn check_writable(path: &Path) -> Result<()> {
+    let nearest = path.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
+    let refusal = |error: io::Error| Error::unavailable(failed("write", path)(error));
+    if nearest != path && !nearest.is_dir() {
+        return Err(refusal(ErrorKind::NotADirectory.into()));
+    }
+    let name = std::ffi::CString::new(nearest.as_os_str().as_encoded_bytes()).map_err(Error::fatal)?;
+    // SAFETY: `name` ends in a NUL and outlives the call.
+    match unsafe { libc::access(name.as_ptr(), libc::W_OK) } {
+        0 => Ok(()),
+        _ => Err(refusal(io::Error::last_os_error())),
+    }
 }

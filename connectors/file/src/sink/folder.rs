@@ -9,9 +9,11 @@ use serde_json::Value;
 use tailrace_core::format::Encoded;
 use tailrace_core::{Batch, Context, Cut, Error, ErrorKind, Result, Saved, Sink};
 
+use super::disk;
 use super::files::Files;
 use super::plan::FolderPlan;
 use super::recovery;
+use super::state::State;
 
 /// One worker's instance of a sink that writes a folder.
 pub struct FolderSink {
@@ -79,6 +81,16 @@ impl Sink for FolderSink {
     async fn open(&mut self, cx: &Context) -> Result<()> {
         (self.cx, self.files) = (cx.clone(), Files::new(self.plan.clone(), cx));
         if cx.worker == 0 { self.files.stage.open(&self.plan.folder.root).await } else { Ok(()) }
+    }
+
+    async fn check(&mut self, _cx: &Context, _epoch: Option<u64>, saved: &[Value]) -> Result<()> {
+        for state in State::read(saved)? {
+            match state {
+                State::Folder(folder) if !self.files.stage.reaches(&folder.root) => folder.check_is_done()?,
+                _ => {}
+            }
+        }
+        if self.plan.folder.is_in_bucket() { Ok(()) } else { disk::check_writable(&self.plan.folder.absolute) }
     }
 
     async fn recover(&mut self, epoch: u64, saved: &[Value]) -> Result<()> {

@@ -13,7 +13,7 @@ use super::disk::{self, Disk};
 use super::draft::{self, Draft, Encoding};
 use super::folder::blame;
 use super::single;
-use super::state::{Content, NextResult, ResultState, State};
+use super::state::{Content, FileState, NextResult, ResultState, State};
 
 pub(super) struct ResultFile {
     base: PathBuf,
@@ -48,6 +48,33 @@ impl ResultFile {
         Error::fatal(format_args!("{path} {why}: move it away, or choose another `path`"))
     }
 
+    /// Refuses a file that is not its own, and changes none. It gives the files that earlier runs appended to.
+    fn resume(&mut self, saved: &[Value]) -> Result<Vec<FileState>> {
+        self.state.shown = content(&self.target)?;
+        let mut is_own = self.state.shown.is_none() || self.cx.fresh;
+        let (mut why, mut appended) = ("exists, and this pipeline did not write it", Vec::new());
+        for state in State::read(saved)? {
+            match state {
+                State::Result(ResultState { path, shown, next }) => {
+                    is_own |= [shown, next.map(|next| next.content)].contains(&self.state.shown);
+                    let former = disk::resolved(&self.base.join(path));
+                    if former == self.target {
+                        why = "was changed since this pipeline wrote it";
+                        self.state.next = next.filter(|next| draft::path(&former, next.token).exists());
+                    } else {
+                        self.unswept.push(former);
+                    }
+                }
+                State::File(file) => appended.push(file),
+                State::Folder(folder) => folder.check_is_done()?,
+            }
+        }
+        if !is_own {
+            return Err(self.refuse(why));
+        }
+        Ok(appended)
+    }
+
     fn publish(&mut self) -> Result<()> {
         let Some(next) = self.state.next else { return Ok(()) };
         if content(&self.target)?.is_some_and(|found| Some(found) != self.state.shown) {
@@ -70,29 +97,13 @@ impl Sink for ResultFile {
         Ok(())
     }
 
+    async fn check(&mut self, cx: &Context, _epoch: Option<u64>, saved: &[Value]) -> Result<()> {
+        self.open(cx).await?;
+        self.resume(saved).and_then(|_| disk::check_writable(self.target.parent().unwrap_or(&self.target)))
+    }
+
     async fn recover(&mut self, _epoch: u64, saved: &[Value]) -> Result<()> {
-        self.state.shown = content(&self.target)?;
-        let mut is_own = self.state.shown.is_none() || self.cx.fresh;
-        let mut why = "exists, and this pipeline did not write it";
-        for state in State::read(saved)? {
-            match state {
-                State::Result(ResultState { path, shown, next }) => {
-                    is_own |= [shown, next.map(|next| next.content)].contains(&self.state.shown);
-                    let former = disk::resolved(&self.base.join(path));
-                    if former == self.target {
-                        why = "was changed since this pipeline wrote it";
-                        self.state.next = next.filter(|next| draft::path(&former, next.token).exists());
-                    } else {
-                        self.unswept.push(former);
-                    }
-                }
-                State::File(file) => single::leave(&mut self.disk, &self.base, &file)?,
-                State::Folder(folder) => folder.check_is_done()?,
-            }
-        }
-        if !is_own {
-            return Err(self.refuse(why));
-        }
+        self.resume(saved)?.iter().try_for_each(|file| single::leave(&mut self.disk, &self.base, file))?;
         self.unswept.push(self.target.clone());
         self.publish()
     }

@@ -44,6 +44,35 @@ impl SingleFile {
         Ok(())
     }
 
+    /// The size of the file's committed part, and the files that earlier runs wrote in its place.
+    fn committed(&self, saved: &[Value]) -> Result<(u64, Vec<FileState>)> {
+        let (mut committed, mut former) = (None, Vec::new());
+        for state in State::read(saved)? {
+            match state {
+                State::File(file) if self.base.join(&file.path) == self.path => committed = Some(file),
+                State::File(file) if change(&self.path, &file)?.is_none() && is_gone(&self.base, &file)? => {
+                    committed = Some(file);
+                }
+                State::File(file) => former.push(file),
+                State::Folder(folder) => folder.check_is_done()?,
+                State::Result(_) => {}
+            }
+        }
+        let Some(file) = committed else {
+            if disk::size(&self.path)?.unwrap_or(0) > 0 && !self.fresh {
+                return Err(self.refuse("exists, and this pipeline did not write it"));
+            }
+            return Ok((0, former));
+        };
+        if let Some(why) = change(&self.path, &file)? {
+            return Err(self.refuse(why));
+        }
+        if let Some(objection) = self.layout.objection(&file).filter(|_| file.size_bytes > 0) {
+            return Err(Error::fatal(format_args!("{} {objection}", self.path.display())));
+        }
+        Ok((file.size_bytes, former))
+    }
+
     fn refuse(&self, why: &str) -> Error {
         let path = self.path.display();
         Error::fatal(format_args!("{path} {why}: choose another `path`, or run with `--fresh` to write it anew"))
@@ -57,30 +86,15 @@ impl Sink for SingleFile {
         Ok(())
     }
 
+    async fn check(&mut self, cx: &Context, _epoch: Option<u64>, saved: &[Value]) -> Result<()> {
+        self.fresh = cx.fresh;
+        self.committed(saved).and_then(|_| disk::check_writable(&self.path))
+    }
+
     async fn recover(&mut self, _epoch: u64, saved: &[Value]) -> Result<()> {
-        let mut committed = None;
-        for state in State::read(saved)? {
-            match state {
-                State::File(file) if self.base.join(&file.path) == self.path => committed = Some(file),
-                State::File(file) if change(&self.path, &file)?.is_none() && is_gone(&self.base, &file)? => {
-                    committed = Some(file);
-                }
-                State::File(file) => leave(&mut self.disk, &self.base, &file)?,
-                State::Folder(folder) => folder.check_is_done()?,
-                State::Result(_) => {}
-            }
-        }
-        if let Some(file) = committed {
-            if let Some(why) = change(&self.path, &file)? {
-                return Err(self.refuse(why));
-            }
-            if let Some(objection) = self.layout.objection(&file).filter(|_| file.size_bytes > 0) {
-                return Err(Error::fatal(format_args!("{} {objection}", self.path.display())));
-            }
-            self.state.size_bytes = file.size_bytes;
-        } else if disk::size(&self.path)?.unwrap_or(0) > 0 && !self.fresh {
-            return Err(self.refuse("exists, and this pipeline did not write it"));
-        }
+        let (size_bytes, former) = self.committed(saved)?;
+        former.iter().try_for_each(|file| leave(&mut self.disk, &self.base, file))?;
+        self.state.size_bytes = size_bytes;
         self.disk.cut_back(&self.path, self.state.size_bytes)
     }
 

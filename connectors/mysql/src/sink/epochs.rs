@@ -41,7 +41,7 @@ impl Epochs {
     /// Makes this session the only writer, and gives the epoch that was committed last.
     pub async fn take_over(&mut self, connection: &mut Conn) -> Result<Option<u64>> {
         let table = qualified(&self.table);
-        if connection.query_drop(format!("select 1 from {table} limit 0")).await.is_err_and(|error| is_stale(&error)) {
+        if self.is_missing(connection).await {
             let options = "engine = InnoDB collate utf8mb4_0900_bin";
             set_up::create(
                 connection,
@@ -71,6 +71,16 @@ impl Epochs {
         let found = self.read(connection, "for share").await?;
         self.expected = vec![found];
         Ok(found)
+    }
+
+    async fn is_missing(&self, connection: &mut Conn) -> bool {
+        let query = format!("select 1 from {} limit 0", qualified(&self.table));
+        connection.query_drop(query).await.is_err_and(|error| is_stale(&error))
+    }
+
+    /// The epoch that was committed last, with nothing created or ended.
+    pub async fn stored(&self, connection: &mut Conn) -> Result<Option<u64>> {
+        if self.is_missing(connection).await { Ok(None) } else { self.read(connection, "").await }
     }
 
     async fn read(&self, connection: &mut Conn, locking: &str) -> Result<Option<u64>> {

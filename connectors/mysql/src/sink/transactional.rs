@@ -60,6 +60,14 @@ impl TransactionalSink for Transactional {
         !self.layouts.iter().any(|layout| layout.has_foreign_keys)
     }
 
+    async fn stored_epoch(&mut self, cx: &Context) -> Option<Result<Option<u64>>> {
+        self.epochs = Epochs::new(&self.plan.epoch_table, cx);
+        Some(match self.plan.server.connect().await {
+            Ok(mut connection) => self.epochs.stored(&mut connection).await,
+            Err(error) => Err(error),
+        })
+    }
+
     async fn roll_back(&mut self) -> Result<Option<u64>> {
         let mut unused = self.writer.take().filter(|_| !self.is_open);
         (self.is_open, self.conflicts) = (false, Conflicts::default());

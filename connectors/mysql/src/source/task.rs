@@ -20,6 +20,11 @@ pub(super) trait Reading: Clone + Send + 'static {
     /// Tries the server, once in a run and before any task.
     async fn open(&mut self) -> Result<()>;
 
+    /// See [`Source::check`]. Nothing may be sent to `output`.
+    async fn check(self, _output: Output) -> Result<()> {
+        Ok(())
+    }
+
     /// Sends chunks, and then gives the end of the input or new columns.
     async fn run(self, output: Output) -> Result<Read>;
 }
@@ -47,6 +52,11 @@ impl<R: Reading> Source for Task<R> {
     async fn open(&mut self, cx: &Context) -> Result<()> {
         self.cx = cx.clone();
         self.reading.open().await
+    }
+
+    async fn check(&mut self, cx: &Context) -> Result<()> {
+        let output = Output::new(cx.clone(), mpsc::channel(1).0, self.limit.clone());
+        self.reading.clone().check(output).await
     }
 
     async fn read(&mut self, limit: usize) -> Result<Read> {

@@ -12,6 +12,7 @@ use tokio_postgres::Client;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::schema::create;
+use crate::catalog::Table;
 use crate::fault::Explain;
 use crate::name::TableName;
 
@@ -56,6 +57,11 @@ impl Epochs {
         let found = self.read(client).await?;
         self.expected = vec![found];
         Ok(found)
+    }
+
+    /// The epoch that was committed last, with nothing created or ended.
+    pub async fn stored(&self, client: &Client) -> Result<Option<u64>> {
+        if Table::find(client, &self.table).await?.is_some() { self.read(client).await } else { Ok(None) }
     }
 
     async fn read(&self, client: &Client) -> Result<Option<u64>> {

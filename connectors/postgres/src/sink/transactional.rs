@@ -171,6 +171,14 @@ impl TransactionalSink for Transactional {
         self.takes_partial_snapshots
     }
 
+    async fn stored_epoch(&mut self, cx: &Context) -> Option<Result<Option<u64>>> {
+        self.epochs = Epochs::new(&self.plan.epoch_table, cx);
+        Some(match self.plan.server.connect().await {
+            Ok(connection) => self.epochs.stored(&connection).await,
+            Err(error) => Err(error),
+        })
+    }
+
     async fn roll_back(&mut self) -> Result<Option<u64>> {
         self.loading = None;
         let idle = self.loader.take().filter(|loader| !loader.is_open).map(|loader| loader.connection);

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Size};
+use tailrace_core::schema::INFERRED;
 use tailrace_core::{Context, Delivery, PlanError, Planning, Result, SourcePlan};
 
+use super::position;
+use super::scan::Bookmark;
 use crate::catalog::Table;
 use crate::decoder;
 use crate::fault::Explain;
@@ -65,6 +68,14 @@ impl Plan {
         let query = format!("select from {} limit 0", table.sql);
         connection.batch_execute(&query).await.trying(&format!("read the table `{}`", self.table))?;
         Ok((connection, table))
+    }
+
+    /// Fails if the source could not go on from its position, when it reads the rows in this `order`.
+    pub async fn check(&self, cx: &Context, order: impl FnOnce(&Table) -> Result<Vec<usize>>) -> Result<()> {
+        let table = Table::require(&*self.server.connect().await?, &self.table).await?;
+        position::resume::<Bookmark>(cx, None, &subject(&table, &order(&table)?))?;
+        // Columns that were found, and not declared, follow the table's.
+        if cx.schema.metadata().contains_key(INFERRED) { Ok(()) } else { Selection::of(table, &cx.schema).map(drop) }
     }
 
     pub fn key(&self, table: &Table) -> Result<Vec<usize>> {

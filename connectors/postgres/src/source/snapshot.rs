@@ -75,6 +75,11 @@ impl Source for Snapshot {
         Ok(())
     }
 
+    async fn check(&mut self, cx: &Context) -> Result<()> {
+        let plan = &self.plan;
+        plan.check(cx, |table| plan.key(table)).await
+    }
+
     async fn read(&mut self, limit: usize) -> Result<Read> {
         if let Some(columns) = self.outgrown.take() {
             return Ok(Read::Columns(columns));

@@ -210,6 +210,20 @@ impl Sink for ReplayBuffer {
         self.sink.takes_partial_snapshots()
     }
 
+    async fn check(&mut self, cx: &Context, epoch: Option<u64>, saved: &[Value]) -> Result<()> {
+        self.cx = cx.clone();
+        let Some(found) = self.sink.stored_epoch(cx).await.transpose()?.filter(|_| !cx.fresh) else { return Ok(()) };
+        if let Some(found) = found.filter(|found| epoch.is_some_and(|epoch| *found > epoch)) {
+            return Err(epochs::state_is_older(found, &cx.operator));
+        }
+        let committed = match Option::<Intent>::deserialize(saved.first().unwrap_or(&Value::Null)) {
+            // The state has this epoch's rows, so the service need not.
+            Ok(Some(Intent { rows: Some(_), before, .. })) => before,
+            _ => cx.inner().last_commit,
+        };
+        self.expect(committed.max(found), found)
+    }
+
     async fn recover(&mut self, epoch: u64, saved: &[Value]) -> Result<()> {
         let found = self.roll_back().await?;
         self.committed = found;

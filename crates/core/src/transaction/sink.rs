@@ -25,6 +25,12 @@ pub trait TransactionalSink: Send {
     /// gives the epoch that the last commit stored. It is called before the first write, and reconnects if it must.
     async fn roll_back(&mut self) -> Result<Option<u64>>;
 
+    /// For `tailrace check`: the epoch that the last commit stored, or `None` if only `roll_back` can tell. It is called
+    /// in place of `open`, perhaps beside a running pipeline, so it must end no transaction and change nothing.
+    async fn stored_epoch(&mut self, _cx: &Context) -> Option<Result<Option<u64>>> {
+        None
+    }
+
     /// Writes rows in the open transaction, or in a new one. A [rejected](Batch::reject) row must be no part of it.
     async fn write(&mut self, batch: &Batch) -> Result<()>;
 

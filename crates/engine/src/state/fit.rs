@@ -43,6 +43,7 @@ pub fn fit(mut manifest: Manifest, graph: &Graph, options: &RunOptions) -> Resul
     }
     rebuild::apply(&mut manifest, graph, have_changed, &new);
     held::check(&manifest, graph)?;
+    super::buffers::check(&manifest, graph)?;
 
     let is_gone = |name: &String| graph.operators().all(|node| node.name != *name);
     if let Some((name, _)) = manifest

@@ -1,67 +1,143 @@
-//! `tailrace check`: all that can be said of a pipeline without a child or a write, and by default without a socket.
+//! `tailrace check`: what `run` would refuse, found with no child process and no write, and by default no socket.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
-use tailrace_core::{Guarantee, Registry, schema};
-use tailrace_engine::{Graph, Node, NodeRole, SinkNode};
-use tokio::time::timeout;
+use tailrace_core::host::PlannedSource;
+use tailrace_core::{Error, ErrorKind, Registry};
+use tailrace_engine::{CheckOptions, Checked, Graph, Node, NodeRole, RunError};
 
 use super::console::{Console, printed};
 use super::failure::Failure;
-use super::modes;
-use super::pipeline::{PipelineArguments, can_be_sampled};
-use super::probes::{PATIENCE, Probes};
-use crate::plan::{Planned, Spread, without_adapters};
-use crate::store;
+use super::pipeline::{Pipeline, PipelineArguments, can_be_sampled};
+use super::probes::{Probes, TIMEOUT};
+use super::report::report;
+use super::start::Start;
+use crate::plan::{Planned, Spread};
 use crate::testing::check_cases;
+use crate::{launch, store};
+
+const AFTER_STOP: &str = "note: the last run has not stopped cleanly. If it is still running and you will stop it \
+                          first, check with `--after-stop`";
 
 #[derive(Args)]
 pub(super) struct Check {
     #[command(flatten)]
     pipeline: PipelineArguments,
-    /// Also try each service once, changing nothing
+    /// Also connect to each service and read the input's columns. Nothing is changed there.
     #[arg(long)]
     connect: bool,
+    /// Assume that the running pipeline is stopped cleanly before this one starts.
+    #[arg(long)]
+    after_stop: bool,
+    #[command(flatten, next_help_heading = "Check a run that has these flags")]
+    start: Start,
 }
 
 impl Check {
     pub async fn execute(self, registry: &Registry, console: &Console) -> Result<(), Failure> {
-        let mut pipeline = self.pipeline.read(console)?;
-        pipeline.may_connect = false;
-        let mut planned = pipeline.plan(registry, console, |_| false, |source| source.discovery_reads_files).await?;
-        let file = &pipeline.file;
-        check_cases(&pipeline.settings, &file.to_value()).map_err(|error| Failure::Mistake(file.show(error)))?;
-        let mut probes = Probes::default();
+        let (mut pipeline, mut probes) = (self.pipeline.read(console)?, Probes::default());
         probes.add_sources(&pipeline.undeclared(registry)?);
-        probes.add_graph(&planned.graph);
-        if let Some(Spread::Shards { brokers, .. }) = &planned.spread {
-            probes.add_cluster(*brokers.clone());
-        }
         if let Some(url) = store::url(&pipeline.state) {
             probes.add_state(url);
         }
         if self.connect {
             probes.try_all().await;
+            pipeline.timeout = Some(TIMEOUT);
         }
-        if self.connect && !planned.unjudged.is_empty() && probes.failures().is_empty() {
-            // The services may tell the columns, and with those there may be further operators to try.
-            pipeline.may_connect = true;
-            if let Ok(whole) = timeout(PATIENCE, pipeline.plan(registry, console, |_| false, can_be_sampled)).await {
-                planned = whole?;
-                probes.add_graph(&planned.graph);
-                probes.try_all().await;
-            }
+        pipeline.may_connect = self.connect && probes.failures().is_empty();
+        let may_discover = |source: &PlannedSource| {
+            let is_piped = source.claim.as_deref() == Some("standard input") && !io::stdin().is_terminal();
+            source.discovery_reads_files || pipeline.may_connect && (can_be_sampled(source) || is_piped)
+        };
+        let planned = self.start.plan(&pipeline, registry, console, may_discover).await?;
+        let file = &pipeline.file;
+        check_cases(&pipeline.settings, &file.to_value()).map_err(|error| Failure::Mistake(file.show(error)))?;
+
+        probes.add_graph(&planned.graph);
+        if let Some(Spread::Shards { brokers, .. }) = &planned.spread {
+            probes.add_cluster(*brokers.clone());
+        }
+        if self.connect {
+            probes.try_all().await;
+        }
+        let started = self.try_start(&pipeline, &planned, &probes).await;
+        probes.close_functions().await;
+        if started.as_ref().is_ok_and(|checked| checked.may_be_running) {
+            probes.excuse_taken_ports();
         }
 
         let mut out = Vec::new();
         printed(report(&planned, &mut out).and_then(|()| self.report_services(&planned, &probes, &mut out)))?;
-        let shown = pipeline.file.secrets().mask_message(&String::from_utf8_lossy(&out));
-        printed(io::stdout().write_all(shown.as_bytes()))?;
-        match probes.failures() {
-            failures if failures.is_empty() => Ok(()),
-            failures => Err(Failure::Running(failures.join("\n"))),
+        if started.as_ref().is_ok_and(|checked| checked.has_state && checked.refusals.is_empty()) {
+            printed(writeln!(out, "the pipeline fits its state in {}", pipeline.state.display()))?;
         }
+        printed(io::stdout().write_all(file.secrets().mask_message(&String::from_utf8_lossy(&out)).as_bytes()))?;
+
+        let mut failures = probes.failures();
+        if pipeline.may_connect && !planned.unjudged.is_empty() {
+            failures.push(format!(
+                "error: the columns of `{}` cannot be found without using up its input: give it a `schema`, or for \
+                 `stdin` pipe a sample into this command",
+                planned.unjudged[0]
+            ));
+        }
+        match started {
+            Ok(checked) => failures.extend(self.judge(checked, &planned.graph, console)),
+            Err(RunError::Failed(error)) => failures.push(format!("error: {error}")),
+            Err(RunError::Unfit(message)) => {
+                failures.push(format!("error: {message}"));
+                return Err(Failure::Mistake(failures.join("\n")));
+            }
+        }
+        if failures.is_empty() { Ok(()) } else { Err(Failure::Running(failures.join("\n"))) }
+    }
+
+    /// Tries the start of a run: its state, its operators and its tables.
+    async fn try_start(&self, pipeline: &Pipeline, planned: &Planned, probes: &Probes) -> Result<Checked, RunError> {
+        let (graph, options, instance) = (&planned.graph, self.start.options(), self.start.instance.as_deref());
+        launch::admit(planned, instance, &options)?;
+        if !planned.unjudged.is_empty() || !pipeline.reaches_state() {
+            return Ok(Checked::default());
+        }
+        let names = graph.operators().map(Node::operator).chain(graph.tables.iter().map(|table| &*table.name));
+        let skipped = names.filter(|name| !probes.is_in_reach(name)).map(str::to_owned).collect();
+        let how = CheckOptions { skipped, after_stop: self.after_stop, timeout: TIMEOUT };
+        let state = pipeline.keeps_state(planned).then_some(&*pipeline.state);
+        let mut checked = match launch::check(planned, state, instance, options.clone(), &how).await {
+            Err(RunError::Unfit(message)) if !self.after_stop => {
+                let how = CheckOptions { after_stop: true, ..how.clone() };
+                let would_fit = launch::check(planned, state, instance, options, &how).await.is_ok();
+                return Err(RunError::Unfit(if would_fit { format!("{message}\n{AFTER_STOP}") } else { message }));
+            }
+            checked => checked?,
+        };
+        // A query may call a function on a table's rows.
+        let tables = graph.tables.iter().filter(|_| probes.are_functions_open());
+        for table in tables.filter(|table| !how.skipped.contains(&table.name)) {
+            if let Err(error) = graph.check_table(table).await {
+                checked.refusals.push((format!("the table `{}`", table.name), error));
+            }
+        }
+        Ok(checked)
+    }
+
+    /// The errors for the operators that would refuse to start. A pipeline with no state may be checked far from its
+    /// files and programs, so without `--connect` their absence is only a warning.
+    fn judge(&self, checked: Checked, graph: &Graph, console: &Console) -> Vec<String> {
+        let is_in_the_way = |name: &str, error: &Error| {
+            let sink = graph.operators().find(|node| node.name == name).and_then(Node::sink);
+            error.kind() == ErrorKind::Fatal && sink.is_some_and(|sink| sink.plan.written_file.is_some())
+        };
+        let mut errors = Vec::new();
+        for (name, error) in checked.refusals {
+            if self.connect || checked.has_state || is_in_the_way(&name, &error) {
+                errors.push(format!("error: {name}: {error}"));
+            } else {
+                console.warn(format_args!("a run would not start here: {name}: {error}"));
+            }
+        }
+        errors
     }
 
     fn report_services(&self, planned: &Planned, probes: &Probes, out: &mut impl Write) -> io::Result<()> {
@@ -70,86 +146,10 @@ impl Check {
         let lists = [
             ("not tried", probes.untried(), "; `check --connect` tries each service once"),
             ("connected", probes.answered(), ""),
+            ("port in use", probes.excused(), "; the running pipeline is expected to hold it"),
             ("no service to try", names.filter(|name| self.connect && !probes.has(name)).collect(), ""),
         ];
         let mut lists = lists.iter().filter(|(_, names, _)| !names.is_empty());
         lists.try_for_each(|(label, names, note)| writeln!(out, "{label}: {}{note}", names.join(", ")))
     }
-}
-
-/// A promise, and the operator that makes it.
-type Promise<'a> = (&'a Guarantee, &'a str);
-
-fn report(planned: &Planned, out: &mut impl Write) -> io::Result<()> {
-    report_streams(&without_adapters(&planned.graph), out)?;
-    // For each node, the weakest promise on the way to it. Of equals, the one nearest the sink is named.
-    let mut weakest: Vec<Option<Promise<'_>>> = Vec::new();
-    for node in planned.graph.nodes.iter().chain(&planned.graph.dead_letters) {
-        let own = match &node.role {
-            NodeRole::Source(source) => Some(&source.plan.guarantee),
-            NodeRole::Sink(sink) => Some(&sink.plan.guarantee),
-            NodeRole::Processor(_) => None,
-        };
-        // Dead letters have no edges, and may come from anywhere.
-        let upstream: Vec<_> = match &node.role {
-            NodeRole::Sink(_) if node.inputs.is_empty() => {
-                let sources = planned.graph.nodes.iter().zip(&weakest).filter(|(node, _)| node.inputs.is_empty());
-                sources.filter_map(|(_, promise)| *promise).collect()
-            }
-            _ => node.inputs.iter().filter_map(|edge| weakest[edge.node]).collect(),
-        };
-        let own = own.map(|guarantee| (guarantee, node.operator()));
-        let promise = own.into_iter().chain(upstream).min_by_key(|(guarantee, _)| guarantee.delivery);
-        if let (NodeRole::Sink(sink), Some(promise)) = (&node.role, promise) {
-            report_sink(&planned.graph, node, sink, promise, out)?;
-        }
-        weakest.push(promise);
-    }
-    if planned.spread.is_some() && planned.graph.nodes.iter().any(|node| node.mode().is_updating()) {
-        writeln!(
-            out,
-            "in a cluster, updating results become exact once the input rests, since shards commit separately"
-        )?;
-    }
-    if !planned.unjudged.is_empty() {
-        writeln!(out, "not judged: {}", planned.unjudged.join(", "))?;
-        writeln!(
-            out,
-            "  their columns depend on input that `check` does not read; give each source and table a `schema`, or use `--connect`"
-        )?;
-    }
-    out.flush()
-}
-
-fn report_streams(graph: &Graph, out: &mut impl Write) -> io::Result<()> {
-    let mut streams = graph.nodes.iter().filter_map(|node| Some((node, modes::given(node)?)));
-    streams.try_for_each(|(node, mode)| writeln!(out, "{} ({}): {mode}", node.name, node.kind))
-}
-
-fn report_sink(
-    graph: &Graph,
-    node: &Node,
-    sink: &SinkNode,
-    (guarantee, by): Promise<'_>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let table_of = |node: &Node| {
-        let from = modes::adapter(graph, node).unwrap_or(node).inputs.first()?;
-        Some(graph.nodes[from.node].tables.get(from.stream)?.name.clone()).filter(|_| node.name != node.operator())
-    };
-    let name = table_of(node).map_or_else(|| node.name.clone(), |table| format!("{} for {table}", node.operator()));
-    writeln!(out, "{name} ({}): {} ({by}: {})", node.kind, guarantee.delivery, guarantee.cause)?;
-    for (port, table) in sink.tables().iter().enumerate() {
-        table.name.iter().try_for_each(|name| writeln!(out, " {name}"))?;
-        if let Some(form) = modes::taken(graph, node, port) {
-            writeln!(out, "  takes {form}")?;
-        }
-        let fields = table.columns.fields();
-        let width = fields.iter().map(|field| field.name().chars().count()).max().unwrap_or(0);
-        for field in fields {
-            let required = if field.is_nullable() { "" } else { " not null" };
-            writeln!(out, "  {:width$}  {}{required}", field.name(), schema::type_name(field.data_type()))?;
-        }
-    }
-    Ok(())
 }

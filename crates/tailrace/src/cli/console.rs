@@ -17,12 +17,16 @@ pub(super) enum LogFormat {
     Json,
 }
 
+type Reword = fn(&str) -> String;
+
 #[derive(Clone)]
 pub(crate) struct Console {
     pub(super) format: LogFormat,
     /// Hidden until a run shows it.
     pub bar: ProgressBar,
     secrets: Arc<OnceLock<Secrets>>,
+    /// Rewrites each message.
+    pub(super) wording: Arc<OnceLock<Reword>>,
 }
 
 impl Console {
@@ -32,7 +36,7 @@ impl Console {
     }
 
     pub(super) fn open_as(format: LogFormat) -> Self {
-        let console = Self { format, bar: ProgressBar::hidden(), secrets: Arc::default() };
+        let console = Self { format, bar: ProgressBar::hidden(), secrets: Arc::default(), wording: Arc::default() };
         let writer = console.clone();
         let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let log = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_target(false);
@@ -100,13 +104,15 @@ fn mask_json(line: &[u8], secrets: &Secrets) -> Option<String> {
 
 impl Write for Console {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let reworded = self.wording.get().map(|reword| reword(&String::from_utf8_lossy(bytes)));
+        let (count, bytes) = (bytes.len(), reworded.as_ref().map_or(bytes, String::as_bytes));
         // Each message comes in one write, so no secret is split.
         let masked = self.secrets.get().map(|secrets| {
             let json = (self.format == LogFormat::Json).then(|| mask_json(bytes, secrets)).flatten();
             json.unwrap_or_else(|| secrets.mask_message(&String::from_utf8_lossy(bytes)))
         });
         let shown = masked.as_ref().map_or(bytes, String::as_bytes);
-        self.bar.suspend(|| io::stderr().write_all(shown)).map(|()| bytes.len())
+        self.bar.suspend(|| io::stderr().write_all(shown)).map(|()| count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -21,7 +21,7 @@ use crate::plan::{Spread, without_adapters};
 pub(super) struct Explain {
     #[command(flatten)]
     pipeline: PipelineArguments,
-    /// Print it as a Mermaid flowchart
+    /// Print the plan as a Mermaid flowchart.
     #[arg(long)]
     mermaid: bool,
 }
@@ -89,7 +89,8 @@ fn of_cluster(graph: &Graph, spread: &Spread) -> Vec<(String, String)> {
 
 fn of_table(table: &Table) -> Vec<(String, String)> {
     let held = if table.plan.lookup.is_some() { "asked by key, and cached" } else { "held in memory" };
-    let refresh = table.refresh.map(|time| format!(", read again after {}", Period(time))).unwrap_or_default();
+    let follows = if table.plan.version.is_some() { ", and follows changes while the input is live" } else { "" };
+    let refresh = table.refresh.map_or(follows.to_owned(), |time| format!(", read again after {}", Period(time)));
     vec![fact("columns", columns(&table.schema)), fact("rows", format_args!("{held}{refresh}"))]
 }
 

@@ -14,19 +14,21 @@ mod probes;
 mod progress;
 mod reference;
 mod replay;
+mod report;
 mod retire;
 mod run;
 mod schema;
 mod selection;
 #[cfg(feature = "sql")]
 mod sql;
+mod start;
 mod summary;
 mod test;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -34,53 +36,54 @@ pub(crate) use crate::signal::stop_on_signal;
 pub(crate) use console::Console;
 use console::{LogFormat, printed};
 
-/// A stream processor that accounts for every record.
+/// Tailrace is a stream processor that accounts for every record.
 #[derive(Parser)]
 #[command(name = "tailrace", version)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// How standard error is written
+    /// Write the log on standard error as plain text or as JSON lines.
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 100)]
     log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a pipeline until its input ends or a signal comes, resuming from its state
+    /// Run a pipeline until its input ends or you stop it. It resumes from its stored state.
     Run(run::Run),
-    /// Validate a pipeline, and print each sink's columns and guarantee
+    /// Find out whether a pipeline would start, and print each sink's columns and guarantee.
     Check(check::Check),
-    /// Run the tests in a pipeline file, in memory
+    /// Run the tests of a pipeline file in memory.
     Test(test::Test),
-    /// Print a pipeline's plan
+    /// Print the plan of a pipeline.
     Explain(explain::Explain),
-    /// Run one query over files or standard input
+    /// Run one SQL query over files or standard input.
     #[cfg(feature = "sql")]
     Sql(sql::Sql),
-    /// Work with the records that failed
+    /// List, replay or discard the records that failed.
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
-    /// Drop the replication slots and publications of a pipeline that will not run again
+    /// Drop the replication slots and publications of a pipeline that will not run again.
     Retire(retire::Retire),
-    /// List the operators and formats that a pipeline can name
+    /// List the operators and formats that a pipeline can use.
     List,
-    /// Print one operator's options, with their types, defaults and ranges
+    /// Print the options of one operator, or the meaning of a SQL function.
     Describe(describe::Describe),
-    /// Print the JSON Schema of a pipeline file, for an editor
+    /// Print the JSON Schema of pipeline files, which an editor can check them with.
     Schema,
-    /// Print the options of every operator and format, as Markdown
+    /// Print the options of every operator and format as Markdown.
     Reference,
-    /// Print the script that completes commands in a shell
+    /// Print a script that makes a shell complete these commands.
     Completions {
-        /// The shell that is to read it
+        /// Write the script for this shell.
         shell: clap_complete::Shell,
     },
 }
 
 /// Runs the command that the process was given, with the operators of `registry`.
 pub fn main(registry: crate::Registry) -> ExitCode {
-    let Arguments { command, log_format } = Arguments::parse();
+    let matches = with_periods(Arguments::command()).get_matches();
+    let Arguments { command, log_format } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let console = Console::open_as(log_format);
     #[cfg(target_env = "gnu")]
     keep_freed_memory();
@@ -91,6 +94,18 @@ pub fn main(registry: crate::Registry) -> ExitCode {
     };
     console.say(message);
     ExitCode::from(status)
+}
+
+/// Clap drops the last period of each help text, which leaves one of two sentences unfinished.
+fn with_periods(mut command: clap::Command) -> clap::Command {
+    if let Some(about) = command.get_about().map(|about| format!("{about}.")) {
+        command = command.about(about);
+    }
+    let command = command.mut_args(|argument| match argument.get_help().map(|help| format!("{help}.")) {
+        Some(help) => argument.help(help),
+        None => argument,
+    });
+    command.mut_subcommands(with_periods)
 }
 
 /// Left to itself, glibc gives a finished chunk's buffer back to the kernel, and the next one faults in page by page.

@@ -1,6 +1,7 @@
 //! From a command's arguments to a planned pipeline, reading what it must and writing nothing.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use tailrace_core::host::PlannedSource;
@@ -16,18 +17,18 @@ use crate::store::{self, Access};
 /// What every command on a pipeline takes.
 #[derive(Args)]
 pub(super) struct PipelineArguments {
-    /// The pipeline file
+    /// Read the pipeline from this YAML file.
     pub pipeline: PathBuf,
-    /// Give ${NAME} a value
+    /// Give the variable ${NAME} a value. You can repeat the flag.
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
-    /// Take values for ${NAME} from a file of `name = value` lines
+    /// Read variables from this file of `name = value` lines. You can repeat the flag.
     #[arg(long, value_name = "FILE")]
     properties: Vec<PathBuf>,
-    /// Set one option, as in sinks.out.path=out/
+    /// Override one option of the file, as in `sinks.out.path=out/`. You can repeat the flag.
     #[arg(long, value_name = "PATH=VALUE")]
     option: Vec<String>,
-    /// The folder that holds the pipeline's state, which may be s3://BUCKET/FOLDER
+    /// Use the state in this folder, which may be in a bucket, as in `s3://BUCKET/FOLDER`.
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
 }
@@ -59,6 +60,8 @@ pub(super) struct Pipeline {
     pub may_connect: bool,
     /// Whether planning waits for a service that is unavailable, or tries it once.
     pub waits: bool,
+    /// How long one try may take.
+    pub timeout: Option<Duration>,
 }
 
 impl PipelineArguments {
@@ -82,13 +85,18 @@ impl PipelineArguments {
         let state_is_named = named.is_some();
         settings.check_shared(state_is_named).map_err(|error| Failure::Mistake(file.show(error)))?;
         let state = named.unwrap_or_else(|| folder.join(".tailrace").join(&name));
-        Ok(Pipeline { file, settings, folder, name, state, state_is_named, may_connect: true, waits: false })
+        let (may_connect, waits, timeout) = (true, false, None);
+        Ok(Pipeline { file, settings, folder, name, state, state_is_named, may_connect, waits, timeout })
     }
 }
 
 impl Pipeline {
     pub fn keeps_state(&self, planned: &Planned) -> bool {
         self.state_is_named || planned.needs_state()
+    }
+
+    pub fn reaches_state(&self) -> bool {
+        self.may_connect || store::url(&self.state).is_none()
     }
 
     /// The sources and tables whose columns depend on their input.
@@ -127,8 +135,7 @@ impl Pipeline {
 
         if !planned.unjudged.is_empty() {
             let mut stored = Found::new();
-            let is_in_reach = self.may_connect || store::url(&self.state).is_none();
-            if is_in_reach && draft.undeclared().any(|(name, _)| !is_reset(name)) {
+            if self.reaches_state() && draft.undeclared().any(|(name, _)| !is_reset(name)) {
                 let store = store::open(&self.state, Access::Read).map_err(Failure::running)?;
                 stored = self.ask("state", || inferred_schemas(&*store)).await.map_err(Failure::running)?;
                 stored.retain(|name, _| !is_reset(name) && draft.undeclared().any(|(other, _)| other == name));
@@ -185,7 +192,14 @@ impl Pipeline {
         who: &str,
         call: impl Fn() -> F,
     ) -> Result<T, Error> {
-        if self.waits { when_available(who, call).await } else { call().await }
+        match self.timeout {
+            _ if self.waits => when_available(who, call).await,
+            Some(limit) => {
+                let late = |_| Error::unavailable(format_args!("it gave no answer and no record within {limit:?}"));
+                tokio::time::timeout(limit, call()).await.map_err(late)?
+            }
+            None => call().await,
+        }
     }
 
     async fn discover(

@@ -13,7 +13,7 @@ use crate::store::{self, Access};
 pub(super) struct Retire {
     #[command(flatten)]
     pipeline: PipelineArguments,
-    /// Retire only this source, so that it can be removed or renamed
+    /// Retire only this source, so that you can remove or rename it. You can repeat the flag.
     #[arg(long, value_name = "NAME")]
     source: Vec<String>,
 }

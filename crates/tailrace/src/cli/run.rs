@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use tailrace_core::{PlanError, Registry};
-use tailrace_engine::cluster::is_cluster;
-use tailrace_engine::{Ending, Graph, RunError, RunOptions, Status, stored_operators};
+use tailrace_core::Registry;
+use tailrace_engine::{Ending, Graph, RunError, RunOptions, Status};
 #[cfg(feature = "watch")]
 use tokio_util::sync::CancellationToken;
 
@@ -14,11 +13,12 @@ use super::console::Console;
 use super::failure::Failure;
 use super::pipeline::{Pipeline, PipelineArguments};
 use super::progress;
+use super::start::Start;
 use super::summary::Summary;
 use crate::launch::{Planner, launch};
-use crate::plan::{Found, Planned, Spread, without_adapters};
+use crate::plan::{Found, Planned, without_adapters};
 use crate::signal::stop_on_signal;
-use crate::store::{self, Access};
+use crate::store;
 #[cfg(feature = "watch")]
 use crate::watch::{self, Watch};
 
@@ -26,22 +26,12 @@ use crate::watch::{self, Watch};
 pub(super) struct Run {
     #[command(flatten)]
     pipeline: PipelineArguments,
-    /// How many threads decode, process and encode [default: the cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    workers: Option<u16>,
-    /// This process's name in its cluster [default: the host's]
-    #[arg(long, value_name = "NAME")]
-    instance: Option<String>,
-    /// Drop one operator's state
-    #[arg(long, value_name = "OPERATOR")]
-    reset: Vec<String>,
-    /// Drop all state but the dead letters, and start over
-    #[arg(long)]
-    fresh: bool,
-    /// Serve metrics, health and a live page: a port on loopback, or HOST:PORT
+    #[command(flatten)]
+    start: Start,
+    /// Serve metrics, health and a live page on this port of loopback, or at HOST:PORT.
     #[arg(long, value_name = "ADDR")]
     http: Option<String>,
-    /// Write each operator's counts for this run to a file, as JSON
+    /// Write each operator's counts for this run to this file as JSON.
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
 }
@@ -84,40 +74,31 @@ impl Run {
         let watch = self.serve(&status, &stop, console).await?;
 
         // The state may be out of reach, and finding a source's columns may wait for its first record.
-        let is_reset = |name: &str| self.fresh || self.reset.iter().any(|reset| reset == name);
-        let planning = status.follow(async {
-            self.check_resets(&pipeline).await?;
-            pipeline.plan(registry, console, is_reset, |_| true).await
-        });
+        let planning = status.follow(self.start.plan(&pipeline, registry, console, |_| true));
         let Some(planned) = stop.run_until_cancelled(planning).await.transpose()? else { return Ok(()) };
 
-        if self.workers.is_some() && matches!(planned.spread, Some(Spread::Shards { .. })) {
-            return Err(Failure::mistake("--workers: each shard has one worker, so set `cluster.shards` instead"));
-        }
         let keeps_state = pipeline.keeps_state(&planned);
         let state = keeps_state.then_some(&*pipeline.state);
-        if self.fresh
+        if self.start.fresh
             && planned.spread.is_none()
             && state.is_some_and(|state| state.exists() || store::url(state).is_some())
         {
             console.warn("--fresh reads the input from its start, and will write the same rows again");
         }
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = self.workers.map_or_else(cores, usize::from);
-        let options = RunOptions { workers, fresh: self.fresh, reset: self.reset, stop, ..Default::default() };
+        let options = RunOptions { stop, digest: Some(super::replay::digest(&pipeline)), ..self.start.options() };
 
         let mut showing = Showing {
             pipeline: &pipeline,
             registry,
             console,
             #[cfg(feature = "watch")]
-            watch: watch.map(|watch| (watch, workers)),
+            watch: watch.map(|watch| (watch, options.workers)),
             summary: Summary::default(),
             bar: None,
         };
         showing.show(&without_adapters(&planned.graph));
         let outcome =
-            status.follow(launch(&planned, state, self.instance.as_deref(), options, Some(&mut showing))).await;
+            status.follow(launch(&planned, state, self.start.instance.as_deref(), options, Some(&mut showing))).await;
         let summary = std::mem::take(&mut showing.summary);
         showing.bar = None;
 
@@ -166,24 +147,5 @@ impl Run {
             }
             _ => Ok(()),
         }
-    }
-
-    async fn check_resets(&self, pipeline: &Pipeline) -> Result<(), Failure> {
-        if self.reset.is_empty() {
-            return Ok(());
-        }
-        // An operator that has left the pipeline may still have state to drop.
-        let store = store::open(&pipeline.state, Access::Read).map_err(Failure::running)?;
-        let stored = pipeline.ask("state", || stored_operators(&*store)).await.map_err(Failure::running)?;
-        // In a cluster, another instance may have dropped that state already.
-        if stored.is_empty() && pipeline.ask("state", || is_cluster(&*store)).await.map_err(Failure::running)? {
-            return Ok(());
-        }
-        let operators = || pipeline.settings.operators().chain(stored.iter().map(String::as_str));
-        if let Some(name) = self.reset.iter().find(|name| !operators().any(|operator| operator == *name)) {
-            let error = PlanError::new(format_args!("there is no operator `{name}`")).suggest(name, operators());
-            return Err(Failure::mistake(error.at("--reset")));
-        }
-        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use clap::Args;
 use tailrace_core::options::Period;
 use tailrace_core::{Error, PlanError};
-use tailrace_engine::DeadLetter;
+use tailrace_engine::LetterFilter;
 
 use super::console::{Console, printed};
 use super::failure::Failure;
@@ -44,9 +44,9 @@ impl Selection {
     pub async fn list(self, console: &Console) -> Result<(), Failure> {
         let pipeline = self.read(console).await?;
         let mut out = BufWriter::new(io::stdout());
-        let mut written = Ok(());
+        let (mut written, filter) = (Ok(()), self.filter.to_engine());
         let read = visit_dead_letters(&pipeline.state, |letter| {
-            if self.filter.takes(&letter) {
+            if filter.takes(&letter) {
                 written = writeln!(out, "{}", letter.to_json());
             }
             written.as_ref().copied().map_err(Error::fatal)
@@ -62,26 +62,24 @@ impl Selection {
 /// A dead letter must meet all that is given.
 #[derive(Args, Clone)]
 pub(super) struct Filter {
-    /// Only those that failed in this operator
+    /// Take only the dead letters that failed in this operator. You can repeat the flag.
     #[arg(long, value_name = "NAME")]
     pub operator: Vec<String>,
-    /// Only those that failed since then: 2h, 2024-03-04 or 2024-03-04T09:30:00Z
+    /// Take only the dead letters that failed since this time, such as 2h, 2024-03-04 or 2024-03-04T09:30:00Z.
     #[arg(long, value_name = "TIME", value_parser = instant)]
     pub since: Option<DateTime<Utc>>,
-    /// Only those with this in their error, in any case
+    /// Take only the dead letters whose error contains this text, in upper or lower case.
     #[arg(long, value_name = "TEXT")]
     pub error: Option<String>,
-    /// Only the one with this id
+    /// Take only the dead letter with this id. You can repeat the flag.
     #[arg(long)]
     pub id: Vec<String>,
 }
 
 impl Filter {
-    pub fn takes(&self, letter: &DeadLetter) -> bool {
-        (self.operator.is_empty() || self.operator.contains(&letter.operator))
-            && (self.id.is_empty() || self.id.contains(&letter.id))
-            && self.since.is_none_or(|since| letter.time >= since)
-            && self.error.as_ref().is_none_or(|text| letter.error.to_lowercase().contains(&text.to_lowercase()))
+    pub fn to_engine(&self) -> LetterFilter {
+        let Self { operator, since, error, id } = self.clone();
+        LetterFilter { operators: operator, since, error, ids: id }
     }
 }
 

@@ -22,7 +22,7 @@ tests:
 pub(super) struct Test {
     #[command(flatten)]
     pipeline: PipelineArguments,
-    /// Run only the tests with this in their names
+    /// Run only the tests whose names contain this text.
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
 }

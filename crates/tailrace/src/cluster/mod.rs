@@ -4,9 +4,10 @@
 mod brokers;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use tailrace_engine::cluster::{ClusterState, exchanges, replay_parts, run_shards};
-use tailrace_engine::{Ending, Graph, Node, NodeRole, RunError, RunOptions};
+use tailrace_engine::{CheckOptions, Checked, Ending, Graph, Node, NodeRole, RunError, RunOptions, Store};
 
 use crate::plan::Spread;
 use crate::store::{self, Access};
@@ -28,14 +29,8 @@ fn instance_name(given: Option<&str>) -> Result<String, RunError> {
 }
 
 impl Spread {
-    /// Runs this process's part of `graph` until it is asked to stop. A replay goes through every part.
-    pub async fn run(
-        &self,
-        graph: Graph,
-        state: &Path,
-        instance: Option<&str>,
-        options: RunOptions,
-    ) -> Result<Ending, RunError> {
+    /// Refuses options that do not go with a cluster.
+    pub fn admit(&self, graph: &Graph, instance: Option<&str>, options: &RunOptions) -> Result<(), RunError> {
         // What a step with a key has left behind is of no use to any instance, so each may drop it by itself.
         let is_in_use = |name: &String| {
             let keeps_state = |node: &Node| !matches!(node.role, NodeRole::Processor(_)) || !exchanges(node).is_empty();
@@ -45,9 +40,42 @@ impl Spread {
             let why = "one instance cannot drop what all share: stop them, and start them with another `state`";
             return Err(RunError::Unfit(format!("`--fresh` and `--reset` do not go with `cluster`, since {why}")));
         }
+        instance_name(instance).map(drop)
+    }
+
+    fn shards(&self) -> usize {
+        if let Self::Shards { count, .. } = self { *count } else { 0 }
+    }
+
+    /// Tells what any part of the cluster's state would be refused for.
+    pub async fn check(
+        &self,
+        graph: Graph,
+        store: Arc<dyn Store>,
+        instance: Option<&str>,
+        options: &RunOptions,
+        how: &CheckOptions,
+    ) -> Result<Checked, RunError> {
+        let (state, instance) = (ClusterState::inspect(store, self.shards()).await?, instance_name(instance)?);
+        match self {
+            Self::Shards { brokers, session_timeout, .. } => {
+                let transport = brokers.transport(&state, &instance, *session_timeout);
+                state.check(graph, options, how, Some(&*transport)).await
+            }
+            Self::Processes => state.check(graph, options, how, None).await,
+        }
+    }
+
+    /// Runs this process's part of `graph` until it is asked to stop. A replay goes through every part.
+    pub async fn run(
+        &self,
+        graph: Graph,
+        state: &Path,
+        instance: Option<&str>,
+        options: RunOptions,
+    ) -> Result<Ending, RunError> {
         let instance = instance_name(instance)?;
-        let shards = if let Self::Shards { count, .. } = self { *count } else { 0 };
-        let joining = ClusterState::join(store::open(state, Access::Share)?, shards);
+        let joining = ClusterState::join(store::open(state, Access::Share)?, self.shards());
         let Some(state) = options.stop.run_until_cancelled(joining).await.transpose()? else {
             return Ok(Ending::Stopped);
         };

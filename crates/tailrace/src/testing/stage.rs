@@ -189,6 +189,8 @@ impl Test {
             faults.for_each(|fault| fault.inject(&mut node.role));
         }
         for table in &mut graph.tables {
+            // A test runs on one thread and a virtual clock, where a join cannot wait for its table.
+            table.plan.version = None;
             if let Some(feed) = self.given.get(&table.name) {
                 let reader = table.plan.source.reader.clone();
                 let playing = Playing { json: graph.json.clone(), reader, metadata: Vec::new(), mode: Mode::Append };

@@ -79,6 +79,11 @@ impl Reading for Cdc {
         Ok(())
     }
 
+    async fn check(mut self, output: Output) -> Result<()> {
+        self.open().await?;
+        Follower::new(self, output).await.map(drop)
+    }
+
     async fn run(self, output: Output) -> Result<Read, Error> {
         Follower::new(self, output).await?.run().await
     }

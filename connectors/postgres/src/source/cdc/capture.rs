@@ -73,6 +73,15 @@ impl Capture {
         Ok(())
     }
 
+    /// Fails if the slot can no longer give the changes after the stored position.
+    pub async fn check(&mut self) -> Result<()> {
+        if self.given.log.lsn == 0 {
+            return Ok(());
+        }
+        let connection = self.cdc.server.connect().await?;
+        slot::check_unopened(&connection, &self.given.log, &self.cx).await
+    }
+
     async fn connect(&mut self) -> Result<Open> {
         let (mut tables, mut progress) = (Tables::connect(&self.cdc, &self.cx).await?, self.given.clone());
         let mut session = Session::open(&self.cdc.server, &tables.connection).await?;

@@ -127,6 +127,11 @@ impl Source for Changes {
         self.idle.insert(capture).open().await
     }
 
+    async fn check(&mut self, cx: &Context) -> Result<()> {
+        let mut capture = Capture::new(self.cdc.clone(), cx, Feedback::default(), self.is_announced.subscribe())?;
+        capture.check().await
+    }
+
     async fn read(&mut self, limit: usize) -> Result<Read> {
         if let Some(mut capture) = self.idle.take() {
             self.reading = Some(Box::pin(async move {

@@ -43,6 +43,8 @@ pub(super) struct Slot<'a> {
 
 struct Found {
     confirmed: u64,
+    /// The process that is reading it.
+    reader: Option<i32>,
     is_lost: bool,
 }
 
@@ -75,19 +77,42 @@ fn parse(lsn: Option<&String>) -> Result<u64> {
     lsn.and_then(|lsn| lsn.parse::<PgLsn>().ok()).map(u64::from).ok_or_else(|| broken("a place in its log"))
 }
 
+async fn find(client: &Client, name: &str) -> Result<Option<Found>> {
+    let Some(found) = client.query_opt(FIND, &[&name]).await.trying("look at its slot")? else { return Ok(None) };
+    if !found.get::<_, bool>(3) {
+        return Err(Error::fatal(format_args!("the slot `{name}` is not one of this database with `pgoutput`")));
+    }
+    let confirmed = found.get::<_, Option<PgLsn>>(0).map_or(0, u64::from);
+    Ok(Some(Found { confirmed, reader: found.get(1), is_lost: found.get(2) }))
+}
+
+/// Fails unless a slot that was `found` so can give every change from `lsn` on, in a log that goes as far as `end`.
+fn check_found(found: Option<Found>, name: &str, lsn: u64, end: u64, cx: &Context) -> Result<()> {
+    let why = match found {
+        None => format!("the slot `{name}` is gone"),
+        Some(Found { is_lost: true, .. }) => format!("the server has dropped the log that the slot `{name}` needs"),
+        Some(Found { confirmed, reader: None, .. }) if confirmed > lsn => {
+            format!("another reader has moved the slot `{name}` on")
+        }
+        Some(_) if end < lsn => "the server has lost a part of its log that was read".to_owned(),
+        Some(_) => return Ok(()),
+    };
+    Err(start_anew(cx, &format!("{why}, so changes would be missed")))
+}
+
+/// As [`Slot::check`], with no replication session. A running pipeline may be reading the slot.
+pub(super) async fn check_unopened(client: &Client, position: &LogPosition, cx: &Context) -> Result<()> {
+    check_found(find(client, &position.slot).await?, &position.slot, position.lsn, u64::MAX, cx)
+}
+
 impl Slot<'_> {
     async fn find(&self) -> Result<Option<Found>> {
-        let name = self.name;
-        let Some(found) = self.client.query_opt(FIND, &[&name]).await.trying("look at its slot")? else {
-            return Ok(None);
-        };
-        if !found.get::<_, bool>(3) {
-            return Err(Error::fatal(format_args!("the slot `{name}` is not one of this database with `pgoutput`")));
+        match find(self.client, self.name).await? {
+            Some(Found { reader: Some(process), .. }) => {
+                Err(Error::unavailable(format_args!("the slot `{}` is in use by process {process}", self.name)))
+            }
+            found => Ok(found),
         }
-        if let Some(process) = found.get::<_, Option<i32>>(1) {
-            return Err(Error::unavailable(format_args!("the slot `{name}` is in use by process {process}")));
-        }
-        Ok(Some(Found { confirmed: found.get::<_, Option<PgLsn>>(0).map_or(0, u64::from), is_lost: found.get(2) }))
     }
 
     async fn run(&mut self, doing: &str, command: &str) -> Result<Vec<String>> {
@@ -134,18 +159,11 @@ impl Slot<'_> {
     /// Fails unless the server can give every change from `lsn` on.
     pub async fn check(&mut self, lsn: u64) -> Result<()> {
         let (name, end) = (self.name, parse(self.run("find the end of its log", "IDENTIFY_SYSTEM").await?.get(2))?);
-        let why = match self.find().await? {
+        match self.find().await? {
             None if !self.cx.keeps_state() => {
-                return Err(Error::fatal(
-                    "its slot ended with its connection: give the pipeline a `state` to keep one",
-                ));
+                Err(Error::fatal("its slot ended with its connection: give the pipeline a `state` to keep one"))
             }
-            None => format!("the slot `{name}` is gone"),
-            Some(Found { is_lost: true, .. }) => format!("the server has dropped the log that the slot `{name}` needs"),
-            Some(found) if found.confirmed > lsn => format!("another reader has moved the slot `{name}` on"),
-            Some(_) if end < lsn => "the server has lost a part of its log that was read".to_owned(),
-            Some(_) => return Ok(()),
-        };
-        Err(start_anew(self.cx, &format!("{why}, so changes would be missed")))
+            found => check_found(found, name, lsn, end, self.cx),
+        }
     }
 }

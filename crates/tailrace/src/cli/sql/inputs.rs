@@ -26,6 +26,7 @@ pub(super) struct Inputs<'a> {
     pub format: &'a Option<Value>,
     pub schema: &'a Option<Value>,
     pub max_delay: Option<&'a str>,
+    pub max_record_size: Option<&'a str>,
 }
 
 impl Inputs<'_> {
@@ -35,11 +36,14 @@ impl Inputs<'_> {
         let limit = self.outline.limit.iter();
         let mut replacements = Vec::from_iter(limit.map(|(_, bytes)| (bytes.clone(), String::new())));
         for reading in &self.outline.readings {
-            let is_same = |other: &Reading| other.path == reading.path && self.section(other) == self.section(reading);
+            let is_same = |other: &Reading| {
+                (&other.path, &other.name, self.section(other)) == (&reading.path, &reading.name, self.section(reading))
+            };
             let earlier = named.iter().find(|(other, _)| is_same(other)).map(|(_, name)| name.clone());
             let name = earlier.unwrap_or_else(|| self.new_name(reading, &named));
             self.set_options(reading, &mut pipeline[self.section(reading)][&name]);
-            replacements.extend(reading.path.is_some().then(|| (reading.bytes.clone(), format!("\"{name}\""))));
+            let is_renamed = reading.path.is_some() && reading.name.as_ref() != Some(&name);
+            replacements.extend(is_renamed.then(|| (reading.bytes.clone(), format!("\"{name}\""))));
             named.push((reading, name));
         }
         // Each name takes the room of the text that it replaces, so that a mistake is shown in the right place.
@@ -62,13 +66,15 @@ impl Inputs<'_> {
     }
 
     fn new_name(&self, reading: &Reading, named: &[(&Reading, String)]) -> String {
-        let Some(stem) = reading.path.as_deref().map(stem) else { return STDIN.to_owned() };
+        let Some(stem) = reading.name.clone().or_else(|| reading.path.as_deref().map(stem)) else {
+            return STDIN.to_owned();
+        };
         let last_mention = self.mentions(reading).map(|other| other.bytes.start).max();
         let hiding = self.outline.ctes.iter().filter(|(_, from)| Some(*from) < last_mention).map(|(name, _)| name);
         let taken = hiding.chain(named.iter().map(|(_, name)| name)).map(String::as_str);
         let taken = Vec::from_iter(taken.chain([QUERY, RESULTS, "dead_letters", STDIN]).map(str::to_lowercase));
         let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}{number}")));
-        names.find(|name| !taken.contains(name)).unwrap_or_default()
+        names.find(|name| !taken.contains(&name.to_lowercase())).unwrap_or_default()
     }
 
     fn set_options(&self, reading: &Reading, options: &mut Value) {
@@ -76,6 +82,9 @@ impl Inputs<'_> {
         options["type"] = kind.unwrap_or(STDIN).into();
         if let Some(path) = &reading.path {
             options["path"] = path.as_str().into();
+        }
+        if let Some(size) = self.max_record_size.filter(|_| kind != Some(ICEBERG)) {
+            options["max_record_size"] = size.into();
         }
         // Standard input has no name that could show its format, so the flags are for it wherever it stands.
         if reading.path.is_none() || self.mentions(reading).any(|other| other.is_main) {

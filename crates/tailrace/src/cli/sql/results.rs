@@ -52,6 +52,9 @@ pub(super) struct Options {
 impl Output {
     pub fn plan(&self, options: &Options, cx: &mut Planning<'_>) -> Result<SinkPlan, PlanError> {
         let (input, format) = (cx.changes()?, cx.format(options.format.as_ref(), Some("json"))?);
+        if let Some(writing) = format.file_writing(&input.schema)? {
+            return Ok(super::whole_file::plan(self, writing, &input));
+        }
         let (is_updating, writer) =
             (input.mode.is_updating(), Writer::new(format, &input.schema, Some(Framing::default()))?);
         let redraws = is_updating && self.style == Style::LiveTable;

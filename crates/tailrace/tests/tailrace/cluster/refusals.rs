@@ -63,3 +63,22 @@ fn an_instance_cannot_act_alone_on_what_all_share() {
     project.write("p.yaml", "sources: {in: {type: generate}}\nsinks: {out: {type: blackhole, input: in}}");
     assert_has(&project.exits(2, "run p.yaml --instance a").stderr, &["has no `cluster`"]);
 }
+
+#[test]
+fn check_compares_an_edit_with_the_shards_of_a_running_cluster() {
+    let Some(kafka) = Kafka::shared() else { return };
+    let operators = json!({
+        "sources": {"in": typed(topic(&kafka, &kafka.topic(PARTITIONS, &[])))},
+        "processors": {"once": {"type": "dedupe", "input": "in", "key": ["n"], "within": "1h"}},
+        "sinks": {"out": {"type": "blackhole", "input": "once"}},
+    });
+    let project = cluster(&kafka, operators);
+    let mut run = crate::running::Running::start(&project, "run p.yaml --instance a");
+    (0..3).for_each(|shard| run.says(&format!("shard {shard}: reading")));
+    assert_has(&project.exits(0, "check p.yaml --connect").stdout, &["fits its state"]);
+    assert_has(&project.exits(2, "check p.yaml --option cluster.shards=4").stderr, &["in 3 shards"]);
+    project.write("p.yaml", project.read("p.yaml").replace("once", "renamed"));
+    assert_has(&project.exits(2, "check p.yaml").stderr, &["`once` was renamed"]);
+    project.exits(0, "check p.yaml --reset once");
+    run.stop();
+}

@@ -1,6 +1,7 @@
 //! Lookup joins.
 
 use super::*;
+use crate::operating::lookups::{Shop, shop};
 
 #[test]
 fn a_table_gives_the_same_matches_whole_and_by_key() {
@@ -22,5 +23,28 @@ fn a_table_gives_the_same_matches_whole_and_by_key() {
         project.write("in.jsonl", String::from_iter(lines));
         project.exits(0, "run p.yaml");
         assert_eq!(written(&project), [json!({"id": 0, "name": "Ada"}), json!({"id": 4, "name": null})], "{load}");
+    }
+}
+
+#[test]
+fn a_new_customer_matches_the_next_order_and_a_changed_one_follows() {
+    let table = "create table t (id int primary key, name text); insert into t values (1, 'Ada')";
+    let Some(db) = Database::new(table) else { return };
+    let project = shop(db.operator(json!({})));
+    let mut shop = Shop::open(&project);
+    shop.finds_new_customers_at_once(|id, name| drop(db.run(&format!("insert into t values ({id}, '{name}')"))));
+    db.run("update t set name = 'Ada King' where id = 1");
+    tailrace_servers::eventually("the new name is used", || shop.name_of(1) == "Ada King");
+}
+
+#[test]
+fn check_compares_the_state_with_the_binlog_and_the_epochs() {
+    let Some(db) = Database::new("create table t (id int primary key); insert into t values (1)") else { return };
+    let project = copying(&db, until_end());
+    catch_up(&project, &db);
+    assert_has(&project.exits(0, "check p.yaml --connect").stdout, &["fits its state"]);
+    db.run(&format!("delete from {}.tailrace_epochs", db.copy));
+    for command in ["check p.yaml --connect", "run p.yaml"] {
+        assert_has(&project.exits(1, command).stderr, &["no record of any epoch"]);
     }
 }

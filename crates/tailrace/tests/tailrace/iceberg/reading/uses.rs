@@ -77,3 +77,13 @@ fn options_that_do_not_go_together_are_refused() {
         assert_has(&lake.0.exits(2, "check p.yaml").stderr, &[words]);
     }
 }
+
+#[test]
+fn a_lookup_table_follows_new_snapshots_with_no_option() {
+    let lake = Lake::new(json!({}));
+    let add = |id: i64, name: &str| lake.write(&[json!({"id": id, "status": name})], json!({"key": "id"}));
+    add(1, "Ada");
+    let project = crate::operating::lookups::shop(json!({"type": "iceberg", "path": lake.0.path("lake")}));
+    project.write("p.yaml", project.read("p.yaml").replace("select name", "select status as name"));
+    crate::operating::lookups::Shop::open(&project).finds_new_customers_at_once(add);
+}
