@@ -22,7 +22,8 @@ pub struct Sources {
 impl Sources {
     /// `nested` are further columns.
     pub fn new(options: &[Value], nested: Value) -> Self {
-        let (registry, mut input) = (tailrace_formats::register(Registry::default()), Arc::new(Schema::empty()));
+        let registry = tailrace_net::register(tailrace_formats::register(Registry::default()));
+        let mut input = Arc::new(Schema::empty());
         let readers = options.iter().map(|options| {
             let options: ReadOptions = serde_json::from_value(options.clone()).unwrap();
             options

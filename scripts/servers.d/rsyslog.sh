@@ -1,7 +1,8 @@
 # rsyslog, from Debian. It takes UDP and TCP on `plain`, and TLS with a client's certificate on `tls`, and appends the
-# parts of each message, as it has parsed them, to SYSLOG_FILE as a line of JSON.
+# parts of each message, as it has parsed them, to SYSLOG_FILE as a line of JSON. What it takes over TCP on `relay`,
+# it writes to two log files in SYSLOG_FOLDER and forwards to `onward` in three ways, all in its own standard forms.
 
-port=([plain]=10514 [tls]=16514)
+port=([plain]=10514 [tls]=16514 [relay]=10515 [onward]=10516)
 
 fetch() {
     local packages=(rsyslog rsyslog-openssl)
@@ -36,6 +37,15 @@ ruleset(name="keep") {
     action(type="mmpstrucdata")
     action(type="omfile" file="$data/messages" template="parts")
 }
+ruleset(name="relay") {
+    action(type="omfile" file="$data/traditional.log" template="RSYSLOG_TraditionalFileFormat")
+    action(type="omfile" file="$data/precise.log" template="RSYSLOG_FileFormat")
+    action(type="omfwd" target="127.0.0.1" port="${port[onward]}" protocol="udp")
+    action(type="omfwd" target="127.0.0.1" port="${port[onward]}" protocol="tcp")
+    action(type="omfwd" target="127.0.0.1" port="${port[onward]}" protocol="tcp" tcp_framing="octet-counted"
+           template="RSYSLOG_SyslogProtocol23Format")
+}
+input(type="imptcp" address="127.0.0.1" port="${port[relay]}" ruleset="relay")
 input(type="imudp" address="127.0.0.1" port="${port[plain]}" ruleset="keep")
 input(type="imptcp" address="127.0.0.1" port="${port[plain]}" ruleset="keep")
 input(type="imtcp" address="127.0.0.1" port="${port[tls]}" ruleset="keep")
@@ -50,7 +60,7 @@ serve() {
 }
 
 is_ready() {
-    listens "${port[plain]}" && listens "${port[tls]}"
+    listens "${port[plain]}" && listens "${port[tls]}" && listens "${port[relay]}"
 }
 
 variables() {
@@ -59,5 +69,8 @@ SYSLOG_ADDRESS=127.0.0.1:${port[plain]}
 SYSLOG_TLS_ADDRESS=localhost:${port[tls]}
 SYSLOG_CERTIFICATES=$data
 SYSLOG_FILE=$data/messages
+SYSLOG_RELAY_ADDRESS=127.0.0.1:${port[relay]}
+SYSLOG_ONWARD_ADDRESS=127.0.0.1:${port[onward]}
+SYSLOG_FOLDER=$data
 END
 }

@@ -21,4 +21,5 @@ pub fn register(registry: Registry) -> Registry {
         .with::<udp::UdpSource>()
         .with::<udp::UdpSink>()
         .with::<SyslogSink>()
+        .with::<syslog::read::Syslog>()
 }

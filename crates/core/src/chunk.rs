@@ -91,7 +91,7 @@ impl<T: AsRef<[u8]>> FromIterator<T> for Frames {
 pub enum Places {
     /// The first record's place; the rest count up from it.
     From(u64),
-    /// One place for each record, ascending.
+    /// One place for each record. They ascend, except where a split interleaves the lines of several records.
     Listed(Vec<u64>),
 }
 

@@ -24,6 +24,7 @@ pub(crate) struct FlatRows {
 
 impl FlatRows {
     pub fn new(schema: &SchemaRef, spelling: &Spelling) -> Result<Self, PlanError> {
+        spelling.check_columns(schema, true)?;
         let (mut wanted, spelling) = (Vec::new(), &spelling.reading(schema));
         for (index, field) in schema.fields().iter().enumerate().filter(|(_, field)| !field.data_type().is_null()) {
             let holds_empty = matches!(field.data_type(), DataType::Utf8 | DataType::Binary);

@@ -1,5 +1,7 @@
 //! Lines taken apart by a regular expression, whose named groups are the columns.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -7,12 +9,13 @@ use regex::CaptureLocations;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tailrace_core::format::{Decoded, Decoder, Format};
-use tailrace_core::framing::Charset;
+use tailrace_core::framing::{Charset, Multiline};
 use tailrace_core::{Error, Frames, Operator, PlanError, Planning, Result, async_trait, schema};
 
 use crate::charset::{EncodingOption, TextEncoding};
 use crate::flat_rows::{FlatRows, Wanted};
-use crate::values::{Spelling, TimeOptions};
+use crate::rewritten::with_plain_line_ends;
+use crate::values::{NumberOptions, Spelling, TimeOptions};
 
 /// A server writes `-` for what it does not know, so that is matched outside each group. A client may send anything
 /// as its request, and the line still counts. A user's name may have spaces, but no word of it is `-`: that shows a
@@ -39,6 +42,8 @@ pub(crate) struct Regex {
     preset: Option<Preset>,
     #[serde(flatten)]
     encoding: EncodingOption,
+    #[serde(flatten)]
+    numbers: NumberOptions,
     #[serde(flatten)]
     times: TimeOptions,
 }
@@ -79,8 +84,9 @@ impl Operator for Regex {
         let is_column =
             |field: &&Field| !matches!((self.preset, field.name().as_str()), (Some(Preset::Combined), "virtual_host"));
         let columns = Arc::new(Schema::new(fields.iter().filter(is_column).cloned().collect::<Vec<_>>()));
-        let (groups, encoding, spelling) = (Schema::new(fields), self.encoding.plan()?, self.times.plan()?);
-        Ok(Arc::new(RegexFormat { regex, mismatch, groups, columns, encoding, spelling }))
+        let (groups, encoding, mut spelling) = (Schema::new(fields), self.encoding.plan()?, self.times.plan()?);
+        spelling.notation = self.numbers.plan()?;
+        Ok(Arc::new(RegexFormat { regex, mismatch, groups, columns, encoding, spelling, joins_lines: false }))
     }
 }
 
@@ -97,6 +103,7 @@ fn compile(pattern: &str) -> Result<regex::Regex, PlanError> {
     Ok(regex)
 }
 
+#[derive(Clone)]
 struct RegexFormat {
     regex: regex::Regex,
     mismatch: &'static str,
@@ -106,6 +113,8 @@ struct RegexFormat {
     columns: SchemaRef,
     encoding: TextEncoding,
     spelling: Spelling,
+    /// Whether its source has `multiline`.
+    joins_lines: bool,
 }
 
 impl Format for RegexFormat {
@@ -121,6 +130,10 @@ impl Format for RegexFormat {
         self.encoding.charset()
     }
 
+    fn for_multiline(&self, _multiline: &Multiline) -> Option<Arc<dyn Format>> {
+        Some(Arc::new(Self { joins_lines: true, ..self.clone() }))
+    }
+
     fn decoder(&self, schema: &SchemaRef) -> Result<Box<dyn Decoder>, PlanError> {
         let named: Vec<_> = self.regex.capture_names().enumerate().filter_map(|(at, name)| Some((at, name?))).collect();
         let group = |name: &str| {
@@ -132,18 +145,75 @@ impl Format for RegexFormat {
         Ok(Box::new(RegexDecoder {
             groups: schema.fields().iter().map(|field| group(field.name())).collect::<Result<_, _>>()?,
             rows: FlatRows::new(schema, &self.spelling)?,
-            // A clone has its own scratch space, so workers do not contend for it.
-            regex: self.regex.clone(),
-            found: self.regex.capture_locations(),
-            mismatch: self.mismatch,
+            matcher: Matcher {
+                // A clone has its own scratch space, so workers do not contend for it.
+                regex: self.regex.clone(),
+                found: self.regex.capture_locations(),
+                named: named.iter().map(|(group, _)| *group).collect(),
+                mismatch: self.mismatch,
+                joins_lines: self.joins_lines,
+                extended: None,
+            },
         }))
     }
 }
 
-struct RegexDecoder {
+struct Matcher {
     regex: regex::Regex,
     found: CaptureLocations,
+    /// The groups that have names.
+    named: Vec<usize>,
     mismatch: &'static str,
+    joins_lines: bool,
+    /// The group that also takes the lines after the first, and where those end.
+    extended: Option<(usize, usize)>,
+}
+
+impl Matcher {
+    fn find(&mut self, record: &str) -> Result<()> {
+        self.extended = None;
+        let matched = self.regex.captures_read(&mut self.found, record).map(|matched| matched.range());
+        if self.joins_lines
+            && let Some((first, _)) = record.split_once('\n')
+        {
+            // A pattern that covers the whole record says itself where the further lines go.
+            return match matched {
+                Some(Range { start, end }) if start < first.len() && end >= record.trim_end().len() => Ok(()),
+                _ => self.find_in_first(first, record),
+            };
+        }
+        // Where lines end in a lone CR, they all come as one, and a match of the first would hide the others.
+        let unmatched = matched.as_ref().map_or(record, |matched| record[matched.end..].trim_ascii_end());
+        if unmatched.contains('\r') && !record.contains('\n') {
+            return Err(Error::invalid("the line has a lone CR in it: lines must end with LF or CRLF"));
+        }
+        matched.map(drop).ok_or_else(|| Error::invalid(self.mismatch))
+    }
+
+    /// Matches a record's first line, and adds the other lines to the last group that reaches that line's end.
+    fn find_in_first(&mut self, first: &str, record: &str) -> Result<()> {
+        self.regex.captures_read(&mut self.found, first).ok_or_else(|| Error::invalid(self.mismatch))?;
+        if record[first.len()..].trim().is_empty() {
+            return Ok(());
+        }
+        let reaches_end =
+            |group: &&usize| self.found.get(**group).is_some_and(|(_, end)| end >= first.trim_end().len());
+        let group = *self.named.iter().rfind(reaches_end).ok_or_else(|| {
+            Error::invalid("no group takes the record's further lines: end `pattern` with one such as `(?<message>.*)`")
+        })?;
+        self.extended = Some((group, record.len()));
+        Ok(())
+    }
+
+    /// Where a group of the last match is.
+    fn group(&self, group: usize) -> Option<(usize, usize)> {
+        let (start, end) = self.found.get(group)?;
+        Some((start, self.extended.filter(|(extended, _)| *extended == group).map_or(end, |(_, end)| end)))
+    }
+}
+
+struct RegexDecoder {
+    matcher: Matcher,
     /// For each column, its group.
     groups: Vec<usize>,
     rows: FlatRows,
@@ -152,19 +222,14 @@ struct RegexDecoder {
 #[async_trait]
 impl Decoder for RegexDecoder {
     async fn decode(&mut self, frames: &Frames) -> Result<Decoded> {
-        self.rows.decode(frames, |_, line, columns| {
+        let frames = if self.matcher.joins_lines { with_plain_line_ends(frames) } else { Cow::Borrowed(frames) };
+        self.rows.decode(&frames, |_, line, columns| {
             if line.trim_ascii().is_empty() {
                 return Ok(false);
             }
-            let matched = self.regex.captures_read(&mut self.found, line);
-            // Where lines end in a lone CR, they all come as one, and a match of the first would hide the others.
-            let unmatched = matched.map_or(line, |matched| line[matched.end()..].trim_ascii_end());
-            if unmatched.contains('\r') && !line.contains('\n') {
-                return Err(Error::invalid("the line has a lone CR in it: lines must end with LF or CRLF"));
-            }
-            matched.ok_or_else(|| Error::invalid(self.mismatch))?;
+            self.matcher.find(line)?;
             for Wanted { index, column, holds_empty } in columns {
-                match self.found.get(self.groups[*index]).filter(|(start, end)| start < end || *holds_empty) {
+                match self.matcher.group(self.groups[*index]).filter(|(start, end)| start < end || *holds_empty) {
                     Some((start, end)) => column.push_str(&line[start..end])?,
                     None => column.push_null()?,
                 }

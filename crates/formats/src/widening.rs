@@ -33,8 +33,9 @@ pub(crate) fn wider(one: &DataType, other: &DataType) -> DataType {
     match (one, other) {
         (Struct(one), Struct(other)) => Struct(merge(one, other)),
         (List(one), List(other)) => DataType::new_list(wider(one.data_type(), other.data_type()), true),
-        _ if let (Some((_, one)), Some((_, other))) = (pair_of(one), pair_of(other)) => {
-            schema::map(Utf8, wider(one.data_type(), other.data_type()))
+        _ if let (Some((key, one)), Some((other_key, other))) = (pair_of(one), pair_of(other)) => {
+            let key = if key.data_type() == other_key.data_type() { key.data_type().clone() } else { Utf8 };
+            schema::map(key, wider(one.data_type(), other.data_type()))
         }
         _ if one == other => one.clone(),
         (Null, known) | (known, Null) => known.clone(),

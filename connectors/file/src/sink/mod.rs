@@ -168,6 +168,7 @@ impl FileSink {
             "txt" | "log" => Some("text"),
             "avro" => Some("avro"),
             "parquet" => Some("parquet"),
+            "arrows" => Some("arrow"),
             "gz" | "zst" => {
                 let error = PlanError::new(format_args!("the file sink does not write `.{extension}` files"));
                 return Err(error.hint("drop that extension, or write a folder of Parquet").at("path"));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::Value;
 use tailrace_core::{Chunk, Error, Positions, Result};
@@ -20,6 +21,19 @@ pub(super) struct Known {
     /// The edition in the position has nothing more, unless it is an unfinished record.
     pub is_read: bool,
     pub witness: Option<Witness>,
+    /// When its open record of several lines ends, unless the file grows first.
+    pub quiet_at: Option<Instant>,
+}
+
+impl Known {
+    /// A position that this run has not read up to.
+    pub fn at(position: Position) -> Self {
+        Self { is_read: position.done, position, witness: None, quiet_at: None }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.quiet_at.is_some_and(|at| at <= Instant::now())
+    }
 }
 
 /// A position's key is its file's name, or one that [`gone_key`] made.
@@ -45,7 +59,7 @@ impl Ledger {
             let position = position.map_err(|error| {
                 Error::fatal(format_args!("the position in `{key}` is unknown ({error}): {advice}"))
             })?;
-            ledger.files.insert(key.into(), Known { is_read: position.done, position, witness: None });
+            ledger.files.insert(key.into(), Known::at(position));
         }
         Ok(ledger)
     }

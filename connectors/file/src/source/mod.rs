@@ -5,6 +5,7 @@
 
 mod alignment;
 mod backlog;
+mod check;
 mod columns;
 mod findings;
 mod follow;
@@ -27,6 +28,7 @@ mod stream;
 mod survey;
 mod surveyed;
 pub(crate) mod table;
+mod table_version;
 mod witness;
 
 use std::path::Path;
@@ -131,6 +133,7 @@ fn default_format(path: &str) -> Option<&'static str> {
         "csv" | "tsv" => Some("csv"),
         "avro" => Some("avro"),
         "parquet" => Some("parquet"),
+        "arrows" => Some("arrow"),
         "txt" | "log" => Some("text"),
         _ => None,
     })
@@ -159,6 +162,11 @@ impl Source for Reading {
             tokio::spawn(track(Arc::downgrade(pass), self.files.clone(), interval));
         }
         Ok(())
+    }
+
+    async fn check(&mut self, cx: &Context) -> Result<()> {
+        let (files, cx) = (self.files.clone(), cx.clone());
+        blocking(move || check::check(&files, &cx)).await
     }
 
     async fn read(&mut self, limit: usize) -> Result<Read> {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 use percent_encoding::percent_decode_str;
@@ -11,6 +12,7 @@ use tailrace_core::framing::{Framer, Reader};
 use tailrace_core::host::Opaque;
 use tailrace_core::{Chunk, Context, Error, ErrorKind, Result, evolution};
 
+use super::follow::YOUNG;
 use super::io::unreadable;
 use super::ledger::Known;
 use super::listed::Stamp;
@@ -113,22 +115,24 @@ impl OpenFile {
 
     /// Where reading goes on after the last chunk.
     pub fn known(&mut self, is_read: bool) -> Known {
+        let mut quiet_at = None;
         let (read, resume, done, witness) = match &mut self.content {
             Content::Rows(rows, _, whole) => (*whole, Resume::Rows(rows.rows_done()), is_read, None),
             Content::Records(records) => {
                 // What is not yet given stays out, so that it may be fixed before the next run.
                 let (mark, resumed) = (records.framer.mark(), self.resumed.unwrap_or_default());
-                let unread = records.framer.buffer();
+                let unread = records.framer.unscanned();
                 let taken_bytes = records.stream.offset() - unread.len() as u64;
                 let read = if taken_bytes > resumed.bytes { records.summed.less(unread) } else { resumed };
-                let done = is_read && (records.ended || mark.offset() >= self.size_bytes);
+                quiet_at = records.framer.timeout().filter(|_| is_read).map(|timeout| Instant::now() + timeout);
+                let done = is_read && (records.ended || (mark.offset() >= self.size_bytes && quiet_at.is_none()));
                 (read, Resume::Mark(mark), done, records.stream.watched().map(|(_, witness)| witness))
             }
         };
         let head = self.head.filter(|_| read.bytes >= HEAD_BYTES as u64);
         let position =
             Position { stamp: self.stamp, read, head, resume, done, aside: self.is_aside, since: self.since };
-        Known { position, is_read, witness }
+        Known { position, is_read, witness, quiet_at }
     }
 
     /// The handle of a file that may grow.
@@ -137,9 +141,10 @@ impl OpenFile {
         records.stream.watched().map(|(file, _)| file)
     }
 
-    /// Whether it is a new file, or had bytes that were not yet read.
+    /// Whether it is a new file, or had bytes that were not yet read or a record that was not yet given.
     pub fn is_news(&self) -> bool {
         self.resumed.is_none_or(|resumed| resumed.bytes < self.size_bytes)
+            || matches!(&self.content, Content::Records(records) if records.has_given)
     }
 
     /// About how much of the file as stored is behind it.
@@ -176,8 +181,15 @@ impl Content {
         };
         let Some(reading) = reader.format().file_reading() else {
             stream.skip_to(from.map_or(0, Position::offset)).map_err(failed)?;
-            let mut records = Records::new(name.clone(), stream, reader.framer(name, Some(&cx.schema), mark)?);
-            (records.summed, records.grows) = (read, work.grows);
+            let mut framer = reader.framer(name, Some(&cx.schema), mark)?;
+            if !work.file.is_remote() {
+                framer.set_modified(work.file.modified_micros);
+            }
+            // A file's age is by another clock if the disk is a network's, hence the margin.
+            let quiet_for = if work.is_quiet { Duration::MAX } else { work.file.age().saturating_sub(YOUNG) };
+            let quiet = (stream.stamp == work.file.stamp).then_some((work.file.size_bytes, quiet_for));
+            let mut records = Records::new(name.clone(), stream, framer);
+            (records.summed, records.grows, records.quiet) = (read, work.grows, quiet);
             return Ok(Ok(Self::Records(Box::new(records))));
         };
         // Row numbers only hold in the very same file, so they depend on all of it. An object's tag stands for that.
@@ -212,12 +224,16 @@ pub(super) struct Records {
     record_bytes: usize,
     /// The end of the stream is not that of the file.
     grows: bool,
+    /// The size at which a file that grows is known to have been quiet, and for how long.
+    quiet: Option<(u64, Duration)>,
+    has_given: bool,
     ended: bool,
 }
 
 impl Records {
     pub fn new(name: Arc<str>, stream: Stream, framer: Framer) -> Self {
-        Self { name, stream, framer, summed: Prefix::default(), record_bytes: 0, grows: false, ended: false }
+        let (summed, record_bytes, grows, quiet, has_given, ended) = Default::default();
+        Self { name, stream, framer, summed, record_bytes, grows, quiet, has_given, ended }
     }
 
     pub fn next_chunk(&mut self, limit: usize) -> Result<Option<Chunk>> {
@@ -231,6 +247,7 @@ impl Records {
                 self.record_bytes = frames.bytes().len() / frames.len().max(1);
             }
             if chunk.is_some() || self.ended {
+                self.has_given |= chunk.is_some();
                 return Ok(chunk);
             }
             let buffer = self.framer.buffer();
@@ -238,9 +255,12 @@ impl Records {
             let unsummed = self.stream.offset().saturating_sub(self.summed.bytes).min(length as u64) as usize;
             self.summed.extend(&buffer[buffer.len() - unsummed..]);
             if length == 0 && self.grows {
-                return Ok(None);
-            }
-            if length == 0 {
+                let quiet = self.quiet.take().filter(|(size_bytes, _)| *size_bytes == self.stream.offset());
+                match self.framer.timeout().zip(quiet) {
+                    Some((timeout, (_, quiet_for))) if timeout <= quiet_for => self.framer.flush(),
+                    _ => return Ok(None),
+                }
+            } else if length == 0 {
                 self.framer.end();
                 self.ended = true;
             }

@@ -158,8 +158,9 @@ impl Pass {
         // An object is never appended to, so it need not be read.
         while let Some((work, _)) = self.waiting.pop_front_if(|(work, _)| work.file.is_remote()) {
             let position = Position::passed_over(work.file.stamp);
-            self.ledger.set(&work.key, Known { position, is_read: true, witness: None })?;
+            self.ledger.set(&work.key, Known::at(position))?;
         }
+        self.waiting.iter_mut().for_each(|(work, _)| work.is_quiet = true);
         // Only reading finds a file's header, its line count and the end of its last record.
         let follows_columns = std::mem::take(&mut self.cx.follows_columns);
         while self.next_records(usize::MAX)?.is_some() {

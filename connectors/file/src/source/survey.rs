@@ -11,6 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::follow::Follower;
 use super::ledger::{Known, Ledger};
+use super::listed::{Listed, find};
+use super::logs::{Logs, Naming};
 use super::plan::Files;
 use super::position::Position;
 use super::rotations::age_rank;
@@ -49,7 +51,7 @@ pub(super) fn survey(
         }
     }
     for (name, position) in copies {
-        ledger.set(&name, Known { position, is_read: true, witness: None })?;
+        ledger.set(&name, Known::at(position))?;
     }
     for file in &listed {
         let restamped = |position: &Position| Position {
@@ -59,19 +61,25 @@ pub(super) fn survey(
             ..position.clone()
         };
         if let Some(position) = inherited.get(&file.name).map(restamped) {
-            ledger.set(&file.name, Known { is_read: position.done, position, witness: None })?;
+            ledger.set(&file.name, Known::at(position))?;
         }
+        let mut is_quiet = files.reader.joins_lines() && is_superseded(file, &listed, &logs);
         let is_due = match ledger.files.get_mut(&file.name) {
             Some(known) if known.position.is_copy() => false,
             Some(known) if known.position.stamp != file.stamp => {
                 (known.position, known.is_read) = (restamped(&known.position), false);
                 true
             }
-            Some(known) => !known.is_read,
+            Some(known) if known.is_read => {
+                is_quiet |= known.is_quiet();
+                is_quiet && known.quiet_at.is_some()
+            }
+            Some(_) => true,
             None => !file.is_aside || missed.contains(&file.name),
         };
         if is_due && !postponed.contains(&file.name) {
-            survey.work.push(Work { key: file.name.clone(), file: file.clone(), grows: files.may_grow(file) });
+            let (key, grows) = (file.name.clone(), files.may_grow(file));
+            survey.work.push(Work { key, file: file.clone(), grows, is_quiet });
         }
     }
     // The rest of a rotated log is older than the new log, whose name comes first.
@@ -85,4 +93,13 @@ pub(super) fn survey(
         follower.tend(ledger, &listed, &mut survey.work)?;
     }
     Ok(survey)
+}
+
+/// Whether it is a rotated log whose writer has gone on to the new one. Its last record then comes before the new
+/// log's first, and does not wait for the `multiline` timeout.
+fn is_superseded(file: &Listed, listed: &[Listed], logs: &Logs) -> bool {
+    let log = logs.find(&file.name).filter(|(_, naming)| file.is_aside || *naming == Naming::Suffix);
+    log.and_then(|(log, _)| find(listed, log)).map(|index| &listed[index]).is_some_and(|log| {
+        log.stamp.file != file.stamp.file && log.size_bytes > 0 && log.modified_micros >= file.modified_micros
+    })
 }

@@ -13,6 +13,8 @@ pub(super) struct Work {
     pub file: Listed,
     /// More may be appended, so its last record needs its line end.
     pub grows: bool,
+    /// Nothing more is expected for an open record of several lines.
+    pub is_quiet: bool,
 }
 
 /// What became of the files that have changed, and of the positions that have lost theirs.

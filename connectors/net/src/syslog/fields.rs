@@ -7,9 +7,10 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Schema, TimestampMicrosecondType};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use chrono::{DateTime, Datelike, SecondsFormat, Utc};
+use tailrace_core::zone::Zone;
 use tailrace_core::{Error, PlanError, Result, schema};
 
-use super::options::SyslogSink;
+use super::options::{Rfc, SyslogSink};
 use super::priority::{FACILITY, SEVERITY, Scale};
 
 /// A field that has no value.
@@ -24,6 +25,8 @@ struct Field<T> {
 }
 
 pub(super) struct Fields {
+    /// The zone of the times, if the messages are of RFC 3164.
+    bsd_zone: Option<Zone>,
     facility: Field<usize>,
     severity: Field<usize>,
     timestamp: Option<usize>,
@@ -41,6 +44,13 @@ fn is_word(text: &str, longest: usize) -> bool {
 fn not_a_word(longest: usize) -> String {
     format!("syslog takes 1 to {longest} ASCII characters here, and no space")
 }
+
+/// In RFC 3164 these characters end a program's name or its process id.
+fn ends_a_tag(text: &str) -> bool {
+    text.contains([':', '[', ']'])
+}
+
+const NOT_IN_A_TAG: &str = "RFC 3164 takes no `:`, `[` or `]` here";
 
 fn check_name(name: &str) -> Result<(), PlanError> {
     if is_word(name, LONGEST_NAME) && !name.contains(['=', ']', '"']) {
@@ -78,16 +88,20 @@ impl Fields {
         let timestamp = timestamp.map_err(|error| error.at("timestamp").at("columns"))?;
 
         let machine = gethostname::gethostname().into_string().ok().filter(|name| is_word(name, LONGEST_HOSTNAME));
-        let mut words = Vec::new();
+        let (mut words, is_bsd) = (Vec::new(), options.rfc == Rfc::Bsd);
+        let zone = Zone::of_option(options.timezone.as_deref())?.unwrap_or(Zone::UTC);
         for (option, value, default, name, longest) in [
             ("hostname", &options.hostname, machine.as_deref().unwrap_or(NIL), &columns.hostname, LONGEST_HOSTNAME),
-            ("app_name", &options.app_name, "tailrace", &columns.app_name, 48),
+            ("app_name", &options.app_name, "tailrace", &columns.app_name, if is_bsd { LONGEST_NAME } else { 48 }),
             ("proc_id", &options.proc_id, NIL, &columns.proc_id, 128),
             ("message_id", &options.message_id, NIL, &columns.message_id, LONGEST_NAME),
         ] {
             let value = value.as_deref().unwrap_or(default).to_owned();
             if !is_word(&value, longest) {
                 return Err(PlanError::new(not_a_word(longest)).at(option));
+            }
+            if is_bsd && option != "hostname" && ends_a_tag(&value) {
+                return Err(PlanError::new(NOT_IN_A_TAG).at(option));
             }
             words.push((Field { value, column: column(option, name)? }, longest));
         }
@@ -104,7 +118,14 @@ impl Fields {
         }
         let spelled = words.iter().map(|(word, _)| word.column).chain([facility.column, severity.column]).flatten();
         let spelled = spelled.chain(elements.iter().flat_map(|(_, columns)| columns.iter().copied())).collect();
-        Ok(Self { facility, severity, timestamp, words, elements, spelled })
+        Ok(Self { bsd_zone: is_bsd.then_some(zone), facility, severity, timestamp, words, elements, spelled })
+    }
+
+    fn spell_time(&self, time: DateTime<Utc>) -> String {
+        match self.bsd_zone {
+            Some(zone) => zone.at(time.naive_utc()).format("%b %e %H:%M:%S").to_string(),
+            None => time.to_rfc3339_opts(SecondsFormat::Micros, true),
+        }
     }
 
     pub fn of<'a>(&'a self, rows: &'a RecordBatch) -> Result<Heads<'a>> {
@@ -115,7 +136,7 @@ impl Fields {
         };
         let columns = rows.columns().iter().map(|column| &**column).enumerate().map(spell).collect::<Result<_>>()?;
         let times = self.timestamp.map(|index| arrow::compute::cast(rows.column(index), &schema::timestamp()));
-        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+        let now = self.spell_time(Utc::now());
         Ok(Heads { fields: self, rows, columns, times: times.transpose()?, now, cell: String::new() })
     }
 }
@@ -156,28 +177,48 @@ impl Heads<'_> {
         }
     }
 
+    /// The host's name, the program's name, the process id or the message id, by its index in that order.
+    fn word(&mut self, index: usize, row: usize) -> Result<&str> {
+        let fields = self.fields;
+        let (field, longest) = &fields.words[index];
+        match self.spell(field.column, row)? {
+            Some(_) if self.cell.is_empty() => Ok(NIL),
+            Some(column) if !is_word(&self.cell, *longest) => Err(self.flaw(column, not_a_word(*longest))),
+            Some(column) if fields.bsd_zone.is_some() && index > 0 && ends_a_tag(&self.cell) => {
+                Err(self.flaw(column, NOT_IN_A_TAG))
+            }
+            Some(_) => Ok(&self.cell),
+            None => Ok(&field.value),
+        }
+    }
+
     pub fn write(&mut self, row: usize, out: &mut String) -> Result<()> {
         let fields = self.fields;
         let facility = self.level(&fields.facility, &FACILITY, row)?;
-        write!(out, "<{}>1 ", facility * 8 + self.level(&fields.severity, &SEVERITY, row)?).map_err(Error::fatal)?;
+        let (priority, is_bsd) =
+            (facility * 8 + self.level(&fields.severity, &SEVERITY, row)?, fields.bsd_zone.is_some());
+        write!(out, "<{priority}>{}", if is_bsd { "" } else { "1 " }).map_err(Error::fatal)?;
         match fields.timestamp.zip(self.times.as_ref()) {
             None => out.push_str(&self.now),
-            Some((_, times)) if times.is_null(row) => out.push_str(NIL),
+            Some((_, times)) if times.is_null(row) => out.push_str(if is_bsd { &self.now } else { NIL }),
             Some((column, times)) => {
                 let time = DateTime::from_timestamp_micros(times.as_primitive::<TimestampMicrosecondType>().value(row));
                 let time = time.filter(|time| (0..=9999).contains(&time.year()));
                 let time = time.ok_or_else(|| self.flaw(column, "syslog takes the years 0 to 9999"))?;
-                out.push_str(&time.to_rfc3339_opts(SecondsFormat::Micros, true));
+                out.push_str(&fields.spell_time(time));
             }
         }
-        for (field, longest) in &fields.words {
-            out.push(' ');
-            match self.spell(field.column, row)? {
-                Some(_) if self.cell.is_empty() => out.push_str(NIL),
-                Some(_) if is_word(&self.cell, *longest) => out.push_str(&self.cell),
-                Some(column) => return Err(self.flaw(column, not_a_word(*longest))),
-                None => out.push_str(&field.value),
+        if is_bsd {
+            out.extend([" ", self.word(0, row)?]);
+            out.extend([" ", self.word(1, row)?]);
+            match self.word(2, row)? {
+                NIL => out.push(':'),
+                proc_id => out.extend(["[", proc_id, "]:"]),
             }
+            return Ok(());
+        }
+        for index in 0..fields.words.len() {
+            out.extend([" ", self.word(index, row)?]);
         }
         out.push(' ');
         if fields.elements.is_empty() {

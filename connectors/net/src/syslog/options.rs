@@ -7,7 +7,7 @@ use tailrace_core::format::FormatOption;
 use tailrace_core::options::List;
 use tailrace_core::tls::TlsOptions;
 
-/// Sends each row to a syslog server, as a message in the form of RFC 5424.
+/// Sends each row to a syslog server, as a message in the form of RFC 5424 or RFC 3164.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct SyslogSink {
     /// The server's `HOST:PORT`.
@@ -15,9 +15,15 @@ pub(crate) struct SyslogSink {
     /// How messages travel.
     #[serde(default)]
     pub protocol: Protocol,
+    /// The form of the messages.
+    #[serde(default)]
+    pub rfc: Rfc,
+    /// With `rfc: 3164`, whose times name no zone: the zone that the server expects, such as `Europe/Berlin`. The
+    /// default is UTC.
+    pub timezone: Option<String>,
     /// Turns TLS on, over TCP. `{}` trusts the system's authorities.
     pub tls: Option<TlsOptions>,
-    /// What separates messages over TCP. The default is `octet_counting`.
+    /// What separates messages over TCP. The default is `octet_counting`, or `lines` with `rfc: 3164`.
     pub framing: Option<Separator>,
     /// A name such as `user`, `daemon` or `local0`, or a number from 0 to 23. The default is `user`.
     pub facility: Option<String>,
@@ -52,6 +58,17 @@ pub(crate) enum Protocol {
     Tcp,
     /// A datagram for each message.
     Udp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) enum Rfc {
+    /// The current form.
+    #[default]
+    #[serde(rename = "5424")]
+    Current,
+    /// The older BSD form, which has no year, zone, fraction of a second, message id or structured data.
+    #[serde(rename = "3164")]
+    Bsd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

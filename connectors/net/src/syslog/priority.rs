@@ -40,6 +40,11 @@ impl Scale {
         })
     }
 
+    /// The usual name of a number that is on the scale.
+    pub fn name(&self, number: usize) -> &'static str {
+        self.names[number][0]
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         self.names.iter().map(|names| names[0])
     }

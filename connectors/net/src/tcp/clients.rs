@@ -15,7 +15,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tailrace_core::framing::{Framer, Reader};
 use tailrace_core::{BoxFuture, Chunk, Context, Error, Read, Rejected, Result, Source, SplitState};
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::budget::{Budget, Share};
 use crate::complaints::Complaints;
@@ -47,23 +47,30 @@ struct Connection {
     share: Share,
     last_read_bytes: usize,
     has_given: bool,
+    /// Whether the last wait has ended its open record of several lines.
+    is_quiet: bool,
     ending: Option<io::Result<()>>,
 }
 
 impl Connection {
     /// The buffer follows the client's pace, so that thousands of quiet ones cost little.
     async fn fill(mut self: Box<Self>, most_bytes: usize, idle: Option<Duration>) -> Box<Self> {
+        let quiet_at = self.framer.timeout().map(|timeout| Instant::now() + timeout);
         let (room, buffer) = ((4 * self.last_read_bytes).clamp(LEAST_ROOM_BYTES, most_bytes), self.framer.buffer());
         if buffer.capacity() - buffer.len() < room / 2 {
             buffer.reserve(room);
         }
         let before = buffer.len();
         let receiving = stream::receive(&mut self.client.stream, buffer, idle);
-        let received = match self.share.due() {
+        let received = match self.share.due().into_iter().chain(quiet_at).min() {
             Some(due) => timeout_at(due, receiving).await.unwrap_or(Ok(true)),
             None => receiving.await,
         };
         self.last_read_bytes = buffer.len() - before;
+        self.is_quiet = self.last_read_bytes == 0 && quiet_at.is_some_and(|at| at <= Instant::now());
+        if self.is_quiet || received.is_err() {
+            self.framer.flush();
+        }
         match received {
             Ok(true) => {}
             Ok(false) => {
@@ -122,9 +129,8 @@ impl Clients {
             let client = client.ok_or_else(|| Error::fatal("it has stopped accepting clients"))?;
             let name: Arc<str> = client.address.to_string().into();
             let framer = self.reader.framer(&name, Some(&cx.schema), None)?;
-            let share = Share::default();
-            let connection =
-                Connection { client, name, framer, share, last_read_bytes: 0, has_given: false, ending: None };
+            let (share, last_read_bytes, has_given, is_quiet, ending) = Default::default();
+            let connection = Connection { client, name, framer, share, last_read_bytes, has_given, is_quiet, ending };
             self.ready.push_back(Box::new(connection));
             if self.ends {
                 self.listener = None;
@@ -152,8 +158,8 @@ impl Source for Clients {
         loop {
             let turn = poll_fn(|task| self.poll_turn(task)).await?;
             let (Some(mut connection), Some((cx, log))) = (turn, &mut self.opened) else { return Ok(Read::End) };
-            let Connection { framer, share, ending, .. } = &mut *connection;
-            let unspooled = self.budget.resume(share, framer, ending.is_some());
+            let Connection { framer, share, is_quiet, ending, .. } = &mut *connection;
+            let unspooled = self.budget.resume(share, framer, *is_quiet || ending.is_some());
             unspooled.map_err(|error| Error::fatal(format_args!("cannot read its temporary file: {error}")))?;
             let last = match (connection.next_chunk(&mut self.budget, limit), &connection.ending) {
                 (Ok(Some(chunk)), _) => {

@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::framing::{Charset, Scanner, Scanning};
+use crate::framing::{Charset, Multiline, Scanner, Scanning};
 use crate::{BoxFuture, Error, Frames, Input, Mode, PlanError, Result};
 pub use decoder::{Decoded, Decoder};
 pub use encoder::{Encoded, Encoder, Encoding};
@@ -83,6 +83,12 @@ pub trait Format: Send + Sync {
         Ok(None)
     }
 
+    /// The format for a source with `multiline`, if that makes a difference. A format that has its own
+    /// [`scanner`](Self::scanner) takes `multiline` only by giving one whose scanner joins the lines.
+    fn for_multiline(&self, _multiline: &Multiline) -> Option<Arc<dyn Format>> {
+        None
+    }
+
     /// A decoder into `schema`, whose columns may be [pruned](crate::schema::pruned). The planner makes one to check
     /// the schema, and each worker makes its own.
     fn decoder(&self, _schema: &SchemaRef) -> Result<Box<dyn Decoder>, PlanError> {
@@ -125,6 +131,11 @@ pub trait Format: Send + Sync {
     /// [`TOMBSTONE`] and a message's key.
     fn reads_changes(&self) -> bool {
         false
+    }
+
+    /// The format to read the bodies of requests, if that makes a difference: a body may be one record with no framing.
+    fn for_bodies(&self) -> Option<Arc<dyn Format>> {
+        None
     }
 
     /// The format to write the keys of this topic, if that makes a difference.

@@ -37,7 +37,8 @@ pub trait ByteSource: Send {
     }
 
     /// Waits for bytes and appends them to `buffer`, which has room for 64 KiB or more. They may end anywhere. The
-    /// future is dropped when the run stops.
+    /// future is dropped when the run stops. With `multiline` it is also dropped when the input is quiet, so it must
+    /// lose nothing when dropped, as in `tokio::select!`.
     async fn fill(&mut self, buffer: &mut BytesMut) -> Result<Fill>;
 
     /// Releases its connections and files. It is always called, also after a failed `open`.
@@ -103,18 +104,30 @@ impl<S: ByteSource> Source for Framed<S> {
                     return Ok(Read::Chunk(Chunk::empty(self.stream.as_str()).reject(unfinished)));
                 }
             }
-            let buffer = framer.buffer();
+            let (timeout, buffer) = (framer.timeout(), framer.buffer());
             if buffer.capacity() - buffer.len() < LEAST_ROOM_BYTES {
                 buffer.reserve(BUFFER_BYTES);
             }
             // A source that has no record and never waits must not keep a stop from being seen.
             tokio::task::coop::consume_budget().await;
-            *last = self.source.fill(buffer).await?;
+            let filling = self.source.fill(buffer);
+            let filled = match timeout {
+                Some(timeout) => tokio::time::timeout(timeout, filling).await.ok(),
+                None => Some(filling.await),
+            };
+            let Some(filled) = filled else {
+                framer.flush();
+                continue;
+            };
+            *last = filled?;
             if S::RESUMES && matches!(last, Fill::Closed | Fill::Broken) {
                 return Err(Error::fatal("it resumes by the offset in one stream, but began another"));
             }
-            if matches!(last, Fill::Closed | Fill::End) {
-                framer.end();
+            match last {
+                Fill::More => {}
+                Fill::Closed | Fill::End => framer.end(),
+                // The last thing that a program prints before it crashes is often a stack trace.
+                Fill::Broken => framer.flush(),
             }
         }
     }

@@ -1,6 +1,7 @@
 //! One stream's buffer, and how far its whole records reach.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use bytes::{Buf, Bytes, BytesMut};
@@ -52,7 +53,12 @@ impl Framer {
             Framing::LengthPrefixed => (Box::<LengthPrefixed>::default(), Charset::Binary),
             Framing::Lines => {
                 let own = format.scanner(&Scanning { schema, split, layout: &from.layout, state: &from.state });
-                let lines = || Box::new(Lines::resume(format.keeps_blank_lines(), &from.state)) as _;
+                let lines = || -> Box<dyn Scanner> {
+                    match &reader.multiline {
+                        Some(multiline) => multiline.scanner(format.keeps_blank_lines(), &from.state),
+                        None => Box::new(Lines::resume(format.keeps_blank_lines(), &from.state)),
+                    }
+                };
                 (own.map_err(|error| error.context(split))?.unwrap_or_else(lines), format.charset())
             }
         };
@@ -66,7 +72,8 @@ impl Framer {
             ),
         };
         let Mark { offset, place, given, .. } = from;
-        let max_record_bytes = reader.max_record_bytes;
+        let (max_record_bytes, is_quiet) = (reader.max_record_bytes, false);
+        let (spill, malformed, modified_micros) = (None, None, None);
         Ok(Self {
             split: split.into(),
             buffer: BytesMut::new(),
@@ -76,7 +83,16 @@ impl Framer {
             hole_bytes: 0,
             repeated_bytes: offset - from.offset(),
             scanner,
-            progress: ScanProgress { place, offset, spill: None, given, max_record_bytes, malformed: None },
+            progress: ScanProgress {
+                place,
+                offset,
+                spill,
+                given,
+                max_record_bytes,
+                malformed,
+                is_quiet,
+                modified_micros,
+            },
         })
     }
 
@@ -99,6 +115,30 @@ impl Framer {
         self.ended = true;
     }
 
+    /// While a record of several lines is open: how long the source waits for more bytes before it calls
+    /// [`flush`](Self::flush).
+    pub fn timeout(&self) -> Option<Duration> {
+        self.scanner.timeout()
+    }
+
+    /// Ends an open record of several lines. Take all chunks before appending more bytes.
+    pub fn flush(&mut self) {
+        self.progress.is_quiet = true;
+    }
+
+    /// Says when the stream's file was last written, in microseconds since 1970.
+    pub fn set_modified(&mut self, micros: i64) {
+        self.progress.modified_micros = Some(micros);
+    }
+
+    /// The end of the [buffer](Self::buffer), which the [mark](Self::mark) does not depend on.
+    pub fn unscanned(&self) -> &[u8] {
+        match self.input {
+            Input::Direct => &self.buffer[self.scanner.held_bytes().min(self.buffer.len())..],
+            _ => &self.buffer[..],
+        }
+    }
+
     /// Up to `limit` whole records. `None` asks for more bytes or, after [`end`](Self::end), says that all are out.
     /// A record past a limit is among the chunk's rejected ones. `Err` means that the stream as a whole is unreadable,
     /// and begins with its name.
@@ -106,6 +146,7 @@ impl Framer {
         self.settle_encoding()?;
         if self.settled.is_none() {
             let chunk = self.scan(limit)?;
+            self.progress.is_quiet &= chunk.is_some();
             if chunk.is_some() || !self.ended {
                 return Ok(chunk);
             }

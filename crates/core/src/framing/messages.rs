@@ -35,7 +35,7 @@ impl MessageOptions {
     /// Plans them. `default_format` is the format to take when they name none.
     pub fn plan(&self, cx: &mut Planning<'_>, default_format: Option<&str>) -> Result<Reader, PlanError> {
         let Self { format, max_record_size } = self.clone();
-        ReadOptions { format, framing: Framing::Lines, max_record_size }.plan(cx, default_format)
+        ReadOptions { format, framing: Framing::Lines, multiline: None, max_record_size }.plan(cx, default_format)
     }
 }
 

@@ -32,6 +32,8 @@ pub(super) struct ScanProgress {
     pub max_record_bytes: usize,
     /// The stream's encoding, once something in it was malformed.
     pub malformed: Option<&'static str>,
+    pub is_quiet: bool,
+    pub modified_micros: Option<i64>,
 }
 
 /// What a scan took.
@@ -82,6 +84,23 @@ impl<'a> Scan<'a> {
         self.ended
     }
 
+    /// Whether no bytes have come for the scanner's [timeout](super::Scanner::timeout).
+    #[inline]
+    pub fn is_quiet(&self) -> bool {
+        self.progress.is_quiet
+    }
+
+    /// When the stream was last written, in microseconds since 1970, if it is a file.
+    pub fn modified_micros(&self) -> Option<i64> {
+        self.progress.modified_micros
+    }
+
+    /// The place that the next record would have.
+    #[inline]
+    pub fn place(&self) -> u64 {
+        self.progress.place
+    }
+
     /// Whether the scanner must return before another record.
     #[inline]
     pub fn is_full(&self) -> bool {
@@ -127,7 +146,7 @@ impl<'a> Scan<'a> {
         {
             return self.reject(length, Error::invalid(format_args!("the record is not valid {encoding}")));
         }
-        self.add(self.found.taken_bytes, length);
+        self.add(self.progress.place, self.found.taken_bytes, length);
         self.found.taken_bytes += length;
     }
 
@@ -136,23 +155,29 @@ impl<'a> Scan<'a> {
     /// [`rest`](Self::rest) until all its records are out, and counts those in its [state](super::Scanner::state).
     #[inline]
     pub fn unpacked(&mut self, record: &[u8]) {
-        if record.len() > self.max_record_bytes() {
-            self.found.rejected.push(Rejected::truncated(self.progress.place, record, self.too_long()));
+        self.unpacked_at(self.progress.place, record);
+    }
+
+    /// As [`unpacked`](Self::unpacked), for a record that began at an earlier place.
+    #[inline]
+    pub fn unpacked_at(&mut self, place: u64, record: &[u8]) {
+        let unpacked = self.found.unpacked.get_or_insert_default();
+        if record.len() > self.progress.max_record_bytes {
+            self.found.rejected.push(Rejected::truncated(place, record, self.too_long()));
             self.room = 0;
             return;
         }
-        let unpacked = self.found.unpacked.get_or_insert_default();
         let start = unpacked.len();
         unpacked.extend_from_slice(record);
-        self.add(start, record.len());
+        self.add(place, start, record.len());
         if start + record.len() >= UNPACKED_CHUNK_BYTES {
             self.room = 0;
         }
     }
 
     #[inline]
-    fn add(&mut self, start: usize, length: usize) {
-        let (place, found) = (self.progress.place, &mut self.found);
+    fn add(&mut self, place: u64, start: usize, length: usize) {
+        let found = &mut self.found;
         match &mut found.places {
             Places::From(first) if *first + found.spans.len() as u64 == place => {}
             Places::From(first) if found.spans.is_empty() => *first = place,

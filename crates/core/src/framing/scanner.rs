@@ -1,5 +1,7 @@
 //! What ends a record.
 
+use std::time::Duration;
+
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use serde_json::Value;
@@ -38,6 +40,17 @@ pub trait Scanner: Send {
     /// unfinished record, [spilled](Scan::spill) or not: the other run reads such a record from its beginning.
     fn state(&self) -> Value {
         Value::Null
+    }
+
+    /// While it holds a record that a [quiet](Scan::is_quiet) input would end: how long the input must be quiet.
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+
+    /// How much of what it has left in [`Scan::rest`] is whole lines that it has looked at. A file's checksum covers
+    /// them, so its [`state`](Self::state) may refer to them.
+    fn held_bytes(&self) -> usize {
+        0
     }
 }
 

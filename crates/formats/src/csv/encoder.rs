@@ -22,6 +22,7 @@ pub struct CsvEncoder {
 impl CsvEncoder {
     pub fn new(dialect: Arc<Dialect>, schema: &SchemaRef) -> Result<Self, PlanError> {
         dialect.encoding.check_writable()?;
+        dialect.spelling.check_columns(schema, false)?;
         if let Some(field) = schema.fields().iter().find(|field| field.data_type().is_nested()) {
             let message =
                 format!("a CSV cell cannot hold `{}`, which is {}", field.name(), type_name(field.data_type()));
@@ -126,8 +127,11 @@ impl Encoder for CsvEncoder {
 
     async fn encode(&mut self, rows: &RecordBatch, out: &mut Encoding) -> Result<()> {
         let mut writers = Vec::with_capacity(rows.num_columns());
-        for array in rows.columns() {
-            writers.push((TextWriter::new(array, &self.dialect.spelling)?, is_text(array.data_type())));
+        for (array, field) in rows.columns().iter().zip(self.schema.fields()) {
+            writers.push((
+                TextWriter::new(array, self.dialect.spelling.of_column(field.name()))?,
+                is_text(array.data_type()),
+            ));
         }
         let null = self.dialect.nulls.first().map_or("", String::as_str).as_bytes();
         let numbers_are_safe = DELIMITERS.contains(&self.syntax.delimiter);

@@ -10,7 +10,7 @@ use super::dialect::Dialect;
 use super::layout::{CsvLayout, match_names, numbered_name, unique_names};
 use super::widths::Widths;
 use crate::charset::Texts;
-use crate::values::{Guess, Notation, grown_schema, inferred_schema};
+use crate::values::{Guess, grown_schema, inferred_schema};
 
 #[derive(Default)]
 struct Candidate {
@@ -48,7 +48,8 @@ pub fn infer(dialect: &Dialect, samples: &[Frames]) -> Result<SchemaRef> {
         return Err(Error::fatal("the input has no rows to tell its columns from: add a `schema` to the source"));
     }
     settle(&mut columns, |_| true);
-    Ok(inferred_schema(columns.iter().map(Candidate::field).collect(), columns.iter().map(Candidate::named_guess)))
+    let fields = columns.iter().map(Candidate::field).collect();
+    Ok(inferred_schema(fields, columns.iter().map(Candidate::named_guess), &dialect.spelling))
 }
 
 /// `known` with the columns of these `names`, which the header of the `good` rows has.
@@ -58,7 +59,7 @@ pub fn add(known: &SchemaRef, names: &[String], dialect: &Dialect, good: &Frames
     settle(&mut columns, |name| names.contains(name));
     columns.iter_mut().for_each(|column| column.guess.keep_ambiguous_dates_as_text());
     let fields = known.fields().iter().cloned().chain(columns.iter().map(Candidate::field));
-    Ok(grown_schema(known, fields.collect(), columns.iter().map(Candidate::named_guess)))
+    Ok(grown_schema(known, fields.collect(), columns.iter().map(Candidate::named_guess), &dialect.spelling))
 }
 
 /// Keeps the `wanted` columns, and tells them whether any has decimal commas.
@@ -76,7 +77,7 @@ fn settle(columns: &mut Vec<Candidate>, wanted: impl Fn(&String) -> bool) {
 
 fn observe(columns: &mut Vec<Candidate>, dialect: &Dialect, frames: &Frames) -> Result<()> {
     let mut continental = dialect.spelling.clone();
-    continental.notation = Notation { decimal: Some(b','), thousands: Some(b'.') };
+    (continental.notation.decimal, continental.notation.thousands) = (Some(b','), Some(b'.'));
     let layout = CsvLayout::read(frames.layout(), dialect.delimiter)?;
     let named = layout.header.as_ref().map(|header| {
         let named = merge(columns, &unique_names(header));

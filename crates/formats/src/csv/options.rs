@@ -12,7 +12,7 @@ use super::CsvFormat;
 use super::dialect::Dialect;
 use super::syntax::{DELIMITERS, is_delimiter};
 use crate::charset::EncodingOption;
-use crate::values::{Notation, TimeOptions};
+use crate::values::{NumberOptions, TimeOptions};
 
 /// Rows of delimited cells, under a header.
 #[derive(Deserialize, JsonSchema)]
@@ -31,11 +31,8 @@ pub(crate) struct Csv {
     /// What stands for null besides an empty cell, such as `NA`: a word, or a list of them. The first is written.
     #[serde(default)]
     null: List<String>,
-    /// What stands before a number's fraction. By default `.`, but a number such as `2.000` fails where its point is
-    /// likely to group thousands.
-    decimal: Option<DecimalMark>,
-    /// What groups the digits of a number that is read: `.`, `,`, `'` or a space. It is not written.
-    thousands: Option<String>,
+    #[serde(flatten)]
+    numbers: NumberOptions,
     /// Whether spaces around a text cell without quotes are dropped. By default they are if the header has them too.
     trim: Option<bool>,
     /// Whether a row may lack its last cells, which are then null, or have further empty ones.
@@ -57,16 +54,6 @@ fn yes() -> bool {
     true
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-enum DecimalMark {
-    /// `1.5`
-    #[serde(rename = ".")]
-    Point,
-    /// `1,5`
-    #[serde(rename = ",")]
-    Comma,
-}
-
 #[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Formulas {
@@ -83,7 +70,7 @@ impl Operator for Csv {
 
     fn plan(self, _: &mut Planning<'_>) -> Result<Self::Plan, PlanError> {
         let mut spelling = self.times.plan()?;
-        spelling.notation = self.notation()?;
+        spelling.notation = self.numbers.plan()?;
         let delimiter = self.delimiter.as_deref().map(parse_delimiter).transpose()?;
         let quote = match self.quote.as_deref() {
             None => Some(b'"'),
@@ -107,25 +94,6 @@ impl Operator for Csv {
             spelling,
             warnings: Mutex::default(),
         }))))
-    }
-}
-
-impl Csv {
-    fn notation(&self) -> Result<Notation, PlanError> {
-        let decimal = self.decimal.map(|mark| if matches!(mark, DecimalMark::Comma) { b',' } else { b'.' });
-        match self.thousands.as_deref().map(str::as_bytes) {
-            None => Ok(Notation { decimal, thousands: None }),
-            Some(&[mark]) if Some(mark) == decimal => {
-                Err(PlanError::new("`thousands` and `decimal` are the same").hint("change one").at("thousands"))
-            }
-            Some(&[mark @ (b'.' | b',' | b'\'' | b' ')]) => {
-                let implied = if mark == b'.' { b',' } else { b'.' };
-                Ok(Notation { decimal: decimal.or(Some(implied)), thousands: Some(mark) })
-            }
-            Some(_) => Err(PlanError::new("this cannot group thousands")
-                .hint("write `.`, `,`, `'` or a space")
-                .at("thousands")),
-        }
     }
 }
 

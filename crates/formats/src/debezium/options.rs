@@ -11,7 +11,7 @@ use tailrace_core::options::List;
 
 use super::read::Placeholder;
 use crate::avro::connect::Converter;
-use crate::avro::options::RegistryOptions;
+use crate::registry::RegistryOptions;
 use crate::warned::Warned;
 
 /// Debezium's change events: JSON, with or without its schema, or with a `registry`, Avro.

@@ -25,6 +25,7 @@ pub(super) struct JsonDecoder {
 
 impl JsonDecoder {
     pub fn new(schema: &SchemaRef, spelling: &Spelling, warnings: &Warnings) -> Result<Self, PlanError> {
+        spelling.check_columns(schema, true)?;
         let inferred = schema.metadata().contains_key(INFERRED);
         let settings = Settings { spelling: &spelling.reading(schema), inferred, warnings };
         Ok(Self {

@@ -20,7 +20,7 @@ pub(super) struct JsonEncoder {
 #[async_trait]
 impl Encoder for JsonEncoder {
     async fn encode(&mut self, rows: &RecordBatch, out: &mut Encoding) -> Result<()> {
-        let members = Members::new(rows.schema_ref().fields(), rows.columns(), &self.spelling)?;
+        let members = Members::new(rows.schema_ref().fields(), rows.columns(), |name| self.spelling.of_column(name))?;
         (0..rows.num_rows()).for_each(|row| out.record(|out| members.write(row, out)));
         Ok(())
     }
@@ -36,12 +36,12 @@ struct Member<'a> {
 }
 
 impl<'a> Members<'a> {
-    fn new(fields: &'a Fields, columns: &'a [ArrayRef], spelling: &'a Spelling) -> Result<Self> {
+    fn new(fields: &'a Fields, columns: &'a [ArrayRef], spelling: impl Fn(&str) -> &'a Spelling) -> Result<Self> {
         let members = fields.iter().zip(columns).enumerate().map(|(index, (field, column))| {
             let (name, mut lead) = (field.name(), if index == 0 { Vec::new() } else { vec![b','] });
             string::write(name.as_bytes(), 0, name.len(), &mut lead);
             lead.push(b':');
-            Ok(Member { name, lead, values: JsonWriter::new(column, spelling)? })
+            Ok(Member { name, lead, values: JsonWriter::new(column, spelling(name))? })
         });
         members.collect::<Result<_>>().map(Self)
     }
@@ -91,7 +91,7 @@ impl<'a> JsonWriter<'a> {
         } else if let Some(documents) = array.as_string_opt() {
             Kind::Documents(documents)
         } else if let DataType::Struct(fields) = array.data_type() {
-            Kind::Struct(Members::new(fields, array.as_struct().columns(), spelling)?)
+            Kind::Struct(Members::new(fields, array.as_struct().columns(), |_| spelling)?)
         } else if let Some(list) = array.as_list_opt::<i32>() {
             Kind::List(between(list.value_offsets()), child(list.values())?)
         } else if let Some(list) = array.as_list_opt::<i64>() {

@@ -48,12 +48,12 @@ pub(super) fn schema(samples: &[Frames], spelling: &Spelling) -> Result<SchemaRe
         _ if seen.column_count() > most_columns => flood(most_columns),
         (Seen::Object(members), _) if !members.is_empty() => {
             let guesses = members.iter().flat_map(|(name, seen)| seen.guesses(name.clone()));
-            return Ok(inferred_schema(fields(members), guesses));
+            return Ok(inferred_schema(fields(members), guesses, spelling));
         }
         (_, Some(error)) => format!("it begins with no good record ({error}): add a `schema`"),
         (_, None) => "it has no field yet: add a `schema`".to_owned(),
     };
-    Err(Error::fatal(format_args!("cannot infer the columns of the JSON input, since {cause}")))
+    Err(Error::fatal(format_args!("cannot infer the columns of the input, since {cause}")))
 }
 
 fn flood(most_columns: usize) -> String {

@@ -11,7 +11,7 @@ mod new_fields;
 mod node;
 mod object;
 mod scanner;
-mod string;
+pub(crate) mod string;
 mod warnings;
 
 use std::sync::Arc;
@@ -23,6 +23,7 @@ use tailrace_core::format::{Decoder, Encoder, Format};
 use tailrace_core::framing::{Scanner, Scanning};
 use tailrace_core::{Frames, Operator, PlanError, Planning, Result};
 
+use crate::json_schema::JsonRegistryOptions;
 use crate::values::{Spelling, TimeOptions};
 use decoder::JsonDecoder;
 use encoder::JsonEncoder;
@@ -30,20 +31,29 @@ use scanner::JsonScanner;
 use warnings::Warnings;
 
 /// One JSON object a record. A file may hold one a line, one array of them, or indented objects.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Json {
     #[serde(flatten)]
     times: TimeOptions,
+    #[serde(flatten)]
+    registry: JsonRegistryOptions,
 }
 
 impl Operator for Json {
     const TYPE: &'static str = "json";
     type Plan = Arc<dyn Format>;
 
-    fn plan(self, _cx: &mut Planning<'_>) -> Result<Self::Plan, PlanError> {
-        Ok(Arc::new(JsonFormat { spelling: self.times.plan()?, warnings: Warnings::default() }))
+    fn plan(self, cx: &mut Planning<'_>) -> Result<Self::Plan, PlanError> {
+        let json = JsonFormat { spelling: self.times.plan()?, warnings: Warnings::default() };
+        let spelling = json.spelling.clone();
+        self.registry.wrap(Arc::new(json), spelling, cx)
     }
+}
+
+/// JSON with this spelling, for a format that rewrites its records as JSON.
+pub(crate) fn with_spelling(spelling: Spelling) -> impl Format {
+    JsonFormat { spelling, warnings: Warnings::default() }
 }
 
 struct JsonFormat {
@@ -68,7 +78,8 @@ impl Format for JsonFormat {
         Ok(Box::new(JsonDecoder::new(schema, &self.spelling, &self.warnings)?))
     }
 
-    fn encoder(&self, _schema: &SchemaRef) -> Result<Box<dyn Encoder>, PlanError> {
+    fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>, PlanError> {
+        self.spelling.check_columns(schema, false)?;
         Ok(Box::new(JsonEncoder { spelling: self.spelling.clone() }))
     }
 }

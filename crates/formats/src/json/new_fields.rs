@@ -27,7 +27,7 @@ pub(super) fn add(known: &SchemaRef, good: &Frames, spelling: &Spelling) -> Sche
     }
     let mut guesses = Vec::new();
     let fields = root.fields("", &mut guesses);
-    grown_schema(known, fields, guesses)
+    grown_schema(known, fields, guesses, spelling)
 }
 
 struct Search<'a> {

@@ -26,7 +26,7 @@ fn last_bytes(bytes: &[u8], at: usize, end: usize) -> usize {
 
 /// The UTF-16 unit that the escape at the front of `text` stands for, and the escape's length.
 #[inline]
-pub(super) fn escaped_unit(text: &[u8]) -> Option<(u16, usize)> {
+pub(crate) fn escaped_unit(text: &[u8]) -> Option<(u16, usize)> {
     let byte = match text.strip_prefix(b"\\")? {
         [byte @ (b'"' | b'\\' | b'/'), ..] => *byte,
         [b'b', ..] => 0x08,
@@ -45,7 +45,7 @@ pub(super) fn escaped_unit(text: &[u8]) -> Option<(u16, usize)> {
 
 /// Appends `bytes[at..end]` as a JSON string.
 #[inline]
-pub(super) fn write(bytes: &[u8], mut at: usize, end: usize, out: &mut Vec<u8>) {
+pub(crate) fn write(bytes: &[u8], mut at: usize, end: usize, out: &mut Vec<u8>) {
     out.push(b'"');
     loop {
         let stop = plain_run(bytes, at, end);

@@ -24,7 +24,7 @@ impl Warnings {
         let mut warned = self.warned.lock();
         if !self.is_muted && warned.len() < MAX_WARNINGS && warned.insert(field.to_owned()) {
             let last = if warned.len() == MAX_WARNINGS { " (no more such fields will be named)" } else { "" };
-            tracing::warn!("the JSON field `{field}` {what}{last}");
+            tracing::warn!("the field `{field}` {what}{last}");
         }
     }
 }

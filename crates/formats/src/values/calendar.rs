@@ -1,7 +1,8 @@
 //! Dates and times that need no pattern: the year comes first, the month has a name, or the order is known.
 
-use chrono::{Month, NaiveDate};
+use chrono::{DateTime, Month, NaiveDate};
 use serde::{Deserialize, Serialize};
+use tailrace_core::zone::Zone;
 
 use super::flaw::Flaw;
 
@@ -22,19 +23,32 @@ pub(super) fn days(year: u32, month: u32, day: u32) -> Option<i32> {
     NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days())
 }
 
-/// Nanoseconds since 1970, and whether they are all that the text says.
-pub(super) fn instant(text: &[u8], order: Option<DateOrder>) -> Result<(i128, bool), Flaw> {
+/// The instant at which the clocks of `zone`, or else of UTC, show so many nanoseconds since 1970.
+pub(super) fn in_zone(local_ns: i128, zone: Option<Zone>) -> Result<i128, Flaw> {
+    let Some(zone) = zone else { return Ok(local_ns) };
+    let seconds = local_ns.div_euclid(SECOND_NS.into()) as i64;
+    let instant = DateTime::from_timestamp(seconds, 0).and_then(|local| zone.to_instant(local.naive_utc()));
+    let shift = instant.ok_or(Flaw::NoSuchTime)?.and_utc().timestamp() - seconds;
+    Ok(local_ns + i128::from(shift * SECOND_NS))
+}
+
+/// Nanoseconds since 1970, and whether they are all that the text says. `zone` is for a text that names none.
+pub(super) fn instant(text: &[u8], order: Option<DateOrder>, zone: Option<Zone>) -> Result<(i128, bool), Flaw> {
     let mut rest = Rest(text);
     let (year, month, day) = rest.date(order)?;
     let ((time_ns, exact), offset_ns) = match rest.word(b", ") || rest.take(b"Tt ").is_some() {
         true => (rest.clock()?, rest.zone()?),
-        false => ((0, true), 0),
+        false => ((0, true), None),
     };
     if !rest.0.is_empty() {
         return Err(Flaw::Malformed);
     }
     let days = days(year, month, day).ok_or(Flaw::NoSuchTime)?;
-    Ok((i128::from(days) * i128::from(DAY_NS) + i128::from(time_ns - offset_ns), exact))
+    let local_ns = i128::from(days) * i128::from(DAY_NS) + i128::from(time_ns);
+    match offset_ns {
+        Some(offset_ns) => Ok((local_ns - i128::from(offset_ns), exact)),
+        None => Ok((in_zone(local_ns, zone)?, exact)),
+    }
 }
 
 /// Microseconds since midnight, rounded down.
@@ -137,12 +151,11 @@ impl<'a> Rest<'a> {
         Ok((i64::from(hour * 3600 + minute * 60 + second) * SECOND_NS + fraction_ns(fraction), exact))
     }
 
-    /// Nanoseconds ahead of UTC.
-    fn zone(&mut self) -> Result<i64, Flaw> {
+    /// Nanoseconds ahead of UTC, if the text names a zone.
+    fn zone(&mut self) -> Result<Option<i64>, Flaw> {
         self.0 = self.0.trim_ascii_start();
         if let b"" | b"Z" | b"z" | b"UTC" | b"GMT" = self.0 {
-            self.0 = &[];
-            return Ok(0);
+            return Ok((!std::mem::take(&mut self.0).is_empty()).then_some(0));
         }
         let sign = if self.expect(b"+-")? == b'-' { -1 } else { 1 };
         let hours = self.number(2, 2)?;
@@ -150,6 +163,6 @@ impl<'a> Rest<'a> {
         if hours > 23 || minutes > 59 {
             return Err(Flaw::NoSuchTime);
         }
-        Ok(sign * i64::from(hours * 3600 + minutes * 60) * SECOND_NS)
+        Ok(Some(sign * i64::from(hours * 3600 + minutes * 60) * SECOND_NS))
     }
 }

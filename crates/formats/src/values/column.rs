@@ -12,6 +12,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::IgnoredAny;
 use tailrace_core::schema::type_name;
+use tailrace_core::zone::Zone;
 use tailrace_core::{Error, PlanError, Result};
 
 use super::flaw::{Flaw, excerpt};
@@ -27,6 +28,9 @@ pub(crate) struct Column {
     numbers: NumberReader,
     /// The spelling of a date or a timestamp.
     time_format: TimeFormat,
+    /// Whether `column_formats` names that spelling.
+    has_own_format: bool,
+    zone: Option<Zone>,
     /// Whether the type is inferred, so that a value that it would change must fail.
     is_inferred: bool,
     field: Field,
@@ -94,13 +98,15 @@ impl Column {
             }
         };
         let sampled = spelling.sampled(field.name());
-        let option = if matches!(values, Values::Date(_)) { &spelling.date } else { &spelling.timestamp };
+        let (own, has_own_format) = (spelling.of_column(field.name()), spelling.columns.contains_key(field.name()));
+        let option = if matches!(values, Values::Date(_)) { &own.date } else { &own.timestamp };
         let time_format = match (option, sampled.and_then(|sampled| sampled.date_order)) {
             (TimeFormat::YearFirst, Some(order)) => TimeFormat::Ordered(order),
             _ => option.clone(),
         };
         let (numbers, is_inferred) = (NumberReader::new(spelling, sampled), sampled.is_some());
-        Ok(Self { values, nulls: Nulls::default(), numbers, time_format, is_inferred, field: field.clone() })
+        let (nulls, zone, field) = (Nulls::default(), spelling.zone, field.clone());
+        Ok(Self { values, nulls, numbers, time_format, has_own_format, zone, is_inferred, field })
     }
 
     /// Says whether the input that follows is of a kind that mostly has decimal commas, so that `1.200` is ambiguous.
@@ -234,15 +240,16 @@ impl Column {
             }
             Values::Date(values) => values.push(time::date(text, format)?),
             Values::Time(values) => values.push(calendar::time_of_day(text)?),
-            Values::Timestamp(values) => values.push(unaltered(time::timestamp_us(text, format)?)?),
-            Values::TimestampNs(values) => values.push(unaltered(time::timestamp_ns(text, format)?)?),
+            Values::Timestamp(values) => values.push(unaltered(time::timestamp_us(text, format, self.zone)?)?),
+            Values::TimestampNs(values) => values.push(unaltered(time::timestamp_ns(text, format, self.zone)?)?),
         }
         Ok(())
     }
 
     #[cold]
     fn explain(&self, flaw: Flaw, text: &[u8]) -> Error {
-        let reason = explain::reason(flaw, text, self.field.data_type(), &self.time_format, self.numbers.notation());
+        let format = (&self.time_format, self.has_own_format);
+        let reason = explain::reason(flaw, text, self.field.data_type(), format, self.numbers.notation());
         Error::invalid(format_args!("the column `{}`: `{}` {reason}", self.field.name(), excerpt(text)))
     }
 }

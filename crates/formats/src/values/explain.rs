@@ -9,8 +9,11 @@ use super::flaw::Flaw;
 use super::number::Digits;
 use super::time::TimeFormat;
 
-/// The words that follow the value in a message. `format` is that of a date or a timestamp.
-pub(super) fn reason(flaw: Flaw, text: &[u8], kind: &DataType, format: &TimeFormat, notation: Notation) -> String {
+/// The format of a date or a timestamp, and whether `column_formats` names it.
+type NamedFormat<'a> = (&'a TimeFormat, bool);
+
+/// The words that follow the value in a message.
+pub(super) fn reason(flaw: Flaw, text: &[u8], kind: &DataType, format: NamedFormat<'_>, notation: &Notation) -> String {
     let name = type_name(kind);
     match (kind, flaw) {
         (DataType::Timestamp(..), Flaw::Altered) => {
@@ -35,6 +38,9 @@ pub(super) fn reason(flaw: Flaw, text: &[u8], kind: &DataType, format: &TimeForm
         (DataType::Decimal128(..), Flaw::TooPrecise) => format!("has more digits after the point than {name} keeps"),
         (_, Flaw::TooPrecise) => format!("is not a whole number, as {name} needs"),
         (_, Flaw::OutOfRange) => format!("is out of range for {name}"),
+        _ if has_currency_sign(text) => {
+            "has a currency sign: in csv, logfmt or regex, list the sign in the format's `currency`".into()
+        }
         _ if has_other_marks(text) => format!(
             "is not a number with `{}` before its fraction: in csv, set `decimal` and `thousands` to its marks",
             notation.decimal.unwrap_or(b'.') as char
@@ -43,13 +49,19 @@ pub(super) fn reason(flaw: Flaw, text: &[u8], kind: &DataType, format: &TimeForm
     }
 }
 
+fn has_currency_sign(text: &[u8]) -> bool {
+    let is_sign = |c| matches!(c, '$' | '£' | '¥' | '¢' | '\u{20a0}'..='\u{20cf}');
+    text.iter().any(u8::is_ascii_digit) && str::from_utf8(text).is_ok_and(|text| text.contains(is_sign))
+}
+
 /// Whether some notation may make a number of `text`.
 fn has_other_marks(text: &[u8]) -> bool {
     let is_mark = |c| matches!(c, '.' | ',' | ' ' | '\'' | '\u{a0}' | '\u{202f}' | '\u{2019}');
     str::from_utf8(text).is_ok_and(|text| Digits::split(text.replace(is_mark, "").as_bytes(), false).is_some())
 }
 
-fn of_time(flaw: Flaw, text: &[u8], kind: &str, format: &TimeFormat, example: &str) -> String {
+fn of_time(flaw: Flaw, text: &[u8], kind: &str, (format, is_own): NamedFormat<'_>, example: &str) -> String {
+    let option = if is_own { "column_formats".to_owned() } else { format!("{kind}_format") };
     let first_digits = text.trim_ascii().iter().take_while(|byte| byte.is_ascii_digit()).count();
     match (format, flaw) {
         (TimeFormat::YearFirst, Flaw::NoSuchTime) => format!("is not a {kind} that exists"),
@@ -64,12 +76,12 @@ fn of_time(flaw: Flaw, text: &[u8], kind: &str, format: &TimeFormat, example: &s
             let first = if *order == DateOrder::DayFirst { "day" } else { "month" };
             format!("is not a {kind} with the {first} first, as the sampled values were: set `{kind}_format`")
         }
-        (_, Flaw::OutOfRange) => format!("is outside the years 0 to 9999 as `{format}`: check `{kind}_format`"),
+        (_, Flaw::OutOfRange) => format!("is outside the years 0 to 9999 as `{format}`: check `{option}`"),
         (_, Flaw::OtherUnit { unit_ns }) => format!(
-            "is in 1970 as `{format}`, and looks like `{}`: correct `{kind}_format`, or read the column as a number \
+            "is in 1970 as `{format}`, and looks like `{}`: correct `{option}`, or read the column as a number \
              and convert it in a query",
             TimeFormat::Epoch { unit_ns }
         ),
-        _ => format!("is not a {kind} by the `{kind}_format`, which is `{format}`"),
+        _ => format!("is not a {kind} by the `{option}`, which is `{format}`"),
     }
 }

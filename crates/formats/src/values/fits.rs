@@ -50,7 +50,7 @@ fn as_time_in(text: &[u8], date: &TimeFormat, timestamp: &TimeFormat) -> u16 {
     let is_date = plausible(date) && !text.contains(&b':') && time::date(text, date).is_ok();
     let mut fits = if is_date { DATE } else { 0 };
     if plausible(timestamp)
-        && let Ok((instant_ns, true)) = time::any_instant(text, timestamp)
+        && let Ok((instant_ns, true)) = time::any_instant(text, timestamp, None)
     {
         fits |= if instant_ns % 1000 == 0 { TIMESTAMP } else { 0 };
         fits |= if i64::try_from(instant_ns).is_ok() { TIMESTAMP_NS } else { 0 };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use tailrace_core::schema;
 use tailrace_core::schema::INFERRED;
 
@@ -48,7 +48,9 @@ impl Guess {
 
     /// Takes in a value that its format marks as a string, so that it is no number and no boolean.
     pub fn see_string(&mut self, text: &[u8], spelling: &Spelling) {
-        if self.fits != Some(0) {
+        if spelling.has_only_strings {
+            self.see_cell(text, spelling);
+        } else if self.fits != Some(0) {
             self.narrow(as_time(text, spelling));
         }
     }
@@ -159,7 +161,7 @@ impl Guess {
     }
 
     fn as_number(&mut self, text: &[u8], token: Token, spelling: &Spelling) -> u16 {
-        let (text, comma) = (spelling.notation.ungrouped(text), spelling.notation.has_comma());
+        let (text, comma) = (spelling.notation.plain(text), spelling.notation.has_comma());
         let Some(digits) = Digits::split(&text, comma).filter(|digits| token == Token::Number || !digits.is_code())
         else {
             return 0;
@@ -190,8 +192,15 @@ impl Guess {
 
 /// The schema of inferred `fields`. `guesses` are those of its scalars, each with the name that its
 /// [`Column`](super::Column) will have.
-pub(crate) fn inferred_schema<'a>(fields: Fields, guesses: impl IntoIterator<Item = (String, &'a Guess)>) -> SchemaRef {
-    grown_schema(&Schema::empty().with_metadata([(INFERRED, "true")]), fields, guesses)
+pub(crate) fn inferred_schema<'a>(
+    fields: Fields,
+    guesses: impl IntoIterator<Item = (String, &'a Guess)>,
+    spelling: &Spelling,
+) -> SchemaRef {
+    for name in spelling.columns.keys().filter(|name| fields.find(name).is_none()) {
+        tracing::warn!("`column_formats` names the column `{name}`, which no sampled record has");
+    }
+    grown_schema(&Schema::empty().with_metadata([(INFERRED, "true")]), fields, guesses, spelling)
 }
 
 /// The same for `fields` that are those of `known` and more. `guesses` are those of the new scalars.
@@ -199,10 +208,18 @@ pub(crate) fn grown_schema<'a>(
     known: &Schema,
     fields: Fields,
     guesses: impl IntoIterator<Item = (String, &'a Guess)>,
+    spelling: &Spelling,
 ) -> SchemaRef {
-    let mut schema = Schema::new_with_metadata(fields, known.metadata().clone());
+    // A column that has a time format of its own holds times, whatever its values look like.
+    let typed = fields.iter().enumerate().map(|(index, field)| match spelling.columns.get(field.name()) {
+        Some(own) if index >= known.fields().len() => {
+            Arc::new(Field::new(field.name(), own.timestamp.data_type(), true))
+        }
+        _ => field.clone(),
+    });
+    let mut schema = Schema::new_with_metadata(typed.collect::<Fields>(), known.metadata().clone());
     sampled::amend(&mut schema, |columns| {
-        for (path, guess) in guesses {
+        for (path, guess) in guesses.into_iter().filter(|(path, _)| !spelling.columns.contains_key(path)) {
             if let Some(why) = guess.why_text() {
                 tracing::warn!("the column `{path}` is read as text, since {why}");
             }

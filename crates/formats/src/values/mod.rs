@@ -25,7 +25,7 @@ pub(crate) use flaw::excerpt;
 pub(crate) use follower::{Follow, Follower, is_fixed, takes_new_columns};
 pub(crate) use guess::{Guess, grown_schema, inferred_schema};
 pub(crate) use integers::{has_long_integers, is_long, marking_former_integers, with_long_integers};
-pub(crate) use notation::Notation;
+pub(crate) use notation::{Notation, NumberOptions};
 pub(crate) use nulls::Nulls;
 pub(crate) use number_reader::Token;
 pub(crate) use spelling::Spelling;

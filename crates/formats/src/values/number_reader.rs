@@ -30,7 +30,7 @@ pub(super) struct NumberReader {
 
 impl NumberReader {
     pub fn new(spelling: &Spelling, sampled: Option<Sampled>) -> Self {
-        let notation = spelling.notation;
+        let notation = spelling.notation.clone();
         let doubts_integers = spelling.is_text_input && notation.decimal.is_none();
         let mut reader = Self { notation, sampled, doubts_integers, doubts_fractions: false };
         reader.expect_decimal_commas(false);
@@ -43,8 +43,8 @@ impl NumberReader {
         self.doubts_fractions = self.notation.decimal.is_none() && by_sample.map_or(expected, |point| !point);
     }
 
-    pub fn notation(&self) -> Notation {
-        self.notation
+    pub fn notation(&self) -> &Notation {
+        &self.notation
     }
 
     #[inline]
@@ -60,7 +60,7 @@ impl NumberReader {
     #[inline]
     pub fn float<T: FastFloat + Into<f64> + Copy>(&self, text: &[u8], token: Token) -> Result<T, Flaw> {
         let comma = self.notation.has_comma();
-        if self.sampled.is_none() && !self.doubts_fractions && self.notation.thousands.is_none() {
+        if self.sampled.is_none() && !self.doubts_fractions && self.notation.is_plain() {
             return number::float(text, comma);
         }
         let text = self.screen(text, token, self.doubts_fractions)?;
@@ -75,10 +75,10 @@ impl NumberReader {
         number::scaled(&self.screen(text, token, self.doubts_fractions)?, scale, self.notation.has_comma())
     }
 
-    /// `text` without its thousands marks, unless it may mean something other than the number that it spells.
+    /// `text` without its thousands marks and currency sign, unless it may mean something other than the number that it spells.
     #[inline]
     fn screen<'a>(&self, text: &'a [u8], token: Token, doubts_point: bool) -> Result<Cow<'a, [u8]>, Flaw> {
-        let text = self.notation.ungrouped(text);
+        let text = self.notation.plain(text);
         if token == Token::Text
             && (doubts_point || self.sampled.is_some())
             && let Some(digits) = Digits::split(&text, self.notation.has_comma())

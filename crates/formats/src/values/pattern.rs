@@ -4,9 +4,10 @@
 //! as it is in Python and DuckDB.
 
 use chrono::NaiveTime;
-use chrono::format::{Item, Numeric, ParseError, ParseErrorKind, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::format::{Fixed, Item, Numeric, ParseError, ParseErrorKind, Parsed, StrftimeItems, parse_and_remainder};
+use tailrace_core::zone::Zone;
 
-use super::calendar::{SECOND_NS, fraction_ns};
+use super::calendar::{SECOND_NS, fraction_ns, in_zone};
 use super::flaw::Flaw;
 
 #[derive(Debug)]
@@ -30,8 +31,16 @@ impl Pattern {
             .collect()
     }
 
-    /// Nanoseconds since 1970.
-    pub fn read(&self, text: &[u8]) -> Result<i128, Flaw> {
+    /// Whether it has a time of day.
+    pub fn has_clock(&self) -> bool {
+        self.items.iter().any(|item| {
+            matches!(item, Item::Numeric(Numeric::Hour | Numeric::Hour12 | Numeric::Timestamp, _))
+                || matches!(item, Item::Fixed(Fixed::RFC2822 | Fixed::RFC3339))
+        })
+    }
+
+    /// Nanoseconds since 1970. `zone` is for a text that names none.
+    pub fn read(&self, text: &[u8], zone: Option<Zone>) -> Result<i128, Flaw> {
         let text = str::from_utf8(text).map_err(|_| Flaw::Malformed)?;
         let mut parsed = self.fields(text)?;
         // `%Y` also takes `24`, as the year 24; `%Z` passes over any name, even `GMT+2`, as if it were UTC.
@@ -40,7 +49,8 @@ impl Pattern {
         if unknown_zone || parsed.year().is_some_and(|year| !(1000..=9999).contains(&year)) {
             return Err(Flaw::Malformed);
         }
-        let offset = parsed.offset().unwrap_or(0);
+        let is_absolute = parsed.offset().is_some() || parsed.timestamp().is_some() || self.text.contains("%Z");
+        let (offset, zone) = (parsed.offset().unwrap_or(0), zone.filter(|_| !is_absolute));
         let local = match (parsed.timestamp(), parsed.hour_mod_12(), parsed.minute()) {
             (None, None, None) => parsed.to_naive_date().map(|date| date.and_time(NaiveTime::MIN)),
             (None, Some(_), None) => parsed.set_minute(0).and_then(|()| parsed.to_naive_datetime_with_offset(offset)),
@@ -48,7 +58,7 @@ impl Pattern {
         };
         let local = local.map_err(flaw)?.and_utc();
         let seconds = local.timestamp() - i64::from(offset);
-        Ok(i128::from(seconds) * i128::from(SECOND_NS) + i128::from(local.timestamp_subsec_nanos()))
+        in_zone(i128::from(seconds) * i128::from(SECOND_NS) + i128::from(local.timestamp_subsec_nanos()), zone)
     }
 
     fn fields(&self, mut rest: &str) -> Result<Parsed, Flaw> {

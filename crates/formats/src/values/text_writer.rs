@@ -9,6 +9,7 @@ use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, Datelike, NaiveDate};
+use tailrace_core::zone::Zone;
 use tailrace_core::{Error, Result};
 
 use super::Spelling;
@@ -98,16 +99,17 @@ fn cells<'a>(array: &'a dyn Array, spelling: &'a Spelling) -> Result<(Shape, Cel
         DataType::LargeBinary => each!(Plain, array.as_binary::<i64>(), |value, out| base64(value, out)),
         DataType::BinaryView => each!(Plain, array.as_binary_view(), |value, out| base64(value, out)),
         DataType::FixedSizeBinary(_) => each!(Plain, array.as_fixed_size_binary(), |value, out| base64(value, out)),
-        DataType::Date32 => times(array.as_primitive::<Date32Type>().values(), DAY_S * SECOND_NS, dates, false),
-        DataType::Date64 => times(array.as_primitive::<Date64Type>().values(), 1_000_000, dates, false),
-        DataType::Timestamp(unit, _) => {
+        DataType::Date32 => times(array.as_primitive::<Date32Type>().values(), DAY_S * SECOND_NS, dates, false, None),
+        DataType::Date64 => times(array.as_primitive::<Date64Type>().values(), 1_000_000, dates, false, None),
+        DataType::Timestamp(unit, of_column) => {
             let (counts, unit_ns) = match unit {
                 TimeUnit::Second => (array.as_primitive::<TimestampSecondType>().values(), SECOND_NS),
                 TimeUnit::Millisecond => (array.as_primitive::<TimestampMillisecondType>().values(), 1_000_000),
                 TimeUnit::Microsecond => (array.as_primitive::<TimestampMicrosecondType>().values(), 1_000),
                 TimeUnit::Nanosecond => (array.as_primitive::<TimestampNanosecondType>().values(), 1),
             };
-            times(counts, unit_ns, instants, true)
+            // A query's local time is no instant, so no zone applies to it.
+            times(counts, unit_ns, instants, true, spelling.zone.filter(|_| of_column.is_some()))
         }
         DataType::Dictionary(..) if !array.as_any_dictionary().values().is_empty() => {
             let dictionary = array.as_any_dictionary();
@@ -178,6 +180,7 @@ fn times<'a, T: Copy + Into<i64>>(
     unit_ns: i64,
     format: &'a TimeFormat,
     with_clock: bool,
+    zone: Option<Zone>,
 ) -> (Shape, Cell<'a>) {
     let split = move |row: usize| -> (i64, u32) {
         let count: i64 = counts[row].into();
@@ -188,6 +191,9 @@ fn times<'a, T: Copy + Into<i64>>(
         }
     };
     match format {
+        TimeFormat::YearFirst | TimeFormat::Ordered(_) if let Some(zone) = zone => {
+            (Shape::Plain, Box::new(move |row, out| rfc3339_in(zone, split(row), out)))
+        }
         TimeFormat::YearFirst | TimeFormat::Ordered(_) => {
             (Shape::Plain, Box::new(move |row, out| rfc3339(split(row), with_clock, out)))
         }
@@ -206,7 +212,10 @@ fn times<'a, T: Copy + Into<i64>>(
                 let (seconds, nanos) = split(row);
                 let instant = DateTime::from_timestamp(seconds, nanos).ok_or_else(off_the_calendar)?;
                 let mut text = String::new();
-                let written = instant.format_with_items(items.iter()).write_to(&mut text);
+                let written = match zone {
+                    Some(zone) => zone.at(instant.naive_utc()).format_with_items(items.iter()).write_to(&mut text),
+                    None => instant.format_with_items(items.iter()).write_to(&mut text),
+                };
                 written.map_err(|_| Error::invalid(format_args!("the pattern `{}` can only be read", pattern.text)))?;
                 push(out, &text);
                 Ok(())
@@ -214,6 +223,19 @@ fn times<'a, T: Copy + Into<i64>>(
             (Shape::Text, Box::new(cell))
         }
     }
+}
+
+/// The local time and its offset. RFC 3339 cannot spell the seconds that some offsets had long ago, so those times are
+/// written in UTC.
+fn rfc3339_in(zone: Zone, (seconds, nanos): (i64, u32), out: &mut Vec<u8>) -> Result<()> {
+    let offset = zone.offset_seconds(DateTime::from_timestamp(seconds, 0).ok_or_else(off_the_calendar)?.naive_utc());
+    if offset == 0 || offset % 60 != 0 {
+        return rfc3339((seconds, nanos), true, out);
+    }
+    rfc3339((seconds + i64::from(offset), nanos), true, out)?;
+    out.pop();
+    let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
+    Ok(write!(out, "{sign}{:02}:{:02}", minutes / 60, minutes % 60)?)
 }
 
 #[inline]

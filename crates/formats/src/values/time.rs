@@ -4,7 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tailrace_core::PlanError;
+use arrow::datatypes::DataType;
+use tailrace_core::zone::Zone;
+use tailrace_core::{PlanError, schema};
 
 use super::calendar::DateOrder;
 use super::calendar::{self, DAY_NS, SECOND_NS, days};
@@ -26,7 +28,7 @@ pub(super) fn date(text: &[u8], format: &TimeFormat) -> Result<i32, Flaw> {
     {
         return Ok(days);
     }
-    match any_instant(text.trim_ascii(), format)? {
+    match any_instant(text.trim_ascii(), format, None)? {
         (instant_ns, true) if instant_ns % DAY == 0 => Ok((instant_ns / DAY) as i32),
         _ => Err(Flaw::NotMidnight),
     }
@@ -34,13 +36,13 @@ pub(super) fn date(text: &[u8], format: &TimeFormat) -> Result<i32, Flaw> {
 
 /// Microseconds since 1970, rounded down, and whether they are all that the text says.
 #[inline]
-pub(super) fn timestamp_us(text: &[u8], format: &TimeFormat) -> Result<(i64, bool), Flaw> {
-    if let TimeFormat::YearFirst = format
+pub(super) fn timestamp_us(text: &[u8], format: &TimeFormat, zone: Option<Zone>) -> Result<(i64, bool), Flaw> {
+    if may_be_utc(text, format, zone)
         && let Some((seconds, nanos)) = utc_timestamp(text)
     {
         return Ok((seconds * 1_000_000 + i64::from(nanos / 1000), nanos % 1000 == 0));
     }
-    let (instant_ns, exact) = any_instant(text.trim_ascii(), format)?;
+    let (instant_ns, exact) = any_instant(text.trim_ascii(), format, zone)?;
     // Dividing 128 bits is slow, and only the distant years need it.
     Ok(match i64::try_from(instant_ns) {
         Ok(instant_ns) => (instant_ns.div_euclid(1000), exact && instant_ns % 1000 == 0),
@@ -50,23 +52,31 @@ pub(super) fn timestamp_us(text: &[u8], format: &TimeFormat) -> Result<(i64, boo
 
 /// Nanoseconds since 1970, rounded down, and whether they are all that the text says.
 #[inline]
-pub(super) fn timestamp_ns(text: &[u8], format: &TimeFormat) -> Result<(i64, bool), Flaw> {
-    let (instant_ns, exact) = match matches!(format, TimeFormat::YearFirst).then(|| utc_timestamp(text)).flatten() {
+pub(super) fn timestamp_ns(text: &[u8], format: &TimeFormat, zone: Option<Zone>) -> Result<(i64, bool), Flaw> {
+    let (instant_ns, exact) = match may_be_utc(text, format, zone).then(|| utc_timestamp(text)).flatten() {
         Some((seconds, nanos)) => (i128::from(seconds) * i128::from(SECOND_NS) + i128::from(nanos), true),
-        None => any_instant(text.trim_ascii(), format)?,
+        None => any_instant(text.trim_ascii(), format, zone)?,
     };
     Ok((i64::try_from(instant_ns).map_err(|_| Flaw::BeyondNanoseconds)?, exact))
 }
 
-/// Nanoseconds since 1970, and whether they are all that the text says.
-pub(super) fn any_instant(text: &[u8], format: &TimeFormat) -> Result<(i128, bool), Flaw> {
+/// Whether [`utc_timestamp`] would read the text rightly.
+#[inline]
+fn may_be_utc(text: &[u8], format: &TimeFormat, zone: Option<Zone>) -> bool {
+    matches!(format, TimeFormat::YearFirst) && (zone.is_none() || text.ends_with(b"Z"))
+}
+
+/// Nanoseconds since 1970, and whether they are all that the text says. `zone` is for a text that names none.
+pub(super) fn any_instant(text: &[u8], format: &TimeFormat, zone: Option<Zone>) -> Result<(i128, bool), Flaw> {
     // One source often has both the set spelling and RFC 3339, which is safe unless a pattern could mean the same text.
-    let or_year_first = |flaw| calendar::instant(text, None).map_err(|_| flaw);
+    let or_year_first = |flaw| calendar::instant(text, None, zone).map_err(|_| flaw);
     match format {
-        TimeFormat::YearFirst => calendar::instant(text, None),
-        TimeFormat::Ordered(order) => calendar::instant(text, Some(*order)),
-        TimeFormat::Pattern(pattern) if pattern.text.starts_with("%Y") => Ok((pattern.read(text)?, true)),
-        TimeFormat::Pattern(pattern) => pattern.read(text).map(|instant_ns| (instant_ns, true)).or_else(or_year_first),
+        TimeFormat::YearFirst => calendar::instant(text, None, zone),
+        TimeFormat::Ordered(order) => calendar::instant(text, Some(*order), zone),
+        TimeFormat::Pattern(pattern) if pattern.text.starts_with("%Y") => Ok((pattern.read(text, zone)?, true)),
+        TimeFormat::Pattern(pattern) => {
+            pattern.read(text, zone).map(|instant_ns| (instant_ns, true)).or_else(or_year_first)
+        }
         TimeFormat::Epoch { unit_ns } => since_epoch(text, *unit_ns).or_else(or_year_first),
     }
 }
@@ -137,6 +147,16 @@ pub(super) enum TimeFormat {
 }
 
 impl TimeFormat {
+    /// The type that inference gives a column which has this format as its own.
+    pub fn data_type(&self) -> DataType {
+        match self {
+            Self::Pattern(pattern) if !pattern.has_clock() => DataType::Date32,
+            Self::Pattern(pattern) if pattern.text.contains("9f") => schema::timestamp_nanos(),
+            Self::Epoch { unit_ns: 1 } => schema::timestamp_nanos(),
+            _ => schema::timestamp(),
+        }
+    }
+
     pub fn new(option: Option<&str>) -> Result<Self, PlanError> {
         let Some(text) = option else { return Ok(Self::YearFirst) };
         if let Some(&(_, unit_ns)) = EPOCHS.iter().find(|(name, _)| *name == text) {

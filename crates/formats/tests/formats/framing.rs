@@ -13,18 +13,15 @@ fn records(chunks: &[Chunk]) -> Vec<String> {
     let mut records = Vec::new();
     for chunk in chunks {
         let good = frames(chunk).iter().enumerate().map(|(at, frame)| (chunk.places().get(at), ':', frame));
-        let mut all: Vec<_> =
-            good.chain(chunk.inner().rejected.iter().map(|bad| (bad.place, '!', &bad.payload[..]))).collect();
-        all.sort();
-        records
-            .extend(all.iter().map(|(place, sign, bytes)| format!("{place}{sign}{}", String::from_utf8_lossy(bytes))));
+        records.extend(good.chain(chunk.inner().rejected.iter().map(|bad| (bad.place, '!', &bad.payload[..]))));
     }
-    records
+    records.sort();
+    records.iter().map(|(place, sign, bytes)| format!("{place}{sign}{}", String::from_utf8_lossy(bytes))).collect()
 }
 
 /// The records of `input`, once every read boundary and a restart at every mark have given the same.
 #[track_caller]
-fn steady_records(reader: &Reader, schema: Option<&SchemaRef>, input: &[u8]) -> Vec<String> {
+pub fn steady_records(reader: &Reader, schema: Option<&SchemaRef>, input: &[u8]) -> Vec<String> {
     let expected = records(&cut(reader, schema, None, [input], 1000).unwrap().0);
     let shown = input.escape_ascii();
     for at in 0..=input.len() {
@@ -37,7 +34,7 @@ fn steady_records(reader: &Reader, schema: Option<&SchemaRef>, input: &[u8]) -> 
     for (given, mark) in marks {
         let mark: Mark = serde_json::from_str(&serde_json::to_string(&mark).unwrap()).unwrap();
         let (rest, _) = cut(reader, schema, Some(&mark), input[mark.offset() as usize..].chunks(7), 1000).unwrap();
-        assert_eq!([records(&chunks[..given]), records(&rest)].concat(), expected, "`{shown}` from {mark:?}");
+        assert_eq!(records(&[&chunks[..given], &rest[..]].concat()), expected, "`{shown}` from {mark:?}");
     }
     expected
 }

@@ -7,7 +7,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde_json::Value;
 use tailrace_core::host::{Opaque, PlannedSource};
 use tailrace_core::{Mode, PlanError, Planning, Registry, SourcePlan, changes, database, row, schema};
-use tailrace_engine::{Node, NodeRole, SourceNode, SourceTable};
+use tailrace_engine::{Node, NodeRole, RECEIVED_AT, SourceNode, SourceTable, offer_arrival_time};
 
 use super::mirror;
 use super::operator::{SourceOptions, Written};
@@ -25,7 +25,8 @@ impl Source {
         let written = Written::<SourceOptions>::read::<SourcePlan>(name, options, registry)?;
         let mut no_input = Arc::new(Schema::empty());
         let mut cx = Planning::new(registry, folder, &mut no_input);
-        let plan = written.plan::<SourcePlan>(registry, &mut cx)?.into_inner();
+        let mut plan = written.plan::<SourcePlan>(registry, &mut cx)?.into_inner();
+        offer_arrival_time(&mut plan);
         let kind = &written.kind;
         let one_table =
             [("schema", written.common.schema.is_some()), ("event_time", written.common.event_time.is_some())];
@@ -94,6 +95,12 @@ impl Source {
             (None, Some(reader)) => reader.format().mode(schema, &asked).map_err(|error| error.at("format"))?,
             (None, None) => Mode::Append,
         };
+        if let Mode::Retract { .. } = source.plan.mode
+            && let Some((column, _)) = options.metadata.iter().find(|(_, field)| *field == RECEIVED_AT)
+        {
+            let error = PlanError::new("a delete finds its row by every column, and would arrive at another time");
+            return Err(error.hint("remove it, or give the source a key").at(column).at("metadata"));
+        }
         if source.plan.mode.is_updating() {
             if options.event_time.is_some() {
                 let error = PlanError::new("its rows change, so no watermark can say that they are complete");

@@ -136,13 +136,16 @@ impl Follower {
                 Some((read, file)) if file.stamp != read && file.size_bytes > known.position.read.bytes => {
                     *since = Instant::now();
                     self.handles[&stamp.file].stamp = file.stamp;
-                    work.insert(0, Work { key, file, grows: true });
+                    work.insert(0, Work { key, file, grows: true, is_quiet: false });
+                }
+                Some((_, file)) if known.is_quiet() && since.elapsed() < GRACE => {
+                    work.insert(0, Work { key, file, grows: true, is_quiet: true });
                 }
                 _ if since.elapsed() < GRACE => {}
                 // Nobody is going to end its last line.
                 Some((_, file)) if !is_done => {
                     self.handles.shift_remove(&stamp.file);
-                    work.insert(0, Work { key, file, grows: false });
+                    work.insert(0, Work { key, file, grows: false, is_quiet: false });
                 }
                 _ => {
                     if !is_done {

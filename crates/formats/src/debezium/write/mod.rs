@@ -14,7 +14,7 @@ use tailrace_core::{Error, PlanError, Result, async_trait};
 
 use super::OP;
 use super::options::{Decimals, Settings};
-use crate::avro::Versions;
+use crate::registry::Versions;
 use crate::values::excerpt;
 use columns::Style;
 
