@@ -57,6 +57,7 @@ impl Stamped {
 }
 
 #[async_trait]
+#[deny(clippy::missing_trait_methods, reason = "a method that is not forwarded would be lost for every source")]
 impl Source for Stamped {
     async fn open(&mut self, cx: &Context) -> Result<()> {
         let cx = self.connector_context(cx);
