@@ -97,7 +97,8 @@ impl Buffers {
         each().for_each(|buffer| buffer.halt.cancel());
         let ended = || join_all(each().map(|buffer| buffer.ended.cancelled()));
         if timeout(LAST_ANSWER, ended()).await.is_err() {
-            each().for_each(|buffer| buffer.abandon.cancel());
+            // A sink that has taken every row is finishing its output, and gets as long as one with no buffer.
+            each().filter(|buffer| buffer.rows() > 0).for_each(|buffer| buffer.abandon.cancel());
             ended().await;
         }
         for buffer in each().filter(|buffer| buffer.rows() > 0) {

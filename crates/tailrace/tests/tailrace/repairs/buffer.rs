@@ -115,6 +115,14 @@ fn a_row_that_is_rejected_later_is_a_dead_letter_with_its_position_and_can_be_re
 }
 
 #[test]
+fn a_sink_that_is_slow_to_finish_is_waited_for() {
+    let command = json!(["sh", "-c", "cat > part; sleep 5; mv part whole"]);
+    let project = project(json!({"type": "exec", "command": command}), &numbered(0..3));
+    project.exits(0, "run p.yaml");
+    assert_eq!(project.read("whole"), numbered(0..3));
+}
+
+#[test]
 fn a_sink_that_cannot_fall_behind_refuses_a_buffer() {
     let http = |more| with(json!({"type": "http", "url": "http://localhost/"}), more);
     for (sink, words) in [
