@@ -142,6 +142,25 @@ fn check_reaches_the_bucket_only_with_connect_and_writes_nothing() {
     assert_eq!((place.names(""), place.uploads()), (vec!["n.jsonl".to_owned()], vec![]));
 }
 
+#[test]
+fn check_compares_an_edit_with_a_state_in_the_bucket_only_with_connect() {
+    let Some(place) = Place::shared() else { return };
+    let project = Project::new(
+        "state: ${ROOT}/state
+sources: {numbers: {type: generate, count: 3}}
+processors: {total: {type: sql, query: select sum(n) as n from numbers}}
+sinks: {out: {type: stdout, input: total}}",
+    );
+    let run = |status, arguments| exits(status, &mut command(&project, &place, arguments));
+    run(0, "run p.yaml");
+    let stored = place.names("");
+    assert_has(&run(0, "check p.yaml --connect").0, &["fits its state"]);
+    project.write("p.yaml", project.read("p.yaml").replace("sum", "max"));
+    assert_has(&run(0, "check p.yaml").0, &["not tried: the state"]);
+    assert_has(&run(2, "check p.yaml --connect").1, &["`total` was edited"]);
+    assert_eq!(place.names(""), stored);
+}
+
 #[cfg(feature = "hive")]
 #[test]
 fn a_hive_table_in_a_bucket_gets_its_partitions() {
