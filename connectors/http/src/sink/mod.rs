@@ -36,6 +36,7 @@ impl Operator for HttpSink {
             (Some(Framing::Lines), "jsonl") => "application/x-ndjson",
             (Some(Framing::Lines), "csv") => "text/csv; charset=utf-8",
             (Some(Framing::Lines), "txt" | "tsv") => "text/plain; charset=utf-8",
+            (None, "pb") => "application/x-protobuf",
             _ => "application/octet-stream",
         };
         let writer = Writer::new(format, &input, framing)?;

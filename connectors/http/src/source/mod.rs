@@ -90,7 +90,7 @@ impl Operator for HttpSource {
             max_body_bytes,
             buffer_bytes: usize::try_from(buffer.0).unwrap_or(usize::MAX).min(tokio::sync::Semaphore::MAX_PERMITS),
             timeout: self.timeout,
-            reader: self.read.plan(cx, Some("json"))?,
+            reader: self.read.plan(cx, Some("json"))?.of_bodies(),
         });
         let (endpoint, reader) = (plan.endpoint.clone(), plan.reader.clone());
         Ok(SourcePlan::new(move || Ledger::new(plan.clone()))

@@ -46,6 +46,12 @@ impl Encoding {
         self.framing
     }
 
+    /// Leaves out the line end after each record, for a format that [finds its records](super::Format::scanner) by
+    /// another rule. It gives whether there would have been one, so that the encoder must delimit the records itself.
+    pub fn take_line_ends(&mut self) -> bool {
+        self.framing.take_if(|framing| *framing == Framing::Lines).is_some()
+    }
+
     /// Adds the next row's record, which `write` appends to the buffer with no line end. If that fails, what it
     /// wrote is dropped and the row fails.
     #[inline]

@@ -5,11 +5,9 @@ pub(crate) mod connect;
 mod container;
 pub(crate) mod options;
 mod read;
-#[cfg_attr(not(feature = "registry"), path = "no_registry.rs")]
 mod registry;
 mod schema;
 mod settings;
-mod subject;
 mod write;
 
 use std::path::Path;
@@ -20,13 +18,12 @@ use tailrace_core::format::{Decoder, Encoder, FileWriting, Format};
 use tailrace_core::framing::{Charset, Scanner, Scanning};
 use tailrace_core::{BoxFuture, Frames, Operator, PlanError, Planning, Result};
 
+use crate::registry::{Subject, Versions, without_registry};
 use container::{ContainerScanner, ContainerWriting};
-use options::{Avro, SINGLE_OBJECT, without_registry};
+use options::{Avro, SINGLE_OBJECT};
 use read::AvroDecoder;
 use schema::Schema;
 use settings::Settings;
-use subject::Subject;
-pub(crate) use subject::Versions;
 use write::{AvroEncoder, Heading};
 
 fn load(folder: &Path, path: &str) -> Result<Arc<Schema>, PlanError> {
@@ -124,8 +121,7 @@ impl Format for AvroFormat {
     }
 
     fn probe(&self) -> Option<BoxFuture<Result<()>>> {
-        let registry = self.settings.registry.clone()?;
-        Some(Box::pin(async move { registry.probe().await }))
+        Some(self.settings.registry.clone()?.probe())
     }
 
     fn file_writing(&self, columns: &SchemaRef) -> Result<Option<Arc<dyn FileWriting>>, PlanError> {

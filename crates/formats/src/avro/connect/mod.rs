@@ -12,12 +12,11 @@ use tailrace_core::schema::MAX_DEPTH;
 use tailrace_core::{BoxFuture, Error, PlanError, Planning, Result};
 
 use super::binary::{Cursor, Flaw};
-use super::options::{RegistryOptions, split_id};
 use super::read::as_underlying_json;
 use super::registry::Registry;
 use super::schema::{Kind, Schema};
-use super::subject::{Subject, Versions};
 use super::write::{AvroEncoder, Heading, Records};
+use crate::registry::{RegistryOptions, Subject, Versions, split_id};
 
 /// The name of Connect's decimal, and its parameter for the number of digits.
 pub(crate) const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
@@ -37,8 +36,7 @@ impl Converter {
     }
 
     pub fn probe(&self) -> BoxFuture<Result<()>> {
-        let registry = self.0.clone();
-        Box::pin(async move { registry.probe().await })
+        self.0.clone().probe()
     }
 
     /// A message's schema id and its record, if it begins as a registry's messages do.

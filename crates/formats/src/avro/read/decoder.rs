@@ -13,10 +13,11 @@ use tailrace_core::{Error, Frames, PlanError, Result, async_trait};
 use super::resolve::resolve;
 use super::step::{Schemas, Step};
 use crate::avro::binary::{Cursor, put_sized};
-use crate::avro::options::{SINGLE_OBJECT, split_id};
+use crate::avro::options::SINGLE_OBJECT;
 use crate::avro::schema::{READER, Schema};
 use crate::avro::settings::Settings;
 use crate::node::Node;
+use crate::registry::{split_id, without_header};
 use crate::waiting::wait_for;
 use crate::widening;
 
@@ -215,10 +216,10 @@ fn runs(settings: &Settings, frames: &Frames) -> Vec<Run> {
         let writer = if frames.layout().is_empty() { Writer::Bare } else { Writer::Layout(frames.layout().clone()) };
         return vec![Run { writer: Ok(writer), header_bytes: 0, frames: 0..frames.len() }];
     }
-    let headless = Error::invalid(match by_id {
-        true => "the message does not begin with a zero byte and a schema's id, as those of a `registry` do",
-        false => "the message does not begin with C3 01 and a fingerprint, as those of `schemas` do",
-    });
+    let headless = match by_id {
+        true => without_header(),
+        false => Error::invalid("the message does not begin with C3 01 and a fingerprint, as those of `schemas` do"),
+    };
     let mut runs: Vec<Run> = Vec::new();
     for (index, frame) in frames.iter().enumerate() {
         let (writer, record) = match (split_id(frame), frame.strip_prefix(&SINGLE_OBJECT)) {

@@ -19,7 +19,6 @@ impl Library {
     }
 
     /// A schema that may name the types in here.
-    #[cfg(feature = "registry")]
     pub fn parse(&self, text: &[u8]) -> Result<Schema, String> {
         Schema::of_json(json(text)?, &mut |name| self.find(name))
     }

@@ -15,7 +15,6 @@ use serde_json::Value;
 
 pub(super) use columns::{DURATION_PARTS, READER, VALUE};
 pub(super) use derive::field_name;
-#[cfg(feature = "registry")]
 pub(super) use library::Library;
 
 /// The index of a type in its schema.

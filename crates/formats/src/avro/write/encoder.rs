@@ -7,9 +7,8 @@ use tailrace_core::format::{Encoder, Encoding};
 use tailrace_core::{Result, async_trait};
 
 use super::Records;
-use crate::avro::options::CONFLUENT;
 use crate::avro::registry::Registry;
-use crate::avro::subject::Subject;
+use crate::registry::{Subject, header};
 
 /// What a message begins with.
 pub(in crate::avro) enum Heading {
@@ -34,9 +33,7 @@ impl Encoder for AvroEncoder {
     async fn encode(&mut self, rows: &RecordBatch, out: &mut Encoding) -> Result<()> {
         let heading = match &self.heading {
             Heading::Known(heading) => heading.clone(),
-            Heading::Registered(registry, subject) => {
-                [&CONFLUENT[..], &subject.id(registry, self.records.schema()).await?.to_be_bytes()].concat()
-            }
+            Heading::Registered(registry, subject) => header(subject.id(registry, self.records.schema(), &[]).await?),
         };
         self.records.each(rows, |record| {
             out.record(|out| {

@@ -4,7 +4,7 @@
 mod evolution;
 mod files;
 #[cfg(feature = "registry")]
-mod registry;
+pub mod registry;
 
 use serde_json::{Value, json};
 

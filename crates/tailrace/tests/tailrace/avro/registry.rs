@@ -61,8 +61,8 @@ async fn a_real_registry_takes_versions_gives_them_back_and_refuses_one_that_is_
     let mut source = messages(json!({"type": "avro", "registry": url}));
     source["schema"] = json!({"n": "bigint", "tag": "text"});
     let project = Project::new(pipeline(source, json!({"type": "stdout"})));
-    assert_has(&project.exits(0, "check p.yaml --connect").stdout, &["connected: the format of in"]);
     project.write("messages", [first, message(999_999, &[2]), second].concat());
+    assert_has(&project.exits(0, "check p.yaml --connect").stdout, &["connected: the format of in"]);
     assert_eq!(
         rows(&project.exits(0, "run p.yaml").stdout),
         [json!({"n": 1, "tag": null}), json!({"n": 2, "tag": "b"})]
@@ -76,7 +76,7 @@ async fn a_real_registry_takes_versions_gives_them_back_and_refuses_one_that_is_
     assert_has(&log, &[&subject, "refused the schema", "`n` went from bigint to text"]);
 }
 
-pub(super) fn client() -> reqwest::Client {
+pub fn client() -> reqwest::Client {
     let tls = with_planning(Path::new("."), |cx| TlsOptions::default().plan(cx).unwrap());
     reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls).build().unwrap()
 }

@@ -5,10 +5,9 @@ use tailrace_core::convert::item_of;
 use tailrace_core::schema::type_name;
 use tailrace_core::{Error, Result, evolution};
 
-use super::registry::Registry;
-use super::schema::Schema;
+use super::{Language, Reference, Registry};
 
-pub(super) struct Subject {
+pub(crate) struct Subject {
     pub name: String,
     pub versions: Versions,
 }
@@ -32,14 +31,15 @@ impl Versions {
 
 impl Subject {
     /// The id of `schema`. It is looked up first, which takes no right to write.
-    pub async fn id(&self, registry: &Registry, schema: &Schema) -> Result<u32> {
+    pub async fn id<S: Language>(&self, registry: &Registry<S>, schema: &S, references: &[Reference]) -> Result<u32> {
+        let request = S::request(schema.text(), references);
         let id = async {
-            if let Some(id) = registry.look_up(&self.name, schema).await? {
-                return Ok(id);
+            if let Some(known) = registry.look_up(&self.name, &request).await? {
+                return Ok(known.id);
             }
             let mut changes = Changes::default();
             let latest = registry.latest(&self.name).await?;
-            if let (Some(Ok(before)), Ok(after)) = (latest.as_ref().map(|latest| latest.columns()), schema.columns()) {
+            if let Some((before, after)) = latest.and_then(|(_, latest)| latest.fields()).zip(schema.fields()) {
                 changes.of_fields("", &before, &after);
             }
             let refusal = match self.versions {
@@ -50,7 +50,7 @@ impl Subject {
                 Versions::SameScales if changes.has_rescaled => {
                     Error::fatal("a reader of the last version would misplace the point of a decimal")
                 }
-                _ => match registry.register(&self.name, schema).await? {
+                _ => match registry.register(&self.name, &request).await? {
                     Ok(id) => return Ok(id),
                     Err(refusal) => refusal,
                 },
