@@ -97,8 +97,13 @@ impl Sink for ResultFile {
         Ok(())
     }
 
-    async fn check(&mut self, cx: &Context, _epoch: Option<u64>, saved: &[Value]) -> Result<()> {
+    async fn check(&mut self, cx: &Context, epoch: Option<u64>, saved: &[Value]) -> Result<()> {
         self.open(cx).await?;
+        let is_same = |state: &State| matches!(state, State::Result(result) if result.path == self.state.path);
+        if epoch.is_none() && State::read(saved)?.iter().any(is_same) {
+            // A running pipeline may have replaced the file again since it saved this.
+            return Ok(());
+        }
         self.resume(saved).and_then(|_| disk::check_writable(self.target.parent().unwrap_or(&self.target)))
     }
 

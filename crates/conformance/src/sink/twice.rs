@@ -13,6 +13,10 @@ impl Sink for Twice {
         self.0.open(cx).await
     }
 
+    async fn check(&mut self, cx: &Context, epoch: Option<u64>, saved: &[Value]) -> Result<()> {
+        self.0.check(cx, epoch, saved).await
+    }
+
     async fn recover(&mut self, epoch: u64, saved: &[Value]) -> Result<()> {
         self.0.recover(epoch, saved).await
     }

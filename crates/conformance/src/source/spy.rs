@@ -79,6 +79,10 @@ impl Source for Spy {
         Ok(())
     }
 
+    async fn check(&mut self, cx: &Context) -> Result<()> {
+        self.source.check(cx).await
+    }
+
     async fn read(&mut self, limit: usize) -> Result<Read> {
         if self.seen.has_stalled.load(Ordering::Relaxed) {
             return std::future::pending().await;

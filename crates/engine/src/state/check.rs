@@ -11,7 +11,7 @@ use tailrace_core::{Context, Error, Result};
 use super::in_doubt::InDoubtTransaction;
 use super::names::numbered;
 use super::overlay::Overlay;
-use super::{Manifest, State, manifest, ownership};
+use super::{Manifest, State, manifest, ownership, state_files};
 use crate::{Graph, Node, NodeRole, RunError, RunOptions, Store};
 
 /// How often a check begins again because a running pipeline has committed meanwhile.
@@ -63,15 +63,20 @@ async fn check_once(
     let (mut checked, mut options) = (Checked::default(), options.clone());
     if let Some(store) = options.store.take() {
         // Recovery sees one manifest that is known to hold, so it neither races a running pipeline nor asks a sink.
-        let overlay = Overlay::new(store.clone(), Some(manifest::FOLDER));
+        let mut overlay = Overlay::new(store.clone(), Some(manifest::FOLDER));
         if let Some((generation, newest)) = manifest::latest(&*store).await? {
             let fallback = manifest::fallback(&*store, &newest).await?;
             if let Some(deciding) = newest.deciding_sink.as_ref().filter(|_| fallback.is_some() && !how.after_stop) {
                 InDoubtTransaction::new(&newest, &deciding.sink, graph, &options)?;
             }
             (checked.has_state, checked.may_be_running) = (true, !newest.closed);
-            is_ahead |= fallback.is_some();
+            let is_in_doubt = fallback.is_some();
             let holding = fallback.unwrap_or(newest);
+            if is_ahead {
+                // The running pipeline's next commit may delete the files that this manifest names.
+                overlay.assumed = state_files::named_by(&holding)?;
+            }
+            is_ahead |= is_in_doubt;
             let holding = Manifest { closed: holding.closed || how.after_stop, deciding_sink: None, ..holding };
             ownership::create(&overlay, generation, &holding).await?;
         }

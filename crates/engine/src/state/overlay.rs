@@ -1,6 +1,6 @@
 //! A view of a store that keeps all writes in memory, so that a recovery can be tried without any effect.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -14,13 +14,15 @@ pub struct Overlay {
     below: Arc<dyn Store>,
     /// A folder of `below` that does not show.
     hidden: Option<&'static str>,
+    /// Objects that are listed even if `below` no longer has them.
+    pub assumed: BTreeSet<String>,
     /// `None` stands for a delete.
     written: Mutex<BTreeMap<String, Option<Bytes>>>,
 }
 
 impl Overlay {
     pub fn new(below: Arc<dyn Store>, hidden: Option<&'static str>) -> Self {
-        Self { below, hidden, written: Mutex::default() }
+        Self { below, hidden, assumed: BTreeSet::new(), written: Mutex::default() }
     }
 }
 
@@ -53,6 +55,8 @@ impl Store for Overlay {
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
         let mut names = if self.hidden == Some(folder) { Vec::new() } else { self.below.list(folder).await? };
+        names.retain(|name| !self.assumed.contains(name));
+        names.extend(self.assumed.iter().filter(|name| is_in(name, folder)).cloned());
         let written = self.written.lock();
         names.retain(|name| !written.contains_key(name));
         let own = written.iter().filter(|(name, object)| object.is_some() && is_in(name, folder));
