@@ -13,3 +13,4 @@ pub use crate::sink::PlannedSink;
 pub use crate::source::{Discover, FindMode, PlannedSource, Probe, ReadsFile, Retire};
 pub use crate::table::PlannedTable;
 pub use crate::transaction::Intent;
+pub use crate::write_back::write_back;

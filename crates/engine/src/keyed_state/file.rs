@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tailrace_core::host::StateFiles;
+use tailrace_core::host::{StateFiles, write_back};
 use tailrace_core::{Error, Result};
 use tokio::sync::OnceCell;
 
@@ -132,7 +132,10 @@ impl RunFile {
                 if offset == 0 {
                     store::make_folder(path.parent().unwrap_or(&path))?;
                 }
-                File::options().create(true).append(true).open(path)?.write_all(piece)
+                let (mut file, start) = (File::options().create(true).append(true).open(path)?, offset % PART_BYTES);
+                file.write_all(piece)?;
+                write_back(&file, start..start + piece.len() as u64);
+                Ok(())
             }
             (Content::Temporary(file, present), _) => {
                 present.resize_with(parts, || ().into());
