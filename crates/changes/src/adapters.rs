@@ -34,10 +34,6 @@ pub enum Upstream {
 /// delete comes before its insert.
 pub fn changelog(batches: &SchemaRef, mode: &Mode, upstream: Upstream) -> Result<ProcessorPlan, PlanError> {
     let columns = changes::columns(batches);
-    if columns.fields().iter().any(|field| field.name().eq_ignore_ascii_case(OP)) {
-        let error = PlanError::new("a changelog begins with the column `op`, and its input has one already");
-        return Err(error.hint("rename that column in a query"));
-    }
     let step = |rule, key| KeyedRows { rule, key, columns: columns.fields().clone() }.plan(Expiry::Never);
     let whole_row = || Vec::from_iter(0..columns.fields().len());
     let is_cluster = upstream == Upstream::Cluster;
@@ -53,12 +49,28 @@ pub fn changelog(batches: &SchemaRef, mode: &Mode, upstream: Upstream) -> Result
         // Across an exchange, a delete that passes at once could overtake the insert of its own row.
         Mode::Retract { key: None } if is_cluster => vec![step(Rule::Consolidate, whole_row())?],
         Mode::Retract { key: None } => {
-            vec![step(Rule::Consolidate, whole_row())?, step(Rule::DeletesFirst, whole_row())?]
+            vec![step(Rule::Consolidate, whole_row())?, step(Rule::DeletesFirst, Vec::new())?]
         }
         _ => Vec::new(),
     };
     if upstream == Upstream::Rebuildable && *mode == (Mode::Retract { key: None }) {
         stages.insert(0, before_sink(&columns, None, Keeps::OldRows)?);
+    }
+    logged(&columns, stages)
+}
+
+/// The same for a stream that never deletes a row, so that nothing can cancel and no row has to wait.
+pub fn changelog_of_inserts(batches: &SchemaRef) -> Result<ProcessorPlan, PlanError> {
+    let columns = changes::columns(batches);
+    let copies = KeyedRows { rule: Rule::Copies, key: Vec::new(), columns: columns.fields().clone() };
+    logged(&columns, vec![copies.plan(Expiry::Never)?])
+}
+
+/// `stages`, and then one that names each row's weight.
+fn logged(columns: &Schema, mut stages: Vec<ProcessorPlan>) -> Result<ProcessorPlan, PlanError> {
+    if columns.fields().iter().any(|field| field.name().eq_ignore_ascii_case(OP)) {
+        let error = PlanError::new("a changelog begins with the column `op`, and its input has one already");
+        return Err(error.hint("rename that column in a query"));
     }
     let op = Arc::new(Field::new(OP, DataType::Utf8, false));
     let schema = Arc::new(Schema::new(Vec::from_iter([op].into_iter().chain(columns.fields().iter().cloned()))));

@@ -1,8 +1,10 @@
 //! Operators that keep at most one row of each key: between upserts and retractions, and before a keyed sink.
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Fields, SchemaRef};
-use tailrace_core::{Error, Mode, Output, PlanError, ProcessorPlan, Result, changes, row, schema};
+use tailrace_core::{Error, Mode, Output, Parents, PlanError, ProcessorPlan, Result, changes, row, schema};
 
 use crate::emitter::Emitter;
 use crate::expiry::Expiry;
@@ -22,6 +24,8 @@ pub(crate) enum Rule {
     Consolidate,
     /// The same, for retractions that are summed already. Deletes pass at once, so all come before the first insert.
     DeletesFirst,
+    /// The same, for a stream with no deletes. A row passes at once, unless it has several copies.
+    Copies,
     /// From retractions to upserts, where no two rows have the key at a commit.
     Unique,
     /// The same, where they may. It keeps the key's rows.
@@ -55,16 +59,32 @@ impl KeyedRows {
         let fingerprint = match self.rule {
             Rule::Materialize => format!("the newest row of ({}) by ({names})", schema::describe(&kept)),
             Rule::Checked => format!("the rows of ({}) by ({names})", schema::describe(&kept)),
-            Rule::DeletesFirst => "inserts until the commit".to_owned(),
+            Rule::DeletesFirst | Rule::Copies => "inserts until the commit".to_owned(),
             _ => format!("changes by ({names}) until the commit"),
         };
         let mode = match self.rule {
             Rule::Last | Rule::Unique | Rule::Checked => Mode::Upsert { key: key.clone() },
             Rule::Materialize => Mode::Retract { key: Some(key.clone()) },
-            Rule::Consolidate | Rule::DeletesFirst => Mode::Retract { key: None },
+            Rule::Consolidate | Rule::DeletesFirst | Rule::Copies => Mode::Retract { key: None },
         };
         let stage = Stage { columns: self.columns.clone(), fingerprint, expiry };
         Ok(stage.plan(mode, move || self.clone())?.key(0, key))
+    }
+
+    /// Whether a change goes on without waiting for the barrier.
+    fn passes(&self, weight: i64) -> bool {
+        match self.rule {
+            Rule::DeletesFirst => weight < 0,
+            Rule::Copies => weight == 1,
+            _ => false,
+        }
+    }
+
+    /// Whether the key has all of a row's bytes, so that a change need not hold them again.
+    fn key_is_row(&self) -> bool {
+        self.rule == Rule::Consolidate
+            && self.key.iter().copied().eq(0..self.columns.len())
+            && self.columns.iter().all(|field| !field.data_type().is_null())
     }
 
     async fn check(&self, step: &mut KeyStep<'_, '_>, out: &mut Emitter<'_>) -> Result<()> {
@@ -103,28 +123,29 @@ impl Incremental for KeyedRows {
     }
 
     fn take(&mut self, _port: usize, rows: &RecordBatch, pending: &mut Pending, out: &mut Output) -> Result<()> {
-        let (count, weights) = (rows.num_rows(), changes::weights(rows).unwrap_or_default());
+        let passes = changes::weights(rows).unwrap_or_default().iter().map(|weight| self.passes(*weight));
+        let (passes, mut rows) = (BooleanBuffer::from_iter(passes), rows.clone());
+        if passes.count_set_bits() > 0 {
+            out.emit(filter_record_batch(&rows, &passes.clone().into())?, Parents::None);
+            rows = filter_record_batch(&rows, &(!&passes).into())?;
+        }
+        let (count, weights) = (rows.num_rows(), changes::weights(&rows).unwrap_or_default());
         let kept = self.columns.iter().zip(rows.columns()).map(|(field, column)| match field.data_type().is_null() {
             true => std::sync::Arc::new(NullArray::new(count)) as ArrayRef,
             false => column.clone(),
         });
-        let values = row::encode(&Vec::from_iter(kept), count)?;
+        let values = row::encode(&if self.key_is_row() { Vec::new() } else { Vec::from_iter(kept) }, count)?;
         let keys = row::encode(rows.project(&self.key)?.columns(), count)?;
-        let passes = |weight: i64| self.rule == Rule::DeletesFirst && weight < 0;
-        for (index, &weight) in weights.iter().enumerate().filter(|(_, weight)| !passes(**weight)) {
+        for (index, &weight) in weights.iter().enumerate() {
             let is_bare = self.rule == Rule::Materialize && weight < 0;
             pending.push(keys.row(index), &[if is_bare { &[] } else { values.row(index) }], weight);
-        }
-        if self.rule == Rule::DeletesFirst {
-            let deletes = weights.iter().map(|weight| Some(passes(*weight))).collect();
-            out.emit(arrow::compute::filter_record_batch(rows, &deletes)?, tailrace_core::Parents::None);
         }
         Ok(())
     }
 
     async fn apply(&mut self, step: &mut KeyStep<'_, '_>, out: &mut Emitter<'_>) -> Result<()> {
         let Some(&(last, weight)) = step.changes.last() else { return Ok(()) };
-        if !matches!(self.rule, Rule::Materialize | Rule::Last) {
+        if matches!(self.rule, Rule::Consolidate | Rule::Unique | Rule::Checked) {
             items::consolidate(step.changes);
         }
         match self.rule {
@@ -141,11 +162,12 @@ impl Incremental for KeyedRows {
                     value.split_first().into_iter().for_each(|(_, row)| out.push(&[row], weight));
                 }
             }
-            Rule::Consolidate | Rule::DeletesFirst => {
+            Rule::Consolidate | Rule::DeletesFirst | Rule::Copies => {
+                let key = self.key_is_row().then_some(step.key);
                 step.changes.sort_by_key(|(_, weight)| *weight > 0);
                 for &(row, weight) in step.changes.iter() {
                     for _ in 0..weight.abs() {
-                        out.push(&[row], weight.signum());
+                        out.push(&[key.unwrap_or(row)], weight.signum());
                         out.pace().await?;
                     }
                 }

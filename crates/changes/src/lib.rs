@@ -29,7 +29,7 @@ mod result;
 mod stage;
 mod upsert;
 
-pub use adapters::{Upstream, by_key, changelog, result};
+pub use adapters::{Upstream, by_key, changelog, changelog_of_inserts, result};
 pub use emitter::Emitter;
 pub use expiry::{Expiry, WindowEnd};
 pub use join::{JoinKind, JoinSide, join};

@@ -3,6 +3,7 @@
 //! A partition is a multiset of its rows in their order. Each of its items is a row's sort key, its columns, and the
 //! *parts* that the functions need of it.
 
+mod contenders;
 mod frame;
 mod function;
 mod partition;

@@ -7,13 +7,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::SortOptions;
+use arrow::array::{BinaryArray, RecordBatch};
+use arrow::compute::{SortOptions, filter_record_batch};
 use arrow::datatypes::Fields;
 use tailrace_changes::items::{self, Item};
 use tailrace_changes::{Direction, Emitter, Incremental, KeyStep, Multiset, Pages, Pending};
+use tailrace_core::row::EncodedRows;
 use tailrace_core::{Error, Output, Result, changes, row};
 
+use super::contenders::contenders;
 use super::function::{Function, Reach};
 use super::segment::{Segment, cells};
 use crate::incremental::exact::Exact;
@@ -51,6 +53,13 @@ impl Over {
     /// Each function, with the index of its first part.
     fn functions(&self) -> impl Iterator<Item = (&Function, usize)> {
         self.functions.iter().scan(0, |next, it| Some((it, std::mem::replace(next, *next + it.parts()))))
+    }
+
+    /// The key and the sort key of each row.
+    fn keys(&self, rows: &RecordBatch) -> Result<(EncodedRows, BinaryArray)> {
+        let (key, rest) = rows.columns().split_at(self.key_columns);
+        let sort_keys = sort_key::encode(&rest[..self.order.len()], &self.order, rows.num_rows())?;
+        Ok((row::encode(key, rows.num_rows())?, sort_keys))
     }
 
     fn totals(&self, segment: &Segment<'_>) -> Totals {
@@ -241,14 +250,19 @@ impl Over {
 
 impl Incremental for Partitions {
     fn take(&mut self, _port: usize, rows: &RecordBatch, pending: &mut Pending, _out: &mut Output) -> Result<()> {
-        let (over, count, mut columns) = (&*self.0, rows.num_rows(), changes::values(rows));
+        let (over, mut rows) = (&*self.0, rows.clone());
+        let (mut keys, mut sort_keys) = over.keys(&rows)?;
+        let limit = over.limit.filter(|_| !over.has_deletes);
+        if let Some(is_kept) = limit.and_then(|limit| contenders(&keys, &sort_keys, limit)) {
+            rows = filter_record_batch(&rows, &is_kept)?;
+            (keys, sort_keys) = over.keys(&rows)?;
+        }
+        let (count, mut columns) = (rows.num_rows(), &changes::values(&rows)[over.key_columns + over.order.len()..]);
         let mut next = |width: usize| columns.split_off(..width).unwrap_or_default();
-        let keys = row::encode(next(over.key_columns), count)?;
-        let sort_keys = sort_key::encode(next(over.order.len()), &over.order, count)?;
         let writers = over.functions.iter().map(|function| function.writers(next(function.args.len()), count));
         let writers = Vec::from_iter(writers.collect::<Result<Vec<_>>>()?.into_iter().flatten());
         let (values, (mut cells, mut part, mut item)) = (row::encode(columns, count)?, Default::default());
-        for (row, weight) in changes::weights(rows).unwrap_or_default().iter().enumerate() {
+        for (row, weight) in changes::weights(&rows).unwrap_or_default().iter().enumerate() {
             [&mut cells, &mut item].into_iter().for_each(Vec::clear);
             items::put_bytes(&mut cells, &[values.row(row)]);
             for writer in &writers {
