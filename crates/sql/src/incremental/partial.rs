@@ -11,7 +11,7 @@ use tailrace_changes::items;
 use tailrace_core::{Output, Parents, Processor, Result, async_trait, changes};
 
 use super::aggregator::{Aggregator, Inputs, Keeps};
-use super::exact::Exact;
+use super::exact::{Exact, Number};
 use crate::keys::Keys;
 use crate::window::KeyIds;
 
@@ -66,6 +66,12 @@ impl Partial {
                 items::put(&mut self.list, &[&self.input], weight(row));
             };
             match &aggregator.keeps {
+                Keeps::Totals(totals) if totals.sums == 1 => {
+                    let mut count = Exact::default();
+                    count.add(Number::Finite(taken.map(|row| i128::from(weight(row))).sum(), 0), 1);
+                    count.put(out);
+                    continue;
+                }
                 Keeps::Totals(totals) => {
                     self.sums.resize(totals.sums, Exact::default());
                     taken.for_each(|row| totals.add(&mut self.sums, inputs.values(row), weight(row)));

@@ -7,6 +7,7 @@ use tailrace_core::{PlanError, schema};
 
 use super::pattern::{Field, Pattern, Piece, Style};
 use super::picture::Picture;
+use super::runs::write_in_runs;
 use super::writing::OF_INTERVALS;
 use crate::function::Type::{Date, Decimal, Double, Float, Interval, ListOf, Local, Text, Time, Timestamp};
 use crate::function::{Call, Function};
@@ -34,6 +35,8 @@ pub(super) fn functions() -> Vec<Function> {
     for kind in [Timestamp, Date, Time] {
         to_char =
             to_char.prepared(&[kind, Text], Text, &[1], move |args| Writer::new(args, kind == Time), Writer::write);
+        let postgres = |format: &str| Pattern::postgres(format).ok().filter(|_| !format.contains('%'));
+        to_char = to_char.vectorized(move |args, _| write_in_runs(args, postgres));
         date_format = date_format.prepared(&[kind, Text], Text, &[1], Writer::only_chrono, Writer::write);
     }
     to_char = to_char.prepared(&[Interval, Text], Text, &[1], Writer::of_intervals, Writer::write);
@@ -57,6 +60,7 @@ pub(super) fn functions() -> Vec<Function> {
             |args| Pattern::strftime(args[1].text()),
             |format, args| Ok(format.write(&args[0]).into()),
         )
+        .vectorized(|args, _| write_in_runs(args, |format| Pattern::strftime(format).ok()))
         .prepared(
             &[Text, Timestamp],
             Text,

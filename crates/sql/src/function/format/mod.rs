@@ -6,6 +6,7 @@ mod pattern;
 mod picture;
 mod printf;
 mod reading;
+mod runs;
 mod spec;
 mod timestamp;
 mod writing;

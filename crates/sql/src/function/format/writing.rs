@@ -1,7 +1,5 @@
 //! Dates, times and intervals written in a pattern.
 
-use std::fmt::Write;
-
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
 
 use super::pattern::Field::{self, *};
@@ -19,7 +17,7 @@ const JULIAN_EPOCH: i64 = 1_721_425;
 impl Pattern {
     /// An interval or a time needs a pattern of [its own fields](OF_INTERVALS).
     pub(super) fn write(&self, value: &Value<'_>) -> String {
-        let mut text = String::new();
+        let mut text = String::with_capacity(32);
         for piece in &self.pieces {
             match *piece {
                 Piece::Literal(letter) => text.push(letter),
@@ -42,13 +40,21 @@ impl Pattern {
                         _ => digits + usize::from(number < 0),
                     };
                     text += if matches!(field, Offset | OffsetHours) { "+" } else { "" };
-                    _ = write!(text, "{number:0width$}");
+                    push_padded(&mut text, number, width);
                     text.extend(ordinal.map(|case| in_case(ordinal_suffix(number), case)));
                 }
             }
         }
         text
     }
+}
+
+/// As `{number:0width$}` does, which takes several times as long.
+fn push_padded(text: &mut String, number: i64, width: usize) {
+    let mut buffer = itoa::Buffer::new();
+    let (sign, digits) = (if number < 0 { "-" } else { "" }, buffer.format(number.unsigned_abs()));
+    text.extend(sign.chars().chain(std::iter::repeat_n('0', width.saturating_sub(sign.len() + digits.len()))));
+    text.push_str(digits);
 }
 
 fn in_case(word: &str, case: Case) -> String {

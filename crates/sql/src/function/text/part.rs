@@ -131,14 +131,28 @@ fn trimmed<'a>(args: &'a [Value<'a>], trim: impl Fn(&'a str, &dyn Fn(char) -> bo
     }
 }
 
+/// As `str::split`, which is slow for a separator of one byte. The separator is not empty.
+pub(super) fn split<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = match separator.as_bytes() {
+            [byte] => text.bytes().position(|own| own == *byte),
+            _ => text.find(separator),
+        };
+        rest = end.map(|end| &text[end + separator.len()..]);
+        Some(&text[..end.unwrap_or(text.len())])
+    })
+}
+
 fn split_part<'a>(text: &'a str, separator: &str, number: i64) -> Result<&'a str, String> {
     let distance = number.unsigned_abs() as usize;
     let part = match number {
         0 => return Err("parts are counted from 1, or from -1 at the end".to_owned()),
         _ if separator.is_empty() => (distance == 1).then_some(text),
-        1.. => text.split(separator).nth(distance - 1),
+        1.. => split(text, separator).nth(distance - 1),
         // Separators that overlap are still found from the left.
-        _ => text.split(separator).count().checked_sub(distance).and_then(|index| text.split(separator).nth(index)),
+        _ => split(text, separator).count().checked_sub(distance).and_then(|index| split(text, separator).nth(index)),
     };
     Ok(part.unwrap_or_default())
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+use super::part::split;
 use super::{byte_offset, push};
 use crate::function::Function;
 use crate::function::Type::{Any, BigInt, List, Text};
@@ -96,7 +97,7 @@ fn replace<'a>(args: &'a [Value<'a>]) -> Outcome<'a> {
         return Ok(text.into());
     }
     let mut result = String::with_capacity(text.len());
-    for (index, kept) in text.split(old).enumerate() {
+    for (index, kept) in split(text, old).enumerate() {
         push(&mut result, if index == 0 { "" } else { new })?;
         push(&mut result, kept)?;
     }
