@@ -78,7 +78,7 @@ fn check_compares_an_edit_with_the_shards_of_a_running_cluster() {
     assert_has(&project.exits(0, "check p.yaml --connect").stdout, &["fits its state"]);
     assert_has(&project.exits(2, "check p.yaml --option cluster.shards=4").stderr, &["in 3 shards"]);
     project.write("p.yaml", project.read("p.yaml").replace("once", "renamed"));
-    assert_has(&project.exits(2, "check p.yaml").stderr, &["`once` was renamed"]);
-    project.exits(0, "check p.yaml --reset once");
+    assert_has(&project.exits(2, "check p.yaml --after-stop").stderr, &["`once` was renamed"]);
+    project.exits(0, "check p.yaml --after-stop --reset once");
     run.stop();
 }
