@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
+use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{DataType, Field, Fields};
 use tailrace_core::PlanError;
 use tailrace_core::schema::type_name;
 
 use super::Type::{Any, Boolean, List, ListOf, Map, Struct};
+use super::kernel::Operand;
 use super::list::items::{collect, copies};
 use super::{Call, Function};
 use crate::types::{self, Typed};
@@ -81,7 +84,8 @@ fn readers() -> Vec<Function> {
         )
         .planned(&[Map, Any], Any, |call| {
             let (key, value) = parts(&call);
-            Ok(compared(call, 1, &key)?.giving(value).rows(|args| Ok(lookup(args).cloned().into())))
+            let call = compared(call, 1, &key)?.giving(value).vectorized(lookup_all);
+            Ok(call.rows(|args| Ok(lookup(args).cloned().into())))
         }),
         Function::new(
             "map_extract",
@@ -142,6 +146,22 @@ fn compared(mut call: Call, index: usize, own: &DataType) -> Result<Call, PlanEr
 
 fn lookup<'a>(args: &'a [Value<'a>]) -> Option<&'a Value<'a>> {
     args[0].entries().iter().find(|(key, _)| *key == args[1]).map(|(_, value)| value)
+}
+
+/// For a column of maps and a constant key of text or an integer, which Arrow compares as SQL does.
+fn lookup_all(args: &[Operand], result: &DataType) -> Option<ArrayRef> {
+    let [Operand { values: maps, is_scalar: false }, Operand { values: key, is_scalar: true }] = args else {
+        return None;
+    };
+    let (maps, kind) = (maps.as_map_opt()?, key.data_type());
+    let is_plain = kind.is_integer() || *kind == DataType::Utf8;
+    if !is_plain || maps.key_type() != kind || maps.value_type() != result {
+        return None;
+    }
+    let (compare, offsets) = (make_comparator(maps.keys(), key, SortOptions::default()).ok()?, maps.value_offsets());
+    let find = |row: usize| (offsets[row] as u32..offsets[row + 1] as u32).find(|at| compare(*at as usize, 0).is_eq());
+    let found: UInt32Array = (0..maps.len()).map(|row| find(row).filter(|_| maps.is_valid(row))).collect();
+    take(maps.values(), &found, None).ok()
 }
 
 /// A key's type cannot be that of null, even in a map that is always empty.
