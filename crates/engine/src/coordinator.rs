@@ -271,7 +271,11 @@ impl Coordinator {
                 state.keep_inferred(&source.schema)?;
             }
         }
-        manifest.operators.values_mut().for_each(|state| state.fresh = false);
+        // A source is opened only after the run's first commit, so it stays fresh until it has a position.
+        let is_source = |name: &str| self.graph.sources().any(|(_, node, _)| node.name == name);
+        for (name, state) in &mut manifest.operators {
+            state.fresh = state.fresh && is_source(name) && !state.has_positions();
+        }
         Ok(manifest)
     }
 
