@@ -32,6 +32,7 @@ pub fn register(registry: Registry) -> Registry {
     optional!(registry, tailrace_mqtt, "mqtt": Source, Sink);
     optional!(registry, tailrace_mysql, "mysql": Source, Table, Sink);
     optional!(registry, tailrace_postgres, "postgres": Source, Table, Sink);
+    optional!(registry, tailrace_pulsar, "pulsar": Source, Sink);
     optional!(registry, tailrace_serial, "serial": Source);
     optional!(registry, tailrace_voltdb, "voltdb": Table, Sink);
     let registry = tailrace_exec::register(tailrace_file::register(tailrace_net::register(registry)));

@@ -27,7 +27,7 @@ mod watch;
 pub use builder::{Aggregate, Bounds, Keyed, KeyedProcessor, KeyedStream, Stored, Window};
 pub use builder::{
     AnyError, Configure, FieldKey, Files, Json, OnError, Pipeline, PipelineError, Record, Report, Row, RowProcessor,
-    Spec, Stream, Timestamp, TimestampNanos, by_row,
+    Spec, Stream, Timestamp, TimestampNanos, by_row, row_function,
 };
 pub use cli::main;
 pub use registry::Registry;
@@ -45,6 +45,7 @@ pub use tailrace_engine::{DeadLetter, Payload, Then};
 /// | Gives messages or rows | [`Source`](operator::Source) | [`SourcePlan::new`](operator::SourcePlan::new) |
 /// | Gives a stream of bytes | [`ByteSource`](operator::ByteSource) | [`SourcePlan::bytes`](operator::SourcePlan::bytes) |
 /// | Answers a join by key | [`Lookup`](operator::Lookup) | [`TablePlan::by_key`](operator::TablePlan::by_key) |
+/// | Is called by a query | [`Call`](operator::Call) | An `Arc` of a [`Function`](operator::Function) |
 /// | Turns rows into rows | [`Processor`](operator::Processor) | [`ProcessorPlan::new`](operator::ProcessorPlan::new) |
 /// | Remembers rows across runs | [`Stateful`](operator::Stateful) | [`ProcessorPlan::stateful`](operator::ProcessorPlan::stateful) |
 /// | Takes rows | [`Sink`](operator::Sink) | [`SinkPlan::new`](operator::SinkPlan::new) |
@@ -62,6 +63,8 @@ pub mod operator {
     };
     // Tables.
     pub use tailrace_core::{Lookup, TablePlan};
+    // Functions.
+    pub use tailrace_core::function::{Answers, Argument, Call, Function, Parameter};
     // Processors.
     pub use tailrace_core::{InputOrder, Output, Parents, Processor, ProcessorPlan, Stateful, Time, TimeColumn};
     // Rows that change.

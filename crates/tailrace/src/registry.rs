@@ -15,6 +15,14 @@ impl Registry {
         let registry = tailrace_sql::register(registry);
         #[cfg(not(feature = "sql"))]
         let registry = registry.without(tailrace_core::Kind::Processor, "sql", "sql");
+        #[cfg(feature = "onnx")]
+        let registry = tailrace_onnx::register(registry);
+        #[cfg(not(feature = "onnx"))]
+        let registry = registry.without(tailrace_core::Kind::Function, "onnx", "onnx");
+        #[cfg(feature = "python")]
+        let registry = tailrace_python::register(registry);
+        #[cfg(not(feature = "python"))]
+        let registry = registry.without(tailrace_core::Kind::Function, "python", "python");
         Self(tailrace_connectors::register(tailrace_changes::register(registry)))
     }
 

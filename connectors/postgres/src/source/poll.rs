@@ -155,6 +155,11 @@ impl Source for Poll {
         Ok(())
     }
 
+    async fn check(&mut self, cx: &Context) -> Result<()> {
+        let polling = &self.polling;
+        polling.plan.check(cx, |table| polling.order(table)).await
+    }
+
     async fn read(&mut self, limit: usize) -> Result<Read> {
         if self.open.is_none()
             && let Some(columns) = self.polling.plan.outgrown(None, &self.cx).await?

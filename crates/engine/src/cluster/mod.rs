@@ -5,6 +5,7 @@
 //! with a key is `cut` in two at an `exchange`, which is a sink and a source like any other, so rows cross it exactly
 //! once.
 
+mod check;
 mod cut;
 mod exchange;
 mod member;

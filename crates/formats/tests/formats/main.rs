@@ -10,6 +10,7 @@ mod inference;
 mod json;
 mod json_values;
 mod lines;
+mod logs;
 mod parquet_reading;
 mod parquet_writing;
 mod stream;

@@ -2,7 +2,7 @@
 //! table's are.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_arrays};
@@ -24,24 +24,40 @@ use crate::step::formula::Failures;
 use crate::step::{Rows, assemble};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(60);
-const KEYS_A_CALL: usize = 1024;
+/// By default, that a key has no row is remembered for this many times as long as the table took to say so.
+const ABSENCE_FACTOR: u32 = 20;
+pub(super) const KEYS_A_CALL: usize = 1024;
 
 /// A table's rows, by their keys.
 type Found = HashMap<Box<[u8]>, Vec<Box<[u8]>>>;
 
-/// `keys` are the table's halves of the equalities, in the columns of `side`.
-pub(super) fn plan<'a>(
-    join: LookupJoin,
-    scanned: &Scanned,
+/// The parts of a join's key that a table can be asked for, each with its column there. `keys` are the table's halves of
+/// the equalities, in the columns of `side`.
+pub(super) fn asked<'a>(
+    table: &Table,
     side: &LogicalPlan,
     keys: impl Iterator<Item = &'a Expr>,
-) -> Result<ProcessorPlan, PlanError> {
-    let table = scanned.table.clone();
+) -> Vec<(usize, usize)> {
     let mut asked: Vec<(usize, usize)> = Vec::new();
     for (key, expr) in keys.enumerate() {
         let column = table_column(expr, side, &table.schema);
         asked.extend(column.filter(|column| asked.iter().all(|(_, other)| other != column)).map(|it| (key, it)));
     }
+    asked
+}
+
+/// Those parts of the keys of `rows`. A value that does not fit its column becomes a null, and rightly matches nothing.
+pub(super) fn asked_values(table: &Table, asked: &[(usize, usize)], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    let fit = |&(key, column): &(usize, usize)| cast(rows.column(key), table.schema.field(column).data_type());
+    Ok(asked.iter().map(fit).collect::<Result<Vec<_>, _>>()?)
+}
+
+pub(super) fn plan(
+    join: LookupJoin,
+    scanned: &Scanned,
+    asked: Vec<(usize, usize)>,
+) -> Result<ProcessorPlan, PlanError> {
+    let table = scanned.table.clone();
     for name in &table.plan.key {
         let Ok(needed) = schema::column(&table.schema, name) else {
             return Err(scanned.refusal(&format!("has no column `{name}` for its key"), "add it to its `schema`"));
@@ -108,10 +124,7 @@ impl Asking {
     /// The table's rows for the keys of `rows`. A row fails if the table refuses its key.
     async fn index(&mut self, rows: &RecordBatch, now: i64, failures: &mut Failures) -> Result<Index> {
         let shared = self.shared.clone();
-        // A value that does not fit the table's column becomes a null, and rightly matches nothing.
-        let fit =
-            |&(key, column): &(usize, usize)| cast(rows.column(key), shared.table.schema.field(column).data_type());
-        let columns = shared.asked.iter().map(fit).collect::<Result<Vec<_>, _>>()?;
+        let columns = asked_values(&shared.table, &shared.asked, rows)?;
         let keys = Keys::new(&columns)?;
 
         let (mut seen, mut answers, mut missing) = (HashSet::<&[u8]>::default(), Vec::new(), Vec::new());
@@ -123,10 +136,11 @@ impl Asking {
             }
         }
         let keeps = shared.table.refresh.unwrap_or(DEFAULT_REFRESH);
-        let stale_at = now.saturating_add(keeps.as_micros().try_into().unwrap_or(i64::MAX));
+        let stale_at = |keeps: Duration| now.saturating_add(keeps.as_micros().try_into().unwrap_or(i64::MAX));
         let (mut calls, mut refused) = (Vec::from_iter(missing.chunks(KEYS_A_CALL).rev()), HashMap::<_, _>::default());
         while let Some(some) = calls.pop() {
             let picks = UInt32Array::from_iter_values(some.iter().map(|(row, _)| *row));
+            let started = Instant::now();
             let mut found = match self.ask(take_arrays(&columns, &picks, None)?).await {
                 Err(error) if error.is_about_a_record() => {
                     match some.split_at(some.len() / 2) {
@@ -137,9 +151,10 @@ impl Asking {
                 }
                 found => found?,
             };
+            let keeps_absence = shared.table.refresh.unwrap_or(keeps.min(started.elapsed() * ABSENCE_FACTOR));
             for (_, key) in some {
                 let answer = Answer::from(found.remove(*key).unwrap_or_default());
-                self.cache.put(key, answer.clone(), stale_at);
+                self.cache.put(key, answer.clone(), stale_at(if answer.is_empty() { keeps_absence } else { keeps }));
                 answers.push(answer);
             }
         }

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::UInt32Array;
 use datafusion_common::tree_node::TreeNode;
-use datafusion_expr::{Expr, Join};
+use datafusion_expr::Join;
 use tailrace_core::{Error, Result};
 
 use super::asking;
 use super::layout::JoinLayout;
+use super::misses::Misses;
 use super::pairing::{BATCH_ROWS, Half, Pairing, Pairs};
 use super::parts::parts;
 use super::sides::{LEFT, sides};
 use super::table::{Index, Scanned, View};
+use crate::function::user::is_random;
 use crate::keys::Keys;
 use crate::lower::{Lowering, Needed};
 use crate::message::refusal;
@@ -28,12 +30,14 @@ pub(super) fn lower(
     needed: &Needed,
 ) -> datafusion_common::Result<Step> {
     let (layout, table) = (JoinLayout::new(join, parts(join).cloned().collect(), needed)?, 1 - stream);
-    if sides(join)[table].exists(|plan| Ok(plan.expressions().iter().any(Expr::is_volatile)))? {
+    if sides(join)[table].exists(|plan| Ok(plan.expressions().iter().any(is_random)))? {
         let why = "is worked on once when it is read, so `now()` and `random()` would stand still";
         return Err(refusal(scanned.refusal(why, "use them in the join's `on`, or after it")));
     }
     let input = lowering.computed(sides(join)[stream], layout.named(stream))?;
-    let view = Arc::new(View::new(&scanned.table, sides(join)[table], layout.named(table), layout.keys.len())?);
+    let asked = asking::asked(&scanned.table, sides(join)[table], layout.keys.iter().map(|key| &key[table]));
+    let misses = Misses::new(&scanned.table, asked.clone());
+    let view = Arc::new(View::new(&scanned.table, sides(join)[table], layout.named(table), layout.keys.len(), misses)?);
     let mut brought = [input.schema(), view.step.schema()];
     brought.rotate_left(stream);
     let pairing = layout.pairing(brought)?;
@@ -43,8 +47,7 @@ pub(super) fn lower(
     if scanned.table.plan.lookup.is_none() {
         return Ok(input.then(lookup.pairing.output.clone(), lookup));
     }
-    let keys = layout.keys.iter().map(|key| &key[table]);
-    let plan = asking::plan(lookup, scanned, sides(join)[table], keys).map_err(refusal)?;
+    let plan = asking::plan(lookup, scanned, asked).map_err(refusal)?;
     let feed = lowering.feed(input);
     Ok(lowering.stage(plan, vec![feed]))
 }
@@ -137,6 +140,7 @@ impl Transform for LookupJoin {
 
     fn apply(&self, rows: Rows, call: &mut Call<'_>) -> Result<Rows> {
         let missing = || Error::fatal(format_args!("the table `{}` was not loaded", self.view.name));
-        self.probe(&*self.view.current().ok_or_else(missing)?, rows, &mut call.failures)
+        let index = self.view.misses.complete(&self.view, self.view.current().ok_or_else(missing)?, &rows.batch)?;
+        self.probe(&index, rows, &mut call.failures)
     }
 }

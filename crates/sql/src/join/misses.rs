@@ -1,7 +1,8 @@
 //! What a join does about keys that a whole table lacks, while that table follows changes.
 //!
 //! The row may have been added since the table was read, so the table is asked again before the join answers. A stream
-//! may also be full of keys that never match, so that waiting has a budget.
+//! may also be full of keys that never match, so reloading and asking for the same keys again have a budget. A database
+//! that answers is always asked for a new key.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -22,8 +23,6 @@ const BUDGET_GAIN: f64 = 0.2;
 /// A wait that finds nothing costs this many times its length on top, up to a limit.
 const VAIN_FACTOR: u32 = 9;
 const VAIN_LIMIT: Duration = Duration::from_secs(2);
-/// Asking by key for up to so many new keys is never in vain. In a live stream, that is how new rows are found.
-const FEW_KEYS: usize = 64;
 /// How many added rows, and how many absent keys, are remembered.
 const REMEMBERED: usize = 64 << 10;
 
@@ -93,13 +92,14 @@ impl Misses {
             let started = Instant::now();
             let asked = (!self.asked.is_empty()).then(|| self.asked_keys(rows, some)).transpose()?;
             let found = if asked.as_ref().is_some_and(|it| it.num_rows() == 0) { None } else { recheck.recheck(asked) };
+            let is_answered_by_key = found.is_some() && !self.asked.is_empty();
             whole = view.current().unwrap_or(whole);
             // A row for which the table's side of the condition fails is reported when the table is read again.
             if let Some(found) = found.filter(|found| found.num_rows() > 0).and_then(|found| view.index(&found).ok()) {
                 added = Some(self.remember(&whole, &found, view.key_columns)?);
             }
             let absent = some.iter().map(|(_, key)| *key).filter(|key| !whole.has(key) && !has(&added, key));
-            self.charge(started.elapsed(), some.len(), absent.collect());
+            self.charge(started.elapsed(), some.len(), absent.collect(), is_answered_by_key);
         }
 
         let Some(added) = added.filter(|added| missing.iter().any(|(_, key)| added.has(key))) else { return Ok(whole) };
@@ -146,11 +146,16 @@ impl Misses {
     }
 
     /// Pays for a wait for so many keys, of which these are `absent`.
-    fn charge(&self, waited: Duration, asked: usize, absent: Vec<&[u8]>) {
+    fn charge(&self, waited: Duration, asked: usize, absent: Vec<&[u8]>, is_answered_by_key: bool) {
         let mut state = self.state.lock();
-        let are_few = !self.asked.is_empty() && asked <= FEW_KEYS;
-        let is_useful = absent.len() < asked || are_few && absent.iter().any(|key| !state.absent.contains(*key));
-        let cost = if is_useful { waited } else { waited + (waited * VAIN_FACTOR).min(VAIN_LIMIT) };
+        let has_found = absent.len() < asked;
+        let cost = match () {
+            () if is_answered_by_key && (has_found || absent.iter().any(|key| !state.absent.contains(*key))) => {
+                Duration::ZERO
+            }
+            () if has_found => waited,
+            () => waited + (waited * VAIN_FACTOR).min(VAIN_LIMIT),
+        };
         let budget = state.budget() - cost.as_secs_f64();
         state.spent = Some((FULL_BUDGET - budget, Instant::now()));
         if state.absent.len() + absent.len() > REMEMBERED {

@@ -16,6 +16,7 @@ mod kind;
 mod late;
 mod layout;
 mod lookup;
+mod misses;
 mod pairing;
 mod parts;
 pub(crate) mod sides;

@@ -5,6 +5,7 @@ use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{Expr, Join, Operator, lit};
 
 use super::sides::{LEFT, RIGHT};
+use crate::function::user::is_random;
 use crate::rewrite::constant;
 
 /// What a join's condition is made of, between its `and`s.
@@ -16,7 +17,7 @@ pub(super) fn parts(join: &Join) -> impl Iterator<Item = &Expr> {
 pub(super) fn side_of(expr: &Expr, join: &Join) -> Option<usize> {
     let side = |column| if join.left.schema().has_column(column) { LEFT } else { RIGHT };
     let mut sides = expr.column_refs().into_iter().map(side);
-    sides.next().filter(|first| sides.all(|other| other == *first) && !expr.is_volatile())
+    sides.next().filter(|first| sides.all(|other| other == *first) && !is_random(expr))
 }
 
 /// The left and the right of a condition that equates a value of each side, and whether a null equals a null in it.
@@ -33,7 +34,7 @@ pub(crate) fn compared<'a>(
 ) -> Option<([&'a Expr; 2], Operator)> {
     let Expr::BinaryExpr(test) = condition else { return None };
     let is_of = |expr: &Expr, side: &DFSchema| {
-        expr.any_column_refs() && !expr.is_volatile() && expr.column_refs().into_iter().all(|it| side.has_column(it))
+        expr.any_column_refs() && !is_random(expr) && expr.column_refs().into_iter().all(|it| side.has_column(it))
     };
     let pairs = [([&*test.left, &*test.right], test.op), ([&*test.right, &*test.left], test.op.swap()?)];
     pairs.into_iter().find(|([one, other], _)| is_of(one, left) && is_of(other, right))

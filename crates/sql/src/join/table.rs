@@ -1,7 +1,7 @@
 //! A table in a query, and the index that a join keeps of it.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -10,8 +10,9 @@ use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use parking_lot::RwLock;
 use tailrace_core::host::Opaque;
-use tailrace_core::{Adopt, Error, Feed, Input, Output, PlanError, Result, Table, TableView};
+use tailrace_core::{Adopt, Error, Feed, Input, Output, PlanError, Recheck, Result, Table, TableView};
 
+use super::misses::Misses;
 use crate::keys::Keys;
 use crate::lower::Lowering;
 use crate::plan::Stream;
@@ -61,7 +62,7 @@ pub(super) struct Index {
 }
 
 impl Index {
-    fn new(rows: RecordBatch, key_columns: usize) -> Result<Self> {
+    pub(super) fn new(rows: RecordBatch, key_columns: usize) -> Result<Self> {
         let keys = Keys::new(&rows.columns()[..key_columns])?;
         let (mut first, mut next) = (HashMap::default(), vec![NO_ROW; rows.num_rows()]);
         for row in (0..rows.num_rows()).rev() {
@@ -70,6 +71,10 @@ impl Index {
             }
         }
         Ok(Self { rows, first, next })
+    }
+
+    pub(super) fn has(&self, key: &[u8]) -> bool {
+        self.first.contains_key(key)
     }
 
     /// The rows with this key, in the table's order.
@@ -90,6 +95,7 @@ pub(super) struct View {
     pub(super) key_columns: usize,
     /// `None` for a table that is asked by key.
     current: Arc<RwLock<Option<Arc<Index>>>>,
+    pub(super) misses: Misses,
 }
 
 impl View {
@@ -99,6 +105,7 @@ impl View {
         side: &LogicalPlan,
         columns: Vec<(String, Expr)>,
         key_columns: usize,
+        misses: Misses,
     ) -> datafusion_common::Result<Self> {
         // A table goes through the steps as one batch of a stream would.
         let as_stream = side.clone().transform_up(|mut plan| {
@@ -110,7 +117,7 @@ impl View {
         let mut lowering = Lowering::default();
         let step = lowering.computed(&as_stream.data, columns)?;
         let columns = lowering.reads.into_values().flatten().collect();
-        Ok(Self { name: table.name.clone(), columns, step, key_columns, current: Arc::default() })
+        Ok(Self { name: table.name.clone(), columns, step, key_columns, current: Arc::default(), misses })
     }
 
     pub(super) fn current(&self) -> Option<Arc<Index>> {
@@ -136,6 +143,10 @@ impl TableView for View {
 
     fn columns(&self) -> Vec<usize> {
         self.columns.clone()
+    }
+
+    fn follow(&self, recheck: Weak<dyn Recheck>) {
+        self.misses.follow(recheck);
     }
 
     fn prepare(&self, rows: &RecordBatch) -> Result<Adopt, (Option<usize>, Error)> {

@@ -15,6 +15,8 @@ mod endings;
 #[cfg(feature = "sql")]
 mod evolution;
 #[cfg(feature = "sql")]
+mod exec;
+#[cfg(feature = "sql")]
 mod follow;
 #[cfg(all(feature = "hive", feature = "sql"))]
 mod hive;
@@ -26,21 +28,35 @@ mod iceberg;
 mod joins;
 #[cfg(all(feature = "kafka", feature = "sql"))]
 mod kafka;
+#[cfg(feature = "sql")]
+mod logs;
+#[cfg(feature = "onnx")]
+mod models;
 #[cfg(all(feature = "mqtt", feature = "sql"))]
 mod mqtt;
 #[cfg(all(feature = "mysql", feature = "sql"))]
 mod mysql;
 #[cfg(feature = "sql")]
 mod net;
+#[cfg(feature = "sql")]
+mod operating;
 mod operators;
 mod pipeline_file;
 #[cfg(all(feature = "postgres", feature = "sql"))]
 mod postgres;
 mod project;
+#[cfg(all(feature = "protobuf", feature = "sql"))]
+mod protobuf;
+#[cfg(all(feature = "pulsar", feature = "sql"))]
+mod pulsar;
+#[cfg(feature = "python")]
+mod python;
 #[cfg(feature = "sql")]
 mod queries;
 #[cfg(feature = "sql")]
 mod releases;
+#[cfg(feature = "sql")]
+mod repairs;
 mod result_file;
 #[cfg(feature = "sql")]
 mod running;
