@@ -102,7 +102,8 @@ impl Buffer {
         let keys = stored.and_then(|stored| stored.written.clone());
         let mut queue = Queue { committed: decided.epoch, keys, ..Queue::default() };
         if let Some(StoredBuffer { segments, delivered_blocks }) = stored.and_then(|stored| stored.buffer.clone()) {
-            queue.segments = segments.into_iter().map(|segment| (segment, 0)).collect();
+            // They wait for the run's opening epoch, which must be empty of dead letters as well as of rows.
+            queue.segments = segments.into_iter().map(|segment| (segment, decided.epoch + 1)).collect();
             queue.delivered_blocks = delivered_blocks;
         }
         let (sink, owner, gauges) = (node.name.clone(), decided.owner.clone(), node.gauges.clone());
