@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tailrace_core::framing::{MessageOptions, Reader};
 use tailrace_core::options::{List, Period};
 use tailrace_core::{Delivery, Error, Operator, PlanError, Planning, Result, SourcePlan};
@@ -52,7 +52,7 @@ fn default_refresh() -> Period {
     Period::seconds(30)
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Start {
     #[default]
