@@ -101,7 +101,8 @@ def scratch(data: Path, options: argparse.Namespace) -> Iterator[Path]:
     subprocess.run(["cat", *{file.resolve() for file in data.rglob("*") if file.is_file()}], stdout=subprocess.DEVNULL, check=True)
     os.sync()
     yield out
-    shutil.rmtree(out)
+    # A Flink that stays up may still be deleting its checkpoints.
+    shutil.rmtree(out, ignore_errors=True)
 
 
 def digest(workload: Path, out: Path) -> tuple[object, ...] | None:
